@@ -1,0 +1,3 @@
+from agent_exchange._cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,91 @@
+"""The MCP methods."""
+
+import signal
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from agent_exchange._client import Client
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._system.release import VERSION
+from agent_exchange.adapter import Launch
+from agent_exchange.adapter._registry import harness_of
+
+from .guidance import TOOLS, instructions
+from .stdio import INVALID_PARAMS, Json, RpcError, Stdio, as_object
+from .tools import SCHEMAS, call_tool, text_result
+
+if TYPE_CHECKING:
+    from .inner_waker import InnerWaker
+
+_PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Bridge:
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._harness = harness_of(launch)
+        self._admitted = self._harness.admit_bridge(launch)
+        self._woken = not launch._record["pulls"]
+        self._client = Client(launch._home, launch._record["token"])
+        self._stdio = Stdio()
+        self._waker: InnerWaker | None = None
+
+    def serve(self) -> int:
+        if self._admitted:
+            self._launch._announce_bridge()
+        if self._admitted and self._woken and self._harness.wakes_from_bridge:
+            from .inner_waker import InnerWaker
+
+            self._waker = InnerWaker(self._launch, self._harness, self._stdio.notify)
+        methods = {
+            "initialize": self._initialize,
+            "ping": lambda params: {},
+            "tools/list": lambda params: {"tools": TOOLS if self._admitted else []},
+            "tools/call": self._call,
+        }
+        with suppress(KeyboardInterrupt, BrokenPipeError):
+            for number in _ENDING_SIGNALS:
+                signal.signal(number, _end)
+            self._stdio.serve(methods, self._answered)
+            _ignore_signals()
+        if self._waker:
+            self._waker.stop()
+        return 0
+
+    def _initialize(self, params: Json) -> Json:
+        wanted = params.get("protocolVersion")
+        return {
+            "protocolVersion": wanted if wanted in _PROTOCOLS else _PROTOCOLS[0],
+            "capabilities": {"tools": {}, **(self._waker.session.capabilities if self._waker else {})},
+            "serverInfo": {"name": "ax", "version": VERSION},
+            "instructions": instructions(self._launch.name, woken=self._woken) if self._admitted else "",
+        }
+
+    def _answered(self, method: str) -> None:
+        if method != "tools/list" or not self._admitted:
+            return
+        if self._waker:
+            self._waker.tools_listed()
+        else:
+            with suppress(AxError, OSError):  # after a crash this brings the broker back, and so the wakers
+                self._client.connect()
+
+    def _call(self, params: Json) -> Json:
+        name, arguments, meta = params.get("name"), as_object(params, "arguments"), as_object(params, "_meta")
+        if self._admitted and isinstance(name, str) and name in SCHEMAS:
+            return call_tool(self._client, self._launch, name, arguments, self._harness.caller(meta))
+        if name == "hook" and self._waker and (answer := self._waker.hook(arguments, meta)) is not None:
+            return text_result(answer)
+        raise RpcError(INVALID_PARAMS, f"Unknown tool: {str(name)[:60]}")
+
+
+def _end(*_: object) -> None:
+    """Some harnesses end a server by signal, and not by closing its input."""
+    _ignore_signals()
+    raise KeyboardInterrupt
+
+
+def _ignore_signals() -> None:
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,18 @@
+"""All of AX's SQL."""
+
+from pathlib import Path
+
+from .agents import AgentTable
+from .database import Database
+from .history import History
+from .messages import MessageTable
+from .reservations import ReservationTable
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.database = Database(path)
+        self.agents = AgentTable(self.database)
+        self.messages = MessageTable(self.database)
+        self.reservations = ReservationTable(self.database)
+        self.history = History(self.database)

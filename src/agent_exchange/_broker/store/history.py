@@ -1,0 +1,99 @@
+"""Looking through old mail, and the full-text index that serves it."""
+
+from typing import NamedTuple
+
+from agent_exchange._broker.rows import Message
+from agent_exchange._protocol.states import Status
+
+from .database import Database
+
+
+class Filter(NamedTuple):
+    limit: int
+    message_id: str | None = None
+    agents: list[int] | None = None  # at either end
+    reader: int | None = None  # likewise
+    thread: str | None = None
+    statuses: list[Status] | None = None
+    since: float | None = None
+    until: float | None = None
+    search: str | None = None
+    before: int | None = None
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def find(self, wanted: Filter) -> list[Message]:
+        """Newest first. Each query walks one index backwards and stops at the limit, however long the history."""
+        found = {
+            message.seq: message
+            for source, order, values in self._walks(wanted)
+            for message in self._walk(wanted, source, order, values)
+        }
+        return [found[seq] for seq in sorted(found, reverse=True)[: wanted.limit]]
+
+    def _walks(self, wanted: Filter) -> list[tuple[str, str, list[object]]]:
+        if wanted.message_id:
+            return [("messages WHERE id = ?", "seq", [wanted.message_id])]
+        if wanted.thread:
+            return [("messages INDEXED BY messages_by_thread WHERE thread = ?", "seq", [wanted.thread])]
+        if wanted.search:
+            return [("search CROSS JOIN messages ON seq = search.rowid WHERE 1", "search.rowid", [])]
+        if wanted.statuses and Status.ACKNOWLEDGED not in wanted.statuses:
+            return [("messages INDEXED BY messages_by_status WHERE status = ?", "seq", [s]) for s in wanted.statuses]
+        if agents := wanted.agents or ([wanted.reader] if wanted.reader else []):
+            return [
+                (f"messages INDEXED BY messages_by_{end} WHERE {end} = ?", "seq", [agent])
+                for agent in agents
+                for end in ("sender", "recipient")
+            ]
+        if wanted.since is not None or wanted.until is not None:
+            return [("messages INDEXED BY messages_by_time WHERE 1", "sent_at", [])]
+        return [("messages NOT INDEXED WHERE 1", "seq", [])]
+
+    def _walk(self, wanted: Filter, source: str, order: str, values: list[object]) -> list[Message]:
+        searched = "search MATCH ?" if order == "search.rowid" else "(SELECT 1 FROM search(?) WHERE rowid = seq)"
+        conditions = {
+            "thread = ?": wanted.thread,
+            "? IN (sender, recipient)": wanted.reader,
+            "sent_at >= ?": wanted.since,
+            "sent_at < ?": wanted.until,
+            "seq < ?": wanted.before,
+            searched: _as_words(wanted.search) if wanted.search else None,
+        }
+        for condition, value in conditions.items():
+            if value is not None:
+                source += f" AND {condition}"
+                values.append(value)
+        if wanted.agents:
+            ids = ", ".join(map(str, wanted.agents))
+            source += f" AND (sender IN ({ids}) OR recipient IN ({ids}))"
+        if wanted.statuses:
+            source += f" AND status IN ({', '.join('?' * len(wanted.statuses))})"
+            values += wanted.statuses
+        return self._db.rows(Message, f"{source} ORDER BY {order} DESC LIMIT ?", *values, wanted.limit)
+
+    def index_some(self, limit: int) -> bool:
+        """Index up to `limit` new texts. False when there were none."""
+        done = self._db.value("SELECT seq FROM search_progress")
+        last = self._db.value(
+            "SELECT max(message) FROM (SELECT message FROM texts WHERE message > ? ORDER BY message LIMIT ?)",
+            done,
+            limit,
+        )
+        if last is None:
+            return False
+        self._db.run(
+            "INSERT INTO search (rowid, text) SELECT message, text FROM texts WHERE message > ? AND message <= ?",
+            (done, last),
+        )
+        self._db.run("UPDATE search_progress SET seq = ?", (last,))
+        return True
+
+
+def _as_words(typed: str) -> str:
+    """Any text as an FTS5 query: every word must begin a word of the message, and none is an operator."""
+    words = typed.replace("\0", " ").replace('"', '""').split()
+    return " ".join(f'"{word}"*' for word in words) or '""'

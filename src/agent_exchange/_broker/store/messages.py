@@ -1,0 +1,116 @@
+"""Messages, their texts and their events."""
+
+from collections.abc import Set
+from operator import attrgetter
+
+from agent_exchange._broker.rows import NOTICES_ID, Hold, Message
+from agent_exchange._protocol.rules import Event
+from agent_exchange._protocol.states import UNSEEN, Status
+
+from .database import Database
+
+_FIELDS = Message.__struct_fields__[1:]
+_CHANGING = _FIELDS[_FIELDS.index("status") :]
+_INSERT = f"INSERT INTO messages ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))})"
+_UPDATE = f"UPDATE messages SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE seq = ?"
+_insert_values = attrgetter(*_FIELDS)
+_update_values = attrgetter(*_CHANGING, "seq")
+
+# Named, so that no plan can walk a recipient's whole history.
+_UNFINISHED = "messages INDEXED BY messages_unfinished WHERE finished_at IS NULL AND recipient = ?"
+_NOT_HELD = f"hold IS NOT '{Hold.DEPTH}'"
+
+
+def _one_of(statuses: Set[Status]) -> str:
+    return f"status IN ({', '.join(repr(status.value) for status in sorted(statuses))})"
+
+
+class MessageTable:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(self, message: Message, text: str) -> None:
+        message.seq = self._db.run(_INSERT, _insert_values(message)).lastrowid or 0
+        self._db.run("INSERT INTO texts VALUES (?, ?)", (message.seq, text))
+
+    def save(self, message: Message) -> None:
+        self._db.run(_UPDATE, _update_values(message))
+
+    def get(self, message_id: str) -> Message | None:
+        return self._db.row(Message, "messages WHERE id = ?", message_id)
+
+    def sent_with(self, sender: int, retry_key: str) -> Message | None:
+        return self._db.row(Message, "messages WHERE sender = ? AND retry_key = ?", sender, retry_key)
+
+    def text(self, message: Message) -> str:
+        return str(self._db.value("SELECT text FROM texts WHERE message = ?", message.seq))
+
+    def set_text(self, message: Message, text: str) -> None:
+        self._db.run("UPDATE texts SET text = ? WHERE message = ?", (text, message.seq))
+
+    def add_event(self, message: Message, attempt: int, event: Event, at: float) -> None:
+        self._db.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", (message.seq, message.steps, attempt, event, at))
+
+    def has_event(self, message: Message, attempt: int, event: Event) -> bool:
+        query = "SELECT 1 FROM events WHERE message = ? AND attempt = ? AND event = ?"
+        return bool(self._db.value(query, message.seq, attempt, event))
+
+    def events(self, message: Message) -> list[tuple[str, float]]:
+        return self._db.run("SELECT event, at FROM events WHERE message = ? ORDER BY step", (message.seq,)).fetchall()
+
+    def waiting(self, recipient: int, statuses: Set[Status]) -> list[Message]:
+        return self._db.rows(Message, f"{_UNFINISHED} AND {_one_of(statuses)} ORDER BY seq", recipient)
+
+    def oldest(self, recipient: int, statuses: Set[Status]) -> Message | None:
+        """Passes over mail that is held for its thread's depth."""
+        source = f"{_UNFINISHED} AND {_one_of(statuses)} AND {_NOT_HELD} ORDER BY seq LIMIT 1"
+        return self._db.row(Message, source, recipient)
+
+    def count(self, recipient: int, statuses: Set[Status]) -> int:
+        """Leaves out mail that is held for its thread's depth."""
+        return int(
+            self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(statuses)} AND {_NOT_HELD}", recipient)
+        )
+
+    def backlog(self, recipient: int) -> int:
+        return int(self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(UNSEEN)}", recipient))
+
+    def fetched_with(self, recipient: int, fetch_key: str) -> Message | None:
+        return self._db.row(Message, f"{_UNFINISHED} AND status = 'fetched' AND fetch_key = ?", recipient, fetch_key)
+
+    def waiting_notice(self, recipient: int) -> Message | None:
+        source = f"{_UNFINISHED} AND status = 'queued' AND sender = ? ORDER BY seq DESC LIMIT 1"
+        return self._db.row(Message, source, recipient, NOTICES_ID)
+
+    def thread_tail(self, thread: str, limit: int, before: int = 2**62) -> list[Message]:
+        """Newest first."""
+        return self._db.rows(
+            Message, "messages WHERE thread = ? AND seq < ? ORDER BY seq DESC LIMIT ?", thread, before, limit
+        )
+
+    def held_in(self, thread: str) -> list[Message]:
+        return self._db.rows(Message, "messages WHERE thread = ? AND hold = ? ORDER BY seq", thread, Hold.DEPTH)
+
+    def first_reply(self, request: Message) -> Message | None:
+        """The recipient's answer. The sender's own follow-ups are none."""
+        source = (
+            "messages INDEXED BY messages_by_thread"
+            " WHERE thread = ? AND seq > ? AND in_reply_to = ? AND sender = ? ORDER BY seq LIMIT 1"
+        )
+        return self._db.row(Message, source, request.thread, request.seq, request.id, request.recipient)
+
+    def due(self, now: float, limit: int) -> list[str]:
+        found = self._db.run("SELECT id FROM messages WHERE due_at <= ? ORDER BY due_at LIMIT ?", (now, limit))
+        return [message_id for (message_id,) in found]
+
+    def shift_deadlines(self, seconds: float) -> None:
+        self._db.run(
+            "UPDATE messages INDEXED BY messages_unfinished"
+            " SET waiting_since = waiting_since + :by, expires_at = expires_at + :by, due_at = due_at + :by"
+            " WHERE finished_at IS NULL",
+            {"by": seconds},
+        )
+
+    def delete_finished(self, before: float, limit: int) -> int:
+        query = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE finished_at < ? LIMIT ?)"
+        return self._db.run(query, (before, limit)).rowcount

@@ -1,0 +1,28 @@
+from agent_exchange._client.asking import save_input
+from agent_exchange._client.speaker import speaker
+
+from .parsing import Parser
+from .send import add_send_arguments
+from .text import join_input, split_input
+from .wait import add_timeout, print_reply
+
+
+def run(words: list[str]) -> int:
+    parser = Parser(
+        "ask",
+        "NAME TEXT [options]",
+        'ax ask api "which port do you listen on?"',
+        'git diff | ax ask reviewer "check the locking" - --from ci --timeout 10m',
+        about="Exits 1 if it will get none, and 3 if the time is up.\n"
+        "Piped input over the size limit, up to 10 MB, goes to a private file whose path is sent.",
+    )
+    add_send_arguments(parser)
+    add_timeout(parser)
+    options = parser.read(words)
+    typed, piped = split_input(options.text)
+    with speaker(options.alias) as client:
+        if piped and len(join_input(typed, piped).encode(errors="replace")) > client.greeting()["message_bytes"]:
+            piped = save_input(client.home, piped)
+        question = {"text": join_input(typed, piped), "client_message_id": options.key, "ttl_seconds": options.ttl}
+        sent = client.call("send", target=options.target, awaited=True, **question)
+        return print_reply(client, sent["message_id"], options)

@@ -1,0 +1,38 @@
+"""The commands, as `ax help` groups them, and their exit codes."""
+
+DONE, FAILED, WRONG_USAGE, TIMED_OUT, INTERRUPTED = 0, 1, 2, 3, 130
+
+GROUPS = {
+    "Add agents": {
+        "spawn": "open an agent in a new pane",
+        "spawn-status": "show how far a spawned agent has got",
+        "attach": "be the MCP server of any other client",
+    },
+    "Talk": {
+        "send": "send a message",
+        "ask": "send a message, and print the reply",
+        "wait": "wait for the reply to a message",
+        "reply": "answer a message",
+    },
+    "Look": {
+        "agents": "list the agents",
+        "inbox": "open the live console",
+        "log": "show and search the history",
+        "status": "show how far a message has got",
+    },
+    "Control": {
+        "policy": "accept, hold or refuse an agent's mail",
+        "resolve": "retry or abandon a message",
+        "rebind": "move a name to the conversation on its screen",
+        "forget": "free a name",
+    },
+    "Set up": {
+        "demo": "watch two scripted agents talk, with no account",
+        "doctor": "find out why mail is not moving",
+        "broker": "show or stop the broker",
+        "completion": "print a shell's completion script",
+        "version": "print AX's version",
+        "help": "show this, or a command's help",
+    },
+}
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}

@@ -1,0 +1,90 @@
+"""Agents and mail, drawn for people. Everything is built as `Text`, so that no message is read as markup."""
+
+import os
+import sys
+from datetime import datetime
+
+from rich.console import Console, Group
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from agent_exchange._protocol.results import AgentInfo, LogEntry, Timeline
+
+from .text import visible
+
+_STYLES = {
+    "green": ("idle", "acknowledged"),
+    "cyan": ("busy", "starting", "queued", "offered", "accepted", "fetched"),
+    "yellow": ("waiting", "detached", "uncertain"),
+    "red": ("expired", "refused", "abandoned"),
+    "dim": ("offline",),
+}
+
+
+def console() -> Console:
+    """On a pipe, no line is wrapped."""
+    return Console(width=None if sys.stdout.isatty() else 1 << 21, highlight=False, markup=False, emoji=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(visible(text), style)
+
+
+def standing(word: str) -> Text:
+    """A state or a status, in its colour."""
+    return Text(word, next((style for style, words in _STYLES.items() if word in words), ""))
+
+
+def short_path(path: str) -> str:
+    home = os.path.expanduser("~")
+    return "~" + path.removeprefix(home) if path == home or path.startswith(home + "/") else path
+
+
+def local_time(timestamp: str) -> datetime:
+    return datetime.fromisoformat(timestamp).astimezone()
+
+
+def agents_table(agents: list[AgentInfo]) -> Group:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for title in ("NAME", "HARNESS", "STATE", "READY", "MAIL", "PERMISSIONS", "WORKSPACE"):
+        table.add_column(title, overflow="fold", no_wrap=title not in ("PERMISSIONS", "WORKSPACE"))
+    for agent in agents:
+        table.add_row(
+            plain(agent["name"], "bold"),
+            plain(agent["harness"]),
+            standing(agent["state"]),
+            "yes" if agent["ready"] else "no",
+            str(agent["backlog"]),
+            plain(agent.get("permission_mode", "-")),
+            plain(short_path(agent["workspace"])),
+        )
+    needy = (agent for agent in agents if "note" in agent and (agent["backlog"] or agent["state"] != "offline"))
+    return Group(table, *(plain(agent["note"], "yellow") for agent in needy))
+
+
+def timeline_view(timeline: Timeline) -> Group:
+    lines = [Text.assemble((timeline["message_id"], "bold"), "  ", standing(timeline["status"]))]
+    began = local_time(timeline["events"][0]["at"])
+    for step in timeline["events"]:
+        at = local_time(step["at"])
+        elapsed = f"+{(at - began).total_seconds():.3f} s"
+        lines.append(Text.assemble((f"  {at:%b %d %H:%M:%S}  ", "dim"), f"{step['event']:<15}", (elapsed, "dim")))
+    if reason := timeline.get("reason"):
+        lines.append(plain(reason, "yellow"))
+    return Group(*lines)
+
+
+def entry_heading(entry: LogEntry) -> Text:
+    return Text.assemble(
+        (f"{local_time(entry['sent_at']):%b %d %H:%M:%S}  ", "dim"),
+        (f"{entry['sender']} → {entry['recipient']}  ", "bold"),
+        standing(entry["status"]),
+        (f"  {entry['message_id']}", "dim"),
+    )
+
+
+def entry_view(entry: LogEntry) -> Group:
+    """The text is indented, so that none can pass for a heading."""
+    reason = [plain(entry["reason"], "yellow")] if "reason" in entry else []
+    return Group(entry_heading(entry), *reason, Padding(plain(entry["text"].rstrip()), (0, 0, 1, 2), expand=False))

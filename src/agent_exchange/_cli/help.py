@@ -1,0 +1,35 @@
+from importlib import import_module
+
+from agent_exchange.adapter._registry import installed
+
+from . import no_such_command
+from .catalog import COMMANDS, DONE, GROUPS
+
+_OPENING = """\
+AX gives your coding agents names, so that they can message and wake one another.
+
+  ax claude -name api     in one terminal
+  ax codex -name web      in another
+  Then tell the first: "ask web to review this".
+"""
+_LAUNCHING = """\
+Launch an agent
+  ax {harnesses} -name NAME [--new] [the harness's own arguments]
+  A name resumes its own conversation. --new gives it a fresh one.
+"""
+
+
+def run(words: list[str]) -> int:
+    topic, adapters = next(iter(words), "help"), installed()
+    if topic in adapters:
+        print(_LAUNCHING.format(harnesses=topic) + f"  `ax {topic} --help` shows the harness's own help.")
+    elif topic in ("help", "-h", "--help"):
+        print(_OPENING, _LAUNCHING.format(harnesses="|".join(adapters)), sep="\n")
+        for title, commands in GROUPS.items():
+            print(title, *(f"  ax {name:<14}{summary}" for name, summary in commands.items()), "", sep="\n")
+        print("`ax COMMAND --help` has options and examples. New here? Try `ax demo`.")
+    elif topic in COMMANDS:
+        import_module(f"{__package__}.{topic.replace('-', '_')}").run(["--help"])
+    else:
+        raise no_such_command(topic, [*adapters, *COMMANDS])
+    return DONE

@@ -1,0 +1,28 @@
+from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.states import Policy
+
+from .catalog import DONE
+from .parsing import Parser
+from .text import print_json
+
+_EFFECTS = {Policy.ACCEPT: "is delivered", Policy.HOLD: "is stored, and waits", Policy.REFUSE: "is refused"}
+
+
+def run(words: list[str]) -> int:
+    parser = Parser(
+        "policy",
+        "NAME accept|hold|refuse",
+        "ax policy web hold",
+        "ax policy web accept",
+        about="`refuse` also refuses the mail that is queued.",
+    )
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("policy", choices=[policy.value for policy in Policy])
+    options = parser.read(words)
+    with speaker() as client:
+        result = client.call("policy", name=options.name, policy=options.policy)
+    if options.json:
+        print_json(result)
+    else:
+        print(f"{result['name']}'s mail {_EFFECTS[result['policy']]}.")
+    return DONE

@@ -1,0 +1,18 @@
+from agent_exchange._client.speaker import speaker
+
+from .catalog import DONE
+from .parsing import Parser
+from .text import print_json
+
+
+def run(words: list[str]) -> int:
+    parser = Parser("rebind", "NAME", "ax rebind api", about="For use after /clear, /new or /resume.")
+    parser.add_argument("name", metavar="NAME")
+    options = parser.read(words)
+    with speaker() as client:
+        result = client.call("rebind", name=options.name)
+    if options.json:
+        print_json(result)
+    else:
+        print(f"{result['name']} {'now' if result['moved'] else 'already'} stands for the conversation on its screen.")
+    return DONE

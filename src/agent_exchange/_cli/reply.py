@@ -1,0 +1,22 @@
+from agent_exchange._client.speaker import speaker
+
+from .parsing import Parser
+from .send import add_text_arguments, report
+from .text import join_input, split_input
+
+
+def run(words: list[str]) -> int:
+    parser = Parser(
+        "reply",
+        "ID TEXT [options]",
+        'ax reply msg_19b5… "yes, drop the column"',
+        about="On a message of your own, this sends a follow-up.",
+    )
+    parser.add_argument("message_id", metavar="ID")
+    add_text_arguments(parser)
+    options = parser.read(words)
+    text = join_input(*split_input(options.text))
+    with speaker(options.alias) as client:
+        return report(
+            client.call("reply", message_id=options.message_id, text=text, client_message_id=options.key), options
+        )

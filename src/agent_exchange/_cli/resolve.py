@@ -1,0 +1,24 @@
+from agent_exchange._client.speaker import speaker
+
+from .catalog import DONE
+from .parsing import Parser
+from .text import print_json
+
+
+def run(words: list[str]) -> int:
+    parser = Parser(
+        "resolve",
+        "ID retry|abandon",
+        "ax resolve msg_19b5… retry",
+        about="Look at the recipient first: if it did get the message, a retry repeats it.",
+    )
+    parser.add_argument("message_id", metavar="ID")
+    parser.add_argument("action", choices=["retry", "abandon"])
+    options = parser.read(words)
+    with speaker() as client:
+        result = client.call("resolve", message_id=options.message_id, action=options.action)
+    if options.json:
+        print_json(result)
+    else:
+        print(f"{result['message_id']} is {result['status']}.")
+    return DONE

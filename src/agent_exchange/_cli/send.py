@@ -1,0 +1,49 @@
+import sys
+from argparse import Namespace
+
+from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.results import Sent
+
+from .catalog import DONE
+from .parsing import Parser, seconds
+from .text import join_input, print_json, split_input, visible
+
+
+def add_text_arguments(parser: Parser) -> None:
+    parser.add_argument("text", metavar="TEXT", nargs="+", help="the message; - stands for standard input")
+    parser.add_argument("--from", dest="alias", metavar="NAME", help="speak as a script of this name, not as user")
+    parser.add_argument("--key", help="a retry key: the same command again stores no second copy")
+
+
+def add_send_arguments(parser: Parser) -> None:
+    parser.add_argument("target", metavar="NAME", help="the recipient")
+    add_text_arguments(parser)
+    parser.add_argument("--ttl", type=seconds, metavar="TIME", help="expire if it is not delivered by then")
+
+
+def report(sent: Sent, options: Namespace) -> int:
+    if options.json:
+        print_json(sent)
+        return DONE
+    print(sent["message_id"])
+    if note := sent.get("note"):
+        print(f"ax: {visible(note)}", file=sys.stderr)
+    return DONE
+
+
+def run(words: list[str]) -> int:
+    parser = Parser(
+        "send",
+        "NAME TEXT [options]",
+        'ax send web "the API now returns 201"',
+        'pytest | ax send api "fix these" -',
+        about="Prints its id, once it is on disk.",
+    )
+    add_send_arguments(parser)
+    options = parser.read(words)
+    text = join_input(*split_input(options.text))
+    with speaker(options.alias) as client:
+        sent = client.call(
+            "send", target=options.target, text=text, client_message_id=options.key, ttl_seconds=options.ttl
+        )
+    return report(sent, options)

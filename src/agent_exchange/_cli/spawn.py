@@ -1,0 +1,41 @@
+import os
+
+from agent_exchange._client.speaker import enclosing_launch
+from agent_exchange._launch.launcher import NAME_FLAGS, read_arguments
+from agent_exchange._launch.spawning import spawn
+from agent_exchange._protocol.phases import Phase
+from agent_exchange._system.home import Home
+from agent_exchange.adapter import Launch, _registry
+
+from .catalog import DONE, FAILED
+from .parsing import Parser
+from .spawn_status import describe
+from .text import print_json
+
+_CWD_FLAGS = ("-cwd", "--cwd")
+
+
+def run(words: list[str]) -> int:
+    parser = Parser(
+        "spawn",
+        "HARNESS -name NAME [-cwd DIR] [--json] [the harness's own arguments]",
+        "ax spawn codex -name reviewer",
+        "ax spawn claude -name api -cwd ../api --model opus",
+        about="It needs tmux or iTerm2. Send the task as mail, which waits while the agent starts.",
+    )
+    parser.add_argument("harness", metavar="HARNESS")
+    leading = 2 if words[:1] == ["--json"] else 1
+    options = parser.read(words[:leading])
+    harness = _registry.load(_registry.find(_registry.installed(), options.harness))
+    name, rest = read_arguments(harness, words[leading:], *NAME_FLAGS, *_CWD_FLAGS).take(*NAME_FLAGS)
+    cwd, rest = rest.take(*_CWD_FLAGS)
+    if name is None:
+        parser.error("give the agent a name with -name")
+    home = Home.locate()
+    caller = Launch(folder) if (folder := enclosing_launch(home)) else None
+    result = spawn(home, caller, options.harness, name, os.path.abspath(cwd or "."), rest.without("--json").words)
+    if options.json or rest.find("--json"):
+        print_json(result)
+    else:
+        print(describe(result))
+    return FAILED if result["phase"] in (Phase.FAILED, Phase.UNCERTAIN, Phase.EXITED) else DONE

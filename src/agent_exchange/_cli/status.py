@@ -1,0 +1,20 @@
+from agent_exchange._client.speaker import speaker
+
+from .catalog import DONE
+from .parsing import Parser
+from .text import print_json
+
+
+def run(words: list[str]) -> int:
+    parser = Parser("status", "ID [--json]", "ax status msg_19b5…", about="If it is not moving, this says why.")
+    parser.add_argument("message_id", metavar="ID")
+    options = parser.read(words)
+    with speaker() as client:
+        timeline = client.call("track", message_id=options.message_id)
+    if options.json:
+        print_json(timeline)
+    else:
+        from .display import console, timeline_view
+
+        console().print(timeline_view(timeline))
+    return DONE

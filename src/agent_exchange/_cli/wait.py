@@ -1,0 +1,62 @@
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from agent_exchange._client import Client
+from agent_exchange._client.asking import await_reply
+from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.results import Progress
+
+from .catalog import DONE, INTERRUPTED
+from .parsing import Parser, seconds
+from .text import print_json, visible
+
+
+def add_timeout(parser: Parser) -> None:
+    parser.add_argument("--timeout", type=seconds, metavar="TIME", help="stop waiting after this long")
+
+
+def run(words: list[str]) -> int:
+    parser = Parser("wait", "ID [options]", "ax wait msg_19b5… --timeout 5m", about="Prints it, as `ax ask` does.")
+    parser.add_argument("message_id", metavar="ID")
+    parser.add_argument("--from", dest="alias", metavar="NAME", help="the script that sent it")
+    add_timeout(parser)
+    options = parser.read(words)
+    with speaker(options.alias) as client:
+        return print_reply(client, options.message_id, options)
+
+
+def print_reply(client: Client, message_id: str, options: Namespace) -> int:
+    again = f"ax wait {message_id}" + (f" --from {options.alias}" if options.alias else "")
+    choices = f"\n  To go on waiting: {again}\n  To withdraw it:   ax resolve {message_id} abandon"
+    try:
+        with _spinner() as watch:
+            reply = await_reply(client, message_id, options.timeout, watch)
+    except KeyboardInterrupt:
+        print(f"ax: no longer waiting for a reply to {message_id}.{choices}", file=sys.stderr)
+        return INTERRUPTED
+    except AxError as error:
+        error.message += choices if error.code in ("timeout", "broker_unavailable") else ""
+        raise
+    if options.json:
+        print_json(reply)
+    else:
+        text = visible(reply["text"]) if sys.stdout.isatty() else reply["text"]
+        sys.stdout.buffer.write((text if text.endswith("\n") else text + "\n").encode())
+    return DONE
+
+
+@contextmanager
+def _spinner() -> Iterator[Callable[[Progress], object]]:
+    if not sys.stderr.isatty():
+        yield lambda step: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("sent") as status:
+        yield lambda step: status.update(
+            Text.assemble((step["status"], "bold"), "  ", (visible(step.get("reason", "")), "dim"))
+        )

@@ -1,0 +1,6 @@
+"""The blocking client. It uses the standard library alone, as it loads in every bridge and every command."""
+
+from .client import Client, new_key
+from .connection import Connection
+
+__all__ = ["Client", "Connection", "new_key"]

@@ -1,0 +1,44 @@
+"""Sending a question of any size, and waiting for its answer."""
+
+import os
+import time
+from collections.abc import Callable
+
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.results import Letter, Progress
+from agent_exchange._protocol.states import FAILED, Status
+from agent_exchange._system.home import Home, write_private
+
+from .client import Client
+
+# Longer than a message can wait and then be kept, under the default limits.
+_FILE_SECONDS = 40 * 86_400
+
+
+def save_input(home: Home, text: str) -> str:
+    """Put `text` in a private file, and return a line that points to it. The same text gives the same line."""
+    from hashlib import sha256
+
+    data = text.encode()
+    path = write_private(home.files / f"{sha256(data).hexdigest()[:24]}.txt", text)
+    for old in os.scandir(home.files):
+        if old.stat().st_mtime < time.time() - _FILE_SECONDS:
+            os.unlink(old)
+    return f"The input ({len(data):,} bytes) is too large for a message. Read it from this file: {path}"
+
+
+def await_reply(
+    client: Client, message_id: str, seconds: float | None, watch: Callable[[Progress], object] = lambda step: None
+) -> Letter:
+    """Raises AxError, with the code `timeout` or `no_reply`, or the status of mail that failed."""
+    for step in client.follow(message_id, seconds):
+        watch(step)
+        if reply := step.get("reply"):
+            return reply
+        if step["status"] == Status.ACKNOWLEDGED:
+            raise AxError("no_reply", f"{message_id} was acknowledged with no reply.", message_id=message_id)
+        if step["status"] in FAILED:
+            raise AxError(step["status"], f"{message_id} is {step['status']}: {step['reason']}", message_id=message_id)
+    step = client.call("track", message_id=message_id)
+    standing = f"It is {step['status']}: {step['reason']}" if "reason" in step else f"It is {step['status']}."
+    raise AxError("timeout", f"no reply to {message_id} yet. {standing}", message_id=message_id)

@@ -1,0 +1,1 @@
+"""The built-in adapters. They load through the same entry points as anyone else's."""

@@ -1,0 +1,89 @@
+"""Claude Code: the bridge posts each message to the session's inbox socket, and hooks bring the receipt."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from agent_exchange._system.release import ax_command
+from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Harness, Intent, Launch, Link, Plan, Session, UsageError
+
+from .session import PREFIX, ROUTE_VARIABLE, STATES, ClaudeSession
+
+_CHOOSES_CONVERSATION = ("-c", "--continue", "-r", "--resume", "--session-id", "--from-pr", "--teleport")
+_ELSEWHERE = "the session would not run in this terminal."
+_REFUSED = {
+    "--bare": "it turns off the hooks and the inbox that a wake needs.",
+    "--safe-mode": "it turns off hooks and MCP servers.",
+    **dict.fromkeys(("--bg", "--background", "--cloud", "--environment", "--desktop", "--tmux"), _ELSEWHERE),
+}
+_HOOK_FIELDS = ("hook_event_name", "session_id", "permission_mode", "agent_id")
+
+
+class Claude(Harness):
+    title = "Claude Code"
+    command = "claude"
+    install = "npm install -g @anthropic-ai/claude-code"
+    oldest = "2.1.224"
+    tested = "2.1.358"
+    route = "its inbox socket"
+
+    valued = frozenset(
+        """--add-dir --agent --agents --allowedTools --allowed-tools --append-system-prompt --autocompact --betas
+        --debug-file --disallowedTools --disallowed-tools --effort --environment --fallback-model --file --json-schema
+        --mcp-config --model --permission-mode --permission-prompts --plugin-dir --plugin-url --session-id --settings
+        --setting-sources --system-prompt --system-prompt-snapshot --tools""".split()
+    )
+    optional = frozenset("-d --debug -r --resume -w --worktree --from-pr --teleport --remote-control".split())
+    passthrough = frozenset(
+        """-h --help -v --version -p --print accept-program agents attach auth auto-mode doctor gateway import install
+        kill logs mcp plugin plugins purge respawn rm setup-token stop ultrareview update upgrade""".split()
+    )
+    settings_variables = ("CLAUDE_CONFIG_DIR", ROUTE_VARIABLE)
+    wakes_from_bridge = True
+    bridge_remedy = "Claude Code does not restart an MCP server: type `/mcp reconnect ax` in it."
+
+    def check(self, arguments: Arguments) -> Intent:
+        arguments.refuse(_REFUSED)
+        if (route := os.environ.get(ROUTE_VARIABLE) or "inbox") not in ("inbox", "channel"):
+            raise UsageError(f'{ROUTE_VARIABLE} is {route!r}. Set it to "inbox" or "channel".')
+        return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION))
+
+    def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
+        command, *rest = launch.bridge_command
+        server = {"command": command, "args": rest, "alwaysLoad": True}
+        launch.write("plugin/.claude-plugin/plugin.json", {"name": "ax"})
+        launch.write("plugin/hooks/hooks.json", {"hooks": _hooks(launch)})
+        # These add to the person's own, where --settings would replace them. With a space for the `=` they would
+        # swallow a prompt that follows.
+        ours = [
+            f"--mcp-config={json.dumps({'mcpServers': {'ax': server}})}",
+            f"--plugin-dir={launch.folder / 'plugin'}",
+            f"--allowedTools={','.join(PREFIX + tool for tool in MESSAGING_TOOLS)}",
+        ]
+        if os.environ.get(ROUTE_VARIABLE) == "channel":
+            ours.append("--dangerously-load-development-channels=server:ax")
+        if conversation:
+            ours.append(f"{'--resume' if _has_had_a_turn(conversation) else '--session-id'}={conversation}")
+        # The agent view would fork the conversation, with a second bridge under the same name.
+        return Plan([*ours, *arguments.words], {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"})
+
+    def session(self, launch: Launch, link: Link) -> Session:
+        return ClaudeSession(launch, link)
+
+
+def _hooks(launch: Launch) -> dict[str, Any]:
+    """All but SessionStart call the running bridge, and so start no process. That one can come before the bridge."""
+    command, *rest = ax_command("_claude_start", str(launch.folder))
+    hooks: dict[str, Any] = {"SessionStart": {"type": "command", "command": command, "args": rest}}
+    for event in STATES:
+        fields = (*_HOOK_FIELDS, "prompt") if event == "UserPromptSubmit" else _HOOK_FIELDS
+        inputs = {field: f"${{{field}}}" for field in fields}
+        hooks[event] = {"type": "mcp_tool", "server": "ax", "tool": "hook", "input": inputs, "timeout": 5}
+    return {event: [{"hooks": [hook]}] for event, hook in hooks.items()}
+
+
+def _has_had_a_turn(conversation: str) -> bool:
+    """Until it has, `--resume` refuses an id. Afterwards `--session-id` does."""
+    settings = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    return any(settings.glob(f"projects/*/{conversation}.jsonl"))

@@ -1,0 +1,39 @@
+"""Claude Code's SessionStart hook: say which conversation is on screen, and tell the model who it is."""
+
+import json
+import socket
+import sys
+from contextlib import suppress
+
+from agent_exchange._protocol.errors import AxError
+from agent_exchange.adapter import Launch
+
+from .session import BELL_SOCKET, BOUND_FILE, PREFIX, SHOWN_FILE
+
+
+def run(launch: Launch) -> int:
+    conversation = json.load(sys.stdin.buffer)["session_id"]
+    bound = launch.read(BOUND_FILE)
+    launch.write(SHOWN_FILE, conversation)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell, suppress(OSError):  # a later bridge reads the file
+        bell.sendto(b"!", socket.MSG_DONTWAIT, str(launch.socket(BELL_SOCKET)))
+    # The server's instructions miss the first request of a session that a wake opens.
+    context = (
+        f'In AX you are "{launch.name}". Reach other agents with the {PREFIX} tools. '
+        "Once you have sent, end your turn: a reply wakes you."
+    )
+    output: dict[str, object] = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}
+    if bound not in (None, conversation) and not _names_follow(launch):
+        output["systemMessage"] = (
+            f"AX: the name {launch.name} stays with its own conversation, and its mail waits. "
+            f"To move it here, run `ax rebind {launch.name}`."
+        )
+    print(json.dumps(output))
+    return 0
+
+
+def _names_follow(launch: Launch) -> bool:
+    try:
+        return launch._home.read_config().agents.follow
+    except AxError:
+        return False

@@ -1,0 +1,52 @@
+"""Codex CLI: a private app server with the TUI attached to it, and the waker as its second client."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agent_exchange.adapter import Arguments, Harness, Intent, Launch, Link, Plan, Session
+
+# A bridge writes this file. Its start shows that the TUI has reached the backend and opened a thread.
+TUI_ARRIVED = "tui-arrived"
+
+
+class Codex(Harness):
+    title = "Codex CLI"
+    command = "codex"
+    install = "npm install -g @openai/codex"
+    oldest = "0.177.0"
+    tested = "0.177.3"
+    route = "its app server's queue"
+
+    valued = frozenset(
+        """-a --ask-for-approval --add-dir -c --config -C --cd --disable --enable --env -i --image --local-provider
+        -m --model -p --profile --remote --remote-auth-token-env -s --sandbox""".split()
+    )
+    passthrough = frozenset(
+        """-h --help -V --version a agents app app-server apply archive cloud completion debug delete doctor e exec
+        exec-server features help login logout mcp mcp-server migrate-nfs-db migrate-rollouts plugin queue
+        remote-control review sandbox unarchive update""".split()
+    )
+    settings_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
+
+    def check(self, arguments: Arguments) -> Intent:
+        from .flags import check
+
+        return check(arguments)
+
+    def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
+        from .launching import plan
+
+        return plan(launch, arguments, conversation)
+
+    def session(self, launch: Launch, link: Link) -> Session:
+        from .session import CodexSession
+
+        return CodexSession(launch, link)
+
+    def admit_bridge(self, launch: Launch) -> bool:
+        (launch.folder / TUI_ARRIVED).touch(0o600)
+        return True
+
+    def caller(self, meta: Mapping[str, Any]) -> str | None:
+        """The root thread, also when a subagent of it calls."""
+        return meta.get("sessionId") or None

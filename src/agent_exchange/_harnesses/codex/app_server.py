@@ -1,0 +1,65 @@
+"""The app server's wire: JSON-RPC in WebSocket frames over a Unix socket."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import unix_connect
+
+from agent_exchange._system.release import VERSION
+from agent_exchange.adapter.rpc import Json, check
+
+# A thread's subscriber would otherwise be sent every token that the model writes.
+_UNWANTED = """item/agentMessage/delta item/commandExecution/outputDelta item/completed item/fileChange/outputDelta
+    item/fileChange/patchUpdated item/plan/delta item/reasoning/summaryPartAdded item/reasoning/summaryTextDelta
+    item/reasoning/textDelta thread/queue/changed thread/sample/textDelta thread/tokenUsage/updated turn/diff/updated
+    turn/plan/updated account/rateLimits/updated""".split()
+
+
+class AppServer:
+    """An initialized connection. Every failure of it is an OSError."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            # The path is a link, and may itself be too long to connect to.
+            self._socket = unix_connect(
+                str(path.resolve()), "ws://localhost/", compression=None, max_size=None, ping_interval=None
+            )
+        except WebSocketException as error:
+            raise ConnectionError(error) from error
+        capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
+        self.ask("initialize", clientInfo={"name": "ax", "version": VERSION}, capabilities=capabilities)
+        self.send({"method": "initialized"})
+
+    def send(self, message: Json) -> None:
+        try:
+            self._socket.send(json.dumps(message))
+        except WebSocketException as error:
+            raise ConnectionError(error) from error
+
+    def receive(self, seconds: float | None = None) -> Json:
+        try:
+            message: Json = json.loads(self._socket.recv(seconds))
+        except WebSocketException as error:
+            raise ConnectionError(error) from error
+        return message
+
+    def ask(self, method: str, /, **params: Any) -> Any:
+        """For use while nothing else is receiving."""
+        self.send({"id": method, "method": method, "params": params})
+        while "method" in (answer := self.receive(60)):
+            pass
+        check(method, answer)
+        return answer["result"]
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def call_once(path: Path, method: str, /, **params: Any) -> Any:
+    server = AppServer(path)
+    try:
+        return server.ask(method, **params)
+    finally:
+        server.close()

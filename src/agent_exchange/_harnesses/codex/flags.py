@@ -1,0 +1,153 @@
+"""What becomes of each native flag when the TUI runs against a separate backend."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from agent_exchange.adapter import Arguments, Intent, UsageError
+
+Json = dict[str, Any]
+
+CONFIG = ("-c", "--config")
+DIRECTORY = ("-C", "--cd")
+REOPENING = ("resume", "fork")
+_PROFILE = ("-p", "--profile")
+_SANDBOX = ("-s", "--sandbox")
+_APPROVAL = ("-a", "--ask-for-approval")
+_BYPASS = ("--yolo", "--dangerously-bypass-approvals-and-sandbox")
+# The config keys that the TUI will not apply to a saved thread, and their names in the backend's calls.
+_PERMISSION_KEYS = {
+    "approval_policy": "approvalPolicy",
+    "approvals_reviewer": "approvalsReviewer",
+    "sandbox_mode": "sandbox",
+}
+_SECRET_KEYS = ("env", "http_headers", "experimental_bearer_token", "bearer_token", "set")
+
+_OWN_BACKEND = "AX runs a private app server for each name."
+_REFUSED = {
+    "--remote": _OWN_BACKEND,
+    "--remote-auth-token-env": _OWN_BACKEND,
+    "--cloud": "the task would not run on this machine.",
+    "--env": "the task would not run on this machine.",
+    "--worktree": "Codex refuses it with an app server. Run `git worktree add DIR`, then launch with `-C DIR`.",
+}
+
+
+def check(arguments: Arguments) -> Intent:
+    arguments.refuse(_REFUSED)
+    reopening = arguments.subcommand in REOPENING
+    if reopening and permissions(arguments) and not chosen_thread(arguments):
+        raise UsageError(
+            "Codex applies permission flags to a saved thread only by its id. "
+            f"Give `{arguments.subcommand}` the id, or leave them out and use /permissions."
+        )
+    for_backend(arguments)
+    return Intent(resumes=not reopening, workspace=arguments.value(*DIRECTORY) or ".")
+
+
+def chosen_thread(arguments: Arguments) -> str | None:
+    """After `resume` or `fork`. With --last, a word there is the prompt."""
+    return None if arguments.find("--last") else next(iter(arguments.positionals[1:]), None)
+
+
+def for_backend(arguments: Arguments) -> list[str]:
+    """The TUI passes on only some settings, so the backend is given them all."""
+    profile = _profile(name) if (name := arguments.value(*_PROFILE)) else {}
+    words = [word for key, value in _leaves(profile) for word in override(key, value)]
+    words += arguments.only(*CONFIG, "--enable", "--disable", "--strict-config")
+    if arguments.find("--search"):
+        words += override("web_search", "live")
+    if added := arguments.values("--add-dir"):
+        base = arguments.value(*DIRECTORY) or "."
+        roots = [*_writable_roots(arguments, profile), *(os.path.abspath(os.path.join(base, path)) for path in added)]
+        words += override("sandbox_workspace_write.writable_roots", roots)
+    return words
+
+
+def for_tui(arguments: Arguments) -> Arguments:
+    """--no-daemon is what AX does anyway."""
+    return arguments.without("--add-dir", "--no-daemon", *DIRECTORY)
+
+
+def permissions(arguments: Arguments) -> Json:
+    """What the flags ask for, as arguments of `thread/resume`."""
+    profile = _profile(name) if (name := arguments.value(*_PROFILE)) else {}
+    settings = profile | _overrides(arguments)
+    asked = {field: settings[key] for key, field in _PERMISSION_KEYS.items() if key in settings}
+    if arguments.find("--approve-for-me"):
+        asked |= {"approvalPolicy": "on-request", "approvalsReviewer": "auto_review", "sandbox": "workspace-write"}
+    if arguments.find(*_BYPASS):
+        asked |= {"approvalPolicy": "never", "sandbox": "danger-full-access"}
+    flags = {"approvalPolicy": arguments.value(*_APPROVAL), "sandbox": arguments.value(*_SANDBOX)}
+    return asked | {field: value for field, value in flags.items() if value}
+
+
+def without_permissions(arguments: Arguments) -> list[str]:
+    kept = [setting for setting in arguments.values(*CONFIG) if _key(setting) not in _PERMISSION_KEYS]
+    rest = arguments.without(*CONFIG, *_SANDBOX, *_APPROVAL, *_BYPASS, "--approve-for-me")
+    return [*(f"--config={setting}" for setting in kept), *rest.words]
+
+
+def override(key: str, value: object) -> list[str]:
+    return ["-c", f"{key}={_toml(value)}"]
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
+
+
+def _key(setting: str) -> str:
+    return setting.partition("=")[0].strip()
+
+
+def _overrides(arguments: Arguments) -> Json:
+    settings: Json = {}
+    for setting in arguments.values(*CONFIG):
+        text = setting.partition("=")[2].strip()
+        try:
+            settings[_key(setting)] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[_key(setting)] = text  # as Codex itself reads a bare word
+    return settings
+
+
+def _leaves(table: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
+    """One override for each value, so that a profile's table adds to the config's and does not replace it."""
+    for key, value in table.items():
+        if key in _SECRET_KEYS and value:
+            raise UsageError(
+                f"the profile sets {prefix}{key}, which may hold a secret. Codex's app server takes a profile only "
+                "as arguments, which other users can read. Move that setting to config.toml."
+            )
+        # An override's path cannot quote a dot.
+        if isinstance(value, dict) and value and not any("." in inner for inner in value):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _writable_roots(arguments: Arguments, profile: Json) -> list[str]:
+    roots: list[str] = []
+    for layer in (_settings("config.toml"), profile, _overrides(arguments)):
+        roots = layer.get("sandbox_workspace_write", {}).get("writable_roots", roots)
+        roots = layer.get("sandbox_workspace_write.writable_roots", roots)
+    return roots
+
+
+def _profile(name: str) -> Json:
+    return _settings(f"{name}.config.toml")
+
+
+def _settings(file_name: str) -> Json:
+    path = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / file_name
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {error}") from error

@@ -1,0 +1,1 @@
+"""Starting a named agent: here, or in a new pane."""

@@ -1,0 +1,1 @@
+"""What every part of AX agrees on: states, records, errors and limits. No I/O."""

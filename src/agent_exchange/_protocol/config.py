@@ -1,0 +1,61 @@
+"""The optional `config.toml`."""
+
+import tomllib
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from .errors import AxError
+from .wire import MAX_MESSAGE_BYTES
+
+Seconds = Annotated[float, Meta(gt=0, le=1e10)]
+Positive = Annotated[int, Meta(gt=0, le=10**9)]
+
+
+class _Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Limits(_Section, frozen=True):
+    message_bytes: Annotated[int, Meta(gt=0, le=MAX_MESSAGE_BYTES)] = 65_536
+    ttl_seconds: Seconds = 604_800
+    sends_per_minute: Annotated[int, Meta(ge=0)] = 60
+    thread_depth: Positive = 50
+    backlog: Positive = 1_000
+    overdue_seconds: Seconds = 1_800
+    retention_days: Annotated[float, Meta(ge=0, le=1e6)] = 30
+
+
+class Agents(_Section, frozen=True):
+    follow: bool = False
+
+
+class Spawn(_Section, frozen=True):
+    window: bool = False
+
+
+class Notify(_Section, frozen=True):
+    enabled: bool = True
+    command: str | list[str] = ""
+
+
+class Broker(_Section, frozen=True):
+    idle_seconds: Seconds = 30
+
+
+class Config(_Section, frozen=True):
+    limits: Limits = Limits()
+    agents: Agents = Agents()
+    spawn: Spawn = Spawn()
+    notify: Notify = Notify()
+    broker: Broker = Broker()
+
+
+def parse_config(saved: bytes, source: str) -> Config:
+    try:
+        return msgspec.convert(tomllib.loads(saved.decode("utf-8-sig")), Config)
+    except UnicodeDecodeError as error:
+        raise AxError("bad_config", f"{source} is not UTF-8. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise AxError("bad_config", f"{source}: {str(error).replace('`$.', '`')}") from error

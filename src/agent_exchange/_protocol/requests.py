@@ -1,0 +1,173 @@
+"""What a client may ask. The broker alone imports these, and checks every frame against them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from .phases import Phase
+from .states import Outcome, Policy, State, Status
+
+Word = Annotated[str, Meta(min_length=1, max_length=200)]
+Line = Annotated[str, Meta(max_length=4096)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Pid = Annotated[int, Meta(gt=1, lt=2**31)]
+LaunchId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}\Z")]
+
+
+class Request(Struct, tag_field="op", tag=str.lower, kw_only=True):
+    conversation: Line | None = None  # where the call was made, if the harness says
+
+
+class Hello(Request):
+    """With no `token` the client is the person, who may take a script's name as `alias`."""
+
+    wire: int
+    token: Word | None = None
+    alias: Word | None = None
+
+
+class About(Request):
+    pass
+
+
+class Stop(Request):
+    pass
+
+
+class Enroll(Request):
+    name: Word
+    harness: Word
+    workspace: Line
+    launch: LaunchId
+    token: Word
+    process: tuple[Pid, Word]
+    new: bool = False
+    resumes: bool = False  # the launch will reopen the name's own conversation
+    pulls: bool = False  # nothing wakes it
+    waker: list[Line] | None = None  # the command that restarts its waker
+    remedy: Line = ""  # what the person can do when its waker is gone
+    reservation: LaunchId | None = None
+
+
+class Agents(Request):
+    detail: bool = False
+
+
+class Send(Request):
+    target: Word
+    text: str
+    client_message_id: Word
+    ttl_seconds: Annotated[float, Meta(gt=0)] | None = None
+    awaited: bool = False
+
+
+class Reply(Request):
+    message_id: Word
+    text: str
+    client_message_id: Word
+
+
+class Get(Request):
+    key: Word  # the same when the call is repeated after a lost answer
+    message_id: Word | None = None
+    thread: bool = False
+    block: bool = False  # with no id: wait for unseen mail
+
+
+class Ack(Request):
+    message_id: Word
+
+
+class Track(Request):
+    message_id: Word
+
+
+class Wait(Request):
+    """Answered once the message has a reply, is finished, or has more than `seen` events."""
+
+    message_id: Word
+    seen: Count = 0
+
+
+class Log(Request):
+    """The newest `limit` matches, oldest first. `before` is a message's id, for paging back."""
+
+    message_id: Word | None = None
+    agent: Word | None = None
+    thread: Word | None = None
+    statuses: list[Status] = []
+    since: float | None = None
+    until: float | None = None
+    search: Line | None = None
+    before: Word | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+
+
+class Watch(Request):
+    """From now on, push `{"push": "changed", "messages": [id, ...], "agents": bool}`."""
+
+
+class SetPolicy(Request, tag="policy"):
+    name: Word
+    policy: Policy
+
+
+class Resolve(Request):
+    message_id: Word
+    action: Literal["retry", "abandon"]
+
+
+class Rebind(Request):
+    name: Word
+
+
+class Forget(Request):
+    name: Word
+
+
+class Reserve(Request):
+    id: LaunchId
+    origin: Line  # the terminal's pane, which has the budget when no agent asks
+    harness: Word
+    name: Word
+    cwd: Line
+    args: list[str] = []
+
+
+class Opened(Request):
+    id: LaunchId
+    phase: Phase
+    pane: Line = ""
+    note: Line = ""
+
+
+class Reservations(Request):
+    name: Word | None = None
+
+
+class Lease(Request):
+    pass
+
+
+class View(Struct):
+    """See `adapter.Link.show`."""
+
+    conversation: Line | None = None
+    state: State = State.IDLE
+    tools: bool = False
+    problem: Line = ""
+    deferred: Line = ""
+    unconfirmed: Line = ""
+    permission_mode: Line = ""
+
+
+class Report(Request):
+    epoch: Count
+    view: View
+    process: tuple[Pid, Word] | None = None  # the harness itself, where a wrapper was launched
+
+
+class Receipt(Request):
+    epoch: Count
+    attempt: Annotated[str, Meta(pattern=r"\Amsg_\w{16,64}\.[0-9]{1,9}\Z")]
+    outcome: Outcome

@@ -1,0 +1,51 @@
+"""The words for where a message or an agent stands."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    OFFERED = "offered"
+    UNCERTAIN = "uncertain"
+    ACCEPTED = "accepted"
+    FETCHED = "fetched"
+    ACKNOWLEDGED = "acknowledged"
+    EXPIRED = "expired"
+    REFUSED = "refused"
+    ABANDONED = "abandoned"
+
+
+# An attempt with no receipt. It bars the recipient's later mail.
+OPEN = frozenset({Status.OFFERED, Status.UNCERTAIN})
+# A wake is out, and the model has not had the text.
+IN_FLIGHT = OPEN | {Status.ACCEPTED}
+UNSEEN = IN_FLIGHT | {Status.QUEUED}
+FAILED = frozenset({Status.EXPIRED, Status.REFUSED, Status.ABANDONED})
+FINISHED = FAILED | {Status.ACKNOWLEDGED}
+
+
+class Outcome(StrEnum):
+    """What a waker knows about one wake."""
+
+    PENDING = "pending"  # sent to the harness, and its receipt is still to come
+    ACCEPTED = "accepted"  # the harness has taken it
+    DELIVERED = "delivered"  # taken, and the model has the text, so no fetch is due
+    DECLINED = "declined"  # certainly not taken
+    UNCERTAIN = "uncertain"  # may have been taken
+    DIED = "died"  # taken, then certainly lost before it ran
+    CANCELLED = "cancelled"  # taken, then stopped by the person or run in another conversation
+
+
+class State(StrEnum):
+    STARTING = "starting"
+    IDLE = "idle"
+    BUSY = "busy"
+    WAITING = "waiting"
+    DETACHED = "detached"
+    OFFLINE = "offline"
+
+
+class Policy(StrEnum):
+    ACCEPT = "accept"
+    HOLD = "hold"
+    REFUSE = "refuse"

@@ -1,0 +1,10 @@
+"""The broker's wire: one JSON object a line.
+
+A client sends `{"op": ...}` (see `requests`), and gets `{"ok": result}` or `{"error": code, "message": ...}`, in
+order. A waker or a watcher also gets `{"push": ...}` frames. Fields are only ever added, and unknown ones are ignored.
+"""
+
+WIRE_VERSION = 1
+MAX_MESSAGE_BYTES = 1 << 20
+# JSON spends up to six bytes on one byte of text.
+MAX_FRAME_BYTES = 8 * MAX_MESSAGE_BYTES

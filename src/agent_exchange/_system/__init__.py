@@ -1,0 +1,1 @@
+"""Paths and processes: all that AX needs from the operating system."""

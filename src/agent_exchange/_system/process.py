@@ -1,0 +1,138 @@
+"""Telling whether a process is still the one that AX knew, and starting ones that outlive their parent.
+
+`subprocess` is imported where it is used: it is slow to load, and a bridge seldom needs it.
+"""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+_HAS_PROC = sys.platform == "linux"
+# What AX's own background processes keep of the environment, which may hold secrets and an agent's identity.
+_HARMLESS = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "USER", "LOGNAME", "PYTHONUSERBASE")
+_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
+
+
+class Process(NamedTuple):
+    """A pid and its start time, as pids are reused. The start time does not move with the clock."""
+
+    pid: int
+    started: str
+
+    @classmethod
+    def of(cls, pid: int) -> "Process":
+        return cls(pid, _start_time(pid) or "gone")
+
+    def alive(self) -> bool:
+        return _start_time(self.pid) == self.started
+
+    def seems_alive(self) -> bool:
+        """For frequent checks: starts no `ps`. A pid is not reused between two of them."""
+        if _HAS_PROC:
+            return self.alive()
+        try:
+            os.kill(self.pid, 0)
+        except OSError:
+            return False
+        return True
+
+    def child_named(self, prefix: str) -> "Process | None":
+        """The program that this wrapper script runs in its terminal session."""
+        for row in _output("ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "comm=").splitlines():
+            pid, parent, command = [*row.split(None, 2), ""][:3]
+            if int(parent) == self.pid and os.path.basename(command).startswith(prefix):
+                try:
+                    if os.getsid(int(pid)) == os.getsid(self.pid):
+                        return Process.of(int(pid))
+                except ProcessLookupError:
+                    continue
+        return None
+
+
+def _start_time(pid: int) -> str | None:
+    """None for a process that has ended, reaped or not."""
+    if not _HAS_PROC:
+        state, _, started = _output("ps", "-o", "state=", "-o", "lstart=", "-p", str(pid)).partition(" ")
+        return started.strip() if state and state[0] != "Z" else None
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            fields = file.read().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return f"{boot_id()}:{int(fields[19])}" if fields and fields[0] != b"Z" else None
+
+
+@cache
+def boot_id() -> str:
+    if sys.platform == "linux":
+        with open("/proc/sys/kernel/random/boot_id") as file:
+            return file.read().strip()
+    # Where the system cannot say, no two processes trust that they share a boot.
+    return _output("sysctl", "-n", "kern.bootsessionuuid") or os.urandom(8).hex()
+
+
+def _output(*argv: str) -> str:
+    import subprocess
+
+    env = {"PATH": "/bin:/usr/bin:/sbin:/usr/sbin", "LC_ALL": "C", "TZ": "UTC"}
+    done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    return done.stdout.strip()
+
+
+def clean_environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in (*_HARMLESS, *_DESKTOP) if name in os.environ}
+
+
+def start_detached(
+    argv: Sequence[str], env: Mapping[str, str], *, output: int, cwd: str = "/", keep: Sequence[int] = ()
+) -> int:
+    """Start a process that is nobody's child: a harness that ends its own process tree must not take it along.
+
+    Returns its pid, which is also that of its process group.
+    """
+    import subprocess
+
+    reader, writer = os.pipe()
+
+    def leave_family() -> None:
+        if os.fork():
+            os._exit(0)
+        os.setsid()
+        os.write(writer, b"%d" % os.getpid())
+
+    with open(reader, "rb", buffering=0) as pid, open(writer, "wb"):
+        subprocess.run(
+            argv,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=keep,
+            preexec_fn=leave_family,
+        )
+        return int(pid.read(20))
+
+
+def end_group(leader: Process) -> None:
+    """Ask twice, as a backend may first wait for its running turn. Then insist."""
+    for request, seconds in ((signal.SIGTERM, 0.5), (signal.SIGTERM, 2), (signal.SIGKILL, 1)):
+        if leader.alive():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(leader.pid, request)
+            poll(lambda: not leader.alive(), seconds)
+
+
+def poll(check: Callable[[], T], seconds: float) -> T:
+    """The first true result of `check`, or its last one when the time is up."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return result

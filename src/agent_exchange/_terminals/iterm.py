@@ -1,0 +1,71 @@
+"""iTerm2: one session, found by its unique id through AppleScript. Tested only against a stand-in `osascript`."""
+
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+
+from agent_exchange._protocol.errors import AxError
+
+from .terminal import Note, Opened, Unconfirmed, run_client
+
+# The first use waits for the person to answer the system's question about automation.
+_SECONDS = 45
+_NOT_PERMITTED = "-1743"
+_GONE = "gone"
+
+# The session's id and the command are arguments, so that neither is ever read as AppleScript.
+_SPLIT = f"""
+on run argv
+    if application "iTerm2" is not running then return "{_GONE}"
+    tell application "iTerm2"
+        repeat with aWindow in windows
+            repeat with aTab in tabs of aWindow
+                repeat with aSession in sessions of aTab
+                    if unique id of aSession is (item 1 of argv) then
+                        set focused to current session of aTab
+                        tell aSession to set opened to split vertically with default profile command (item 2 of argv)
+                        select focused
+                        return "opened " & (unique id of opened)
+                    end if
+                end repeat
+            end repeat
+        end repeat
+    end tell
+    return "{_GONE}"
+end run
+"""
+
+
+class ITerm:
+    def __init__(self, note: Note) -> None:
+        self._osascript = note["executable"]
+        self._session = note["session"]
+
+    @staticmethod
+    def detect(environment: Mapping[str, str]) -> Note | None:
+        session = environment.get("ITERM_SESSION_ID", "").partition(":")[2]
+        # An editor that was started from iTerm2 passes the id on to its own terminals.
+        if session and environment.get("TERM_PROGRAM") == "iTerm.app" and (executable := shutil.which("osascript")):
+            return {"executable": executable, "session": session}
+        return None
+
+    def open(self, argv: Sequence[str], *, window: bool) -> Opened:
+        command = shlex.join(argv)
+        if "\\" in command or "$$" in command:
+            raise AxError("terminal_failed", "iTerm2 would expand the \\ or $$ in the path of AX or of AX_HOME.")
+        done = run_client([self._osascript, "-e", _SPLIT, self._session, command], _SECONDS)
+        answer = done.stdout.strip()
+        if answer.startswith("opened "):
+            return Opened(answer.removeprefix("opened "))
+        if answer == _GONE:
+            raise AxError("terminal_gone", "the iTerm2 session in which this agent started is gone.")
+        if _NOT_PERMITTED in done.stderr:
+            raise AxError(
+                "terminal_failed",
+                "macOS does not let this program control iTerm2. "
+                "Allow it in System Settings, under Privacy & Security, Automation.",
+            )
+        raise Unconfirmed(f"iTerm2 did not name a new session ({done.stderr.strip()[-200:] or 'no answer'})")
+
+    def announce(self, text: str) -> bool:
+        return False

@@ -1,0 +1,1 @@
+"""The lease loop that every adapter shares."""

@@ -1,0 +1,70 @@
+"""The part of an adapter that runs at launch."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from ._arguments import Arguments
+from ._launch import Launch
+from ._session import Link, Session
+
+# An adapter pre-approves these, and never the spawn tool.
+MESSAGING_TOOLS = ("list_agents", "send_message", "reply", "get_message", "ack_message", "delivery_status")
+SPAWN_TOOL = "spawn_agent"
+
+
+class Intent(NamedTuple):
+    """What a command line asks for, as far as AX needs to know."""
+
+    resumes: bool  # it chooses no conversation, so the name's own is reopened
+    workspace: str = "."
+
+
+class Plan(NamedTuple):
+    """The arguments that the harness is run with, and what is added to its environment."""
+
+    arguments: list[str]
+    environment: Mapping[str, str] = {}
+
+
+class Harness:
+    """Subclass this, and name the class in the entry-point group `agent_exchange.harnesses`.
+
+    Every bridge loads the class, so its module should import little. `session` can import the rest.
+    """
+
+    title: ClassVar[str]
+    command: ClassVar[str]
+    install: ClassVar[str]  # the command that installs or upgrades it
+    oldest: ClassVar[str]  # an older version is refused
+    tested: ClassVar[str]  # a newer one is tried
+    route: ClassVar[str]  # how it is woken, in a few words
+
+    valued: ClassVar[Collection[str]] = ()
+    optional: ClassVar[Collection[str]] = ()
+    # With one of these flags or subcommands the harness runs as if AX were not there.
+    passthrough: ClassVar[Collection[str]] = ("-h", "--help", "--version")
+    # The variables that locate its login and settings. A spawned peer gets them, so none may hold a secret.
+    settings_variables: ClassVar[Collection[str]] = ()
+    # For a harness that takes a wake only from its own MCP server. Its session is a `BridgeSession`.
+    wakes_from_bridge: ClassVar[bool] = False
+    # What the person can do when that bridge has died.
+    bridge_remedy: ClassVar[str] = ""
+
+    def check(self, arguments: Arguments) -> Intent:
+        """Raise `UsageError` for what cannot work. Nothing has been started or stored yet."""
+        raise NotImplementedError
+
+    def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
+        """Write files, start a backend, and say how to run the harness. `conversation` is to be reopened."""
+        raise NotImplementedError
+
+    def session(self, launch: Launch, link: Link) -> Session:
+        raise NotImplementedError
+
+    def admit_bridge(self, launch: Launch) -> bool:
+        """Called as each bridge starts. False if a nested copy of the harness started it: it then has no tools."""
+        return True
+
+    def caller(self, meta: Mapping[str, Any]) -> str | None:
+        """The conversation that made a tool call, if the call's `_meta` says."""
+        return None

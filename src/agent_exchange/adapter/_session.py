@@ -1,0 +1,133 @@
+"""The part of an adapter that runs beside the harness, and what AX's waker offers it."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, TypedDict, TypeVar, Unpack
+
+from agent_exchange._protocol.results import Letter
+from agent_exchange._protocol.states import Outcome, State
+
+from ._launch import Launch
+
+T = TypeVar("T")
+
+
+class Unavailable(Exception):
+    """The harness cannot be reached just now, and the waker will try again. Any text is shown to the person."""
+
+
+class Missing(Exception):
+    """This version of the harness lacks a native call that the adapter needs. The text is the call's name."""
+
+
+class Wake(NamedTuple):
+    """One attempt to hand one message over."""
+
+    attempt: str  # the message's id, a dot and a number
+    conversation: str
+    outcome: Outcome = Outcome.PENDING  # the last that was known
+    note: str = ""  # see `Link.settle`
+    letter: Letter | None = None  # only while it is being offered
+
+    @property
+    def message_id(self) -> str:
+        return self.attempt.partition(".")[0]
+
+    @property
+    def heading(self) -> str:
+        """Differs for each attempt, so that it can be looked for in the harness's records."""
+        return f"AX message {self.message_id} (wake {self.attempt.partition('.')[2]})"
+
+    def text(self, tool_prefix: str) -> str:
+        """The fixed wake. It holds nothing of the peer's, so it may go through a user-prompt API."""
+        get, reply, ack = (tool_prefix + tool for tool in ("get_message", "reply", "ack_message"))
+        return f"{self.heading} is waiting. Read it with {get}, then answer with {reply}, or else {ack}."
+
+    def letter_json(self) -> str:
+        """The whole message, for an API that frames it as a peer's and expands nothing in it."""
+        return json.dumps(self.letter, ensure_ascii=False, separators=(",", ":"))
+
+
+class View(TypedDict, total=False):
+    conversation: str | None  # the one on screen: None if unknown, and "" for a blank screen
+    state: State  # idle, busy or waiting
+    tools: bool  # AX's MCP server is loaded
+    problem: str  # why it cannot be woken, and the remedy
+    deferred: str  # why a wake has to wait, as a sentence
+    unconfirmed: str  # why a receipt may be late, as a sentence
+    permission_mode: str
+
+
+class Link(Protocol):
+    """The waker. It calls a session from one thread, and only `soon` may be used from another."""
+
+    @property
+    def bound(self) -> str | None:
+        """The conversation that the name stands for."""
+
+    @property
+    def wakes(self) -> Mapping[str, Wake]:
+        """By attempt: the wakes that are out, and whose text the model has not had."""
+
+    def show(self, **changes: Unpack[View]) -> None:
+        """Mail is offered while the bound conversation is shown, with tools, and with no problem or deferral."""
+
+    def settle(self, attempt: str, outcome: Outcome, note: str = "") -> None:
+        """Record native evidence. `note` is kept with it, for a later `Session.recall`."""
+
+    def later(self, seconds: float, callback: Callable[[], object]) -> None:
+        """Each callback has one timer, which this sets anew. A disconnection cancels it."""
+
+    def soon(self, callback: Callable[[], object]) -> None: ...
+
+    def listen(self, receive: Callable[[], T], handle: Callable[[T], object]) -> None:
+        """Call `receive` over and over in a new thread, and `handle` with each result. An error disconnects."""
+
+
+class Session:
+    """Any method may raise `Unavailable` or `OSError`. The waker then disconnects, and connects again."""
+
+    def __init__(self, launch: Launch, link: Link) -> None:
+        self.launch = launch
+        self.link = link
+
+    def connect(self) -> None:
+        """Reach the harness, and `show` how it stands."""
+
+    def disconnect(self) -> None:
+        """Undo `connect`, which may have failed half-way, and end each `receive` that is under way."""
+
+    def wake(self, wake: Wake) -> Outcome:
+        """After PENDING, `settle` brings the receipt. An exception means UNCERTAIN."""
+        raise NotImplementedError
+
+    def recall(self, wake: Wake) -> Outcome:
+        """What native evidence says about a wake from before the last connection. Never a guess."""
+        return Outcome.ACCEPTED if wake.outcome is Outcome.ACCEPTED else Outcome.UNCERTAIN
+
+    def bound_changed(self) -> None:
+        """`link.bound` has a new value."""
+
+    def tell(self, text: str) -> None:
+        """Show the person a line in the harness, where it has a way."""
+
+    def close(self) -> None:
+        """The harness has ended. Settle what its end did to `link.wakes`."""
+
+
+class BridgeSession(Session):
+    """A session that runs inside the bridge, and so can speak MCP to the harness."""
+
+    capabilities: Mapping[str, Any] = {}
+    # Set by the bridge. Sends an MCP notification, given its method and params.
+    notify: Callable[[str, Mapping[str, Any]], None]
+
+    def tools_listed(self) -> None:
+        self.link.show(tools=True)
+
+    def named_by_model(self, attempt: str) -> None:
+        """The model has fetched, answered or acknowledged this wake's message by its id."""
+
+    def hook(self, arguments: Mapping[str, Any], meta: Mapping[str, Any]) -> str | None:
+        """Answer a call of the unlisted tool `hook`. None refuses it."""
+        return None

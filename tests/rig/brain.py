@@ -1,0 +1,108 @@
+"""What the scripted model does for one agent: follow AX's instructions, and carry out a test's tasks."""
+
+import itertools
+import json
+import re
+import threading
+from collections import Counter, deque
+
+from .model import Call, Say
+
+_WAKE = re.compile(r"AX message (msg_\w+) \(wake (\d+)\)(?:\. .*\n(\{.*\}))?")
+_TASK = re.compile(r"task-\d+-go")
+_numbers = itertools.count(1)
+
+
+class Gate:
+    """An action that keeps the model thinking until the test opens it."""
+
+    def __init__(self):
+        self.reached = threading.Event()
+        self._opened = threading.Event()
+
+    def block(self):
+        self.reached.set()
+        self._opened.wait(240)
+
+    def open(self):
+        self._opened.set()
+
+
+class Brain:
+    def __init__(self, name):
+        self.name = name
+        self.turns = []
+        self.wakes = []  # message ids, once for each time that a wake entered the conversation
+        self.letters = []
+        self.results = []  # (tool, text)
+        self.on_wake = []  # actions to take first, at the next wake
+        self._tasks = {}
+        self._todo = deque()
+        self._seen = Counter()
+        self._called = None
+        self._lock = threading.Lock()
+
+    def task(self, *actions):
+        """A prompt that makes the model take these actions. Mail that holds it does too, before its reply."""
+        prompt = f"task-{next(_numbers)}-go"
+        self._tasks[prompt] = actions
+        return prompt
+
+    def texts(self):
+        return [letter["text"] for letter in self.letters]
+
+    def results_of(self, tool):
+        return [json.loads(text) for name, text in self.results if name == tool]
+
+    def __call__(self, turn):
+        with self._lock:
+            self.turns.append(turn)
+            self._read(turn)
+            action = self._todo.popleft() if self._todo else Say(f"turn-{len(self.turns)}-done")
+            if isinstance(action, Gate):
+                # The turn may be cut short here, and what was left of it must then never happen.
+                rest, self._todo = self._todo, deque()
+        if isinstance(action, Gate):
+            action.block()
+            return rest[0] if rest else Say("gate-passed")
+        self._called = None if isinstance(action, Say) else action
+        return action
+
+    def _read(self, turn):
+        result = next((item for item in reversed(turn.items) if item.kind == "result"), None)
+        if self._called and result:
+            self._called = None
+            self.results.append((result.tool, result.text))
+            if result.tool == "get_message" and result.text.startswith('{"message_id"'):
+                self._answer(json.JSONDecoder().raw_decode(result.text)[0])
+        told = [item.text for item in turn.items if item.kind in ("user", "system")]
+        counts = Counter()
+        for text in told:
+            wakes = list(_WAKE.finditer(text))
+            for wake in wakes:
+                counts[key := wake.group(1, 2)] += 1
+                if counts[key] > self._seen[key]:
+                    self._seen[key] += 1
+                    self._woken(wake)
+            for prompt in () if wakes else _TASK.findall(text):
+                self._todo += self._tasks.pop(prompt, ())
+
+    def _woken(self, wake):
+        self.wakes.append(wake[1])
+        self._todo += self.on_wake
+        self.on_wake = []
+        if wake[3]:
+            self._answer(json.loads(wake[3]))
+        else:
+            self._todo.append(Call("get_message", {"message_id": wake[1]}))
+
+    def _answer(self, letter):
+        if "text" not in letter:
+            return
+        self.letters.append(letter)
+        self._todo += self._tasks.pop(letter["text"], ())
+        about = {"message_id": letter["message_id"]}
+        if "in_reply_to" in letter or letter["sender"] == "ax":
+            self._todo.append(Call("ack_message", about))
+        else:
+            self._todo.append(Call("reply", about | {"text": f"{self.name} read: {letter['text'][:200]}"}))

@@ -1,0 +1,141 @@
+"""A throwaway home with AX in it, and the `ax` command run there."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from agent_exchange._client import Client, Connection
+from agent_exchange._system.home import Home
+
+from .terminal import until
+
+
+class Sandbox:
+    """Nothing of the machine's own environment gets in but the system's folders on the PATH."""
+
+    def __init__(self, scripts=Path(sys.executable).parent, state="ax"):
+        # Not pytest's folder: its long name would not fit in a socket's path.
+        self.root = Path(tempfile.mkdtemp(prefix="ax-", dir="/tmp")).resolve()
+        self.home, self.bin, self.state = self.root / "home", self.root / "bin", self.root / state
+        for folder in (self.home, self.bin, self.root / "tmp"):
+            folder.mkdir(0o700)
+        self.executable = str(scripts / "ax")
+        tools = dict.fromkeys(str(Path(found).parent) for found in map(shutil.which, ("tmux", "node", "git")) if found)
+        self.env = {
+            "HOME": str(self.home),
+            "AX_HOME": str(self.state),
+            "TMPDIR": str(self.root / "tmp"),
+            "XDG_RUNTIME_DIR": str(self.root / "tmp"),
+            "PATH": os.pathsep.join([str(self.bin), str(scripts), *tools, "/usr/bin", "/bin"]),
+            "LANG": "C.UTF-8",
+        }
+
+    def start(self, *words, env=None, **options):
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        options = {"cwd": self.root, **streams, **options}
+        return subprocess.Popen([self.executable, *words], env=self.env | (env or {}), **options)
+
+    def run(self, *words, stdin=b"", **options):
+        with self.start(*words, **options) as process:
+            try:
+                out, err = process.communicate(stdin, timeout=90)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(words, process.returncode, out.decode(), err.decode())
+
+    def ax(self, *words, **options):
+        """What a command that has to succeed prints."""
+        done = self.run(*words, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def json(self, *words, **options):
+        return json.loads(self.ax(*words, "--json", **options))
+
+    def refusal(self, *words, code=1, **options):
+        """What a command that has to fail says."""
+        done = self.run(*words, **options)
+        assert (done.returncode, "Traceback" in done.stderr) == (code, False), done
+        return done.stderr
+
+    def call(self, op, **fields):
+        """Ask the broker as the person, without the cost of a new process."""
+        if not self.broker_pid():
+            self.ax("agents", "--json")  # so that it has the sandbox's environment, and not the test's
+        with Client(Home.at(self.state)) as client:
+            return client.call(op, **fields)
+
+    def send(self, target, text, **fields):
+        return self.call("send", target=target, text=text, **fields)["message_id"]
+
+    def info(self, name):
+        return next((agent for agent in self.call("agents", detail=True)["agents"] if agent["name"] == name), {})
+
+    def track(self, message_id):
+        return self.call("track", message_id=message_id)
+
+    def events(self, message_id):
+        return [step["event"] for step in self.track(message_id)["events"]]
+
+    def reach(self, message_id, status, timeout=60):
+        try:
+            until(lambda: self.track(message_id)["status"] == status, f"status {status}", timeout)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}: {self.track(message_id)}") from None
+
+    def configure(self, text):
+        self.state.mkdir(0o700, parents=True, exist_ok=True)
+        (self.state / "config.toml").write_text(text)
+
+    def program(self, name, text):
+        """Put a stand-in on the PATH."""
+        (path := self.bin / name).write_text(text)
+        path.chmod(0o755)
+        return path
+
+    def processes(self, *words):
+        """Those that were started here, known by this sandbox's HOME, whose arguments hold all of `words`."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                ours = process.environ().get("HOME") == str(self.home) and process.status() != psutil.STATUS_ZOMBIE
+                if ours and all(any(word in argument for argument in process.cmdline()) for word in words):
+                    found.append(process)
+        return found
+
+    def ax_processes(self, *commands):
+        found = []
+        for process in self.processes("agent_exchange"):
+            with suppress(psutil.Error):
+                if process.cmdline()[3:6] in [["-m", "agent_exchange", command] for command in commands]:
+                    found.append(process)
+        return found
+
+    def broker_pid(self):
+        with suppress(OSError), Connection(Home.at(self.state)) as connection:
+            return connection.call("about")["pid"]
+        return None
+
+    def kill_broker(self):
+        pid = self.broker_pid()
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: self.broker_pid() != pid, "end of the broker")
+
+    def close(self):
+        def cleared():
+            left = self.processes()
+            for process in left:
+                with suppress(psutil.Error):
+                    process.kill()
+            return not left
+
+        until(cleared, "end of the sandbox's processes")
+        shutil.rmtree(self.root, ignore_errors=True)

@@ -1,0 +1,163 @@
+"""A sandbox with the real harnesses in it: one home, one tmux server, and a scripted model for each harness."""
+
+import os
+import re
+import time
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from . import claude, codex, grok, opencode, pi
+from .brain import Brain, Gate
+from .model import Model, Say
+from .sandbox import Sandbox
+from .terminal import Tmux, until
+
+HARNESSES = {"claude": claude, "codex": codex, "grok": grok, "opencode": opencode, "pi": pi}
+BUILT_IN = ("claude", "codex", "grok", "opencode")
+INSTALLED = Path(os.environ.get("AX_TEST_HARNESSES") or Path(__file__).parents[2] / ".cache/harnesses")
+_WORKSPACES = 40
+
+
+class World(Sandbox):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.env["PATH"] = f"{self.bin}{os.pathsep}{INSTALLED / 'bin'}{os.pathsep}{self.env['PATH']}"
+        # Each agent has a workspace of its own. Every harness names it to the model, which tells the agents apart.
+        self._unused = [self.root / f"ws{number:02}" for number in range(_WORKSPACES)]
+        self._brains = {}
+        self._models = []
+        self.agents = []
+        for name, dialect in HARNESSES.items():
+            self._models.append(model := Model(dialect, partial(self._think, name)))
+            self.env |= dialect.prepare(self.home, self._unused, model.url)
+        self.tmux = Tmux(self.root / "tmux.sock", self.env)
+
+    def _think(self, harness, turn):
+        mention = re.compile(re.escape(str(self.root)) + r"/ws\d\d")
+        places = (found[0] for item in turn.items if (found := mention.search(item.text)))
+        brain = self._brains.get((harness, next(places, None)))
+        return brain(turn) if brain else Say("I do not know which agent I am.")
+
+    def workspace(self):
+        (folder := self._unused.pop(0)).mkdir()
+        return folder
+
+    def expect(self, harness, name, workspace=None):
+        """An agent that is still to be launched, by the test or by another agent."""
+        agent = Agent(self, harness, name, workspace or self.workspace())
+        self._brains[harness, str(agent.workspace)] = agent.brain
+        self.agents.append(agent)
+        return agent
+
+    def launch(self, harness, name, *words, **options):
+        return self.expect(harness, name).start(*words, **options).ready()
+
+    def report(self):
+        """What a failed test shows."""
+        parts = [f"{agent.name}'s screen:\n{agent.screen().rstrip()}" for agent in self.agents if agent.pane]
+        logs = [self.state / "broker.log", *self.state.glob("launches/*/waker.log")]
+        parts += [f"{log}:\n{log.read_text()[-3000:]}" for log in logs if log.exists()]
+        parts += [str(agent) for agent in self.call("agents", detail=True)["agents"]]
+        for entry in self.call("log", limit=8):
+            parts.append(str(entry | {"text": entry["text"][:200], "events": [e["event"] for e in entry["events"]]}))
+        return "\n\n".join(parts)
+
+    def close(self):
+        super().close()
+        for model in self._models:
+            model.close()
+
+
+class Agent:
+    """One named harness in a pane, and the person at its keyboard."""
+
+    def __init__(self, world, harness, name, workspace):
+        self.world, self.harness, self.name, self.workspace = world, harness, name, workspace
+        self.dialect = HARNESSES[harness]
+        self.brain = Brain(name)
+        self.pane = None
+
+    def start(self, *words, env=None, wrapper=False):
+        env = dict(env or {})
+        if wrapper:
+            env["PATH"] = f"{INSTALLED / 'node_modules/.bin'}{os.pathsep}{self.world.env['PATH']}"
+        command = [self.world.executable, self.harness, "-name", self.name, *words]
+        self.pane = self.world.tmux.open([*(f"{key}={value}" for key, value in env.items()), *command], self.workspace)
+        return self
+
+    def ready(self):
+        self.dialect.settle(self.world.tmux, self.pane)
+        until(lambda: self.info().get("ready"), f"readiness of {self.name}", 90)
+        return self
+
+    def info(self):
+        return self.world.info(self.name)
+
+    def reach(self, state):
+        until(lambda: self.info().get("state") == state, f"state {state} of {self.name}")
+
+    def screen(self):
+        return self.world.tmux.screen(self.pane)
+
+    def shows(self, text, timeout=60):
+        until(lambda: text in self.screen(), f"{text!r} on {self.name}'s screen", timeout)
+
+    def keys(self, *keys):
+        self.world.tmux.keys(self.pane, *keys)
+
+    def type(self, text):
+        self.world.tmux.submit(self.pane, text)
+
+    def tell(self, *actions):
+        """Type a prompt that makes the model take these actions."""
+        self.type(self.brain.task(*actions))
+
+    def call(self, action):
+        """Have the model make one call, and return the text of its result."""
+        before = len(self.brain.results)
+        self.tell(action)
+        until(lambda: len(self.brain.results) > before, f"result of {action}")
+        self.rest()
+        return self.brain.results[before][1]
+
+    def occupy(self):
+        """Start a turn that lasts until the returned gate is opened."""
+        self.tell(gate := Gate())
+        assert gate.reached.wait(60)
+        self.reach("busy")
+        return gate
+
+    def interrupt(self):
+        for key in self.dialect.INTERRUPT:
+            self.keys(key)
+            time.sleep(0.4)
+
+    def rest(self):
+        """Wait for the end of the model's last turn to be on the screen."""
+        until(lambda: f"turn-{len(self.brain.turns)}-done" in self.screen(), f"end of {self.name}'s turn")
+
+    def ask(self, text):
+        """Mail it as the person, and wait for the reply."""
+        self.world.reach(message := self.world.send(self.name, text), "acknowledged")
+        self.rest()
+        return message
+
+    def conversation(self):
+        """The text of what the model was last sent."""
+        return "\n".join(item.text for item in self.brain.turns[-1].items)
+
+    def process(self):
+        return psutil.Process(int(self._pane_fact("pane_pid")))
+
+    def has_ended(self):
+        return self._pane_fact("pane_dead") == "1"
+
+    def _pane_fact(self, name):
+        return self.world.tmux.run("display", "-p", "-t", self.pane, f"#{{{name}}}").strip()
+
+    def exit(self):
+        self.type(self.dialect.EXIT)
+        until(self.has_ended, f"exit of {self.name}")
+        self.reach("offline")
