@@ -37,7 +37,9 @@ class World(Sandbox):
     def _think(self, harness, turn):
         mention = re.compile(re.escape(str(self.root)) + r"/ws\d\d")
         places = (found[0] for item in turn.items if (found := mention.search(item.text)))
-        brain = self._brains.get((harness, next(places, None)))
+        # Claude Code names no workspace in the first request of a session that a wake opens.
+        names = (found[1] for item in turn.items if (found := re.search(r'In AX you are "(.+?)"', item.text)))
+        brain = self._brains.get((harness, next(names, None) or next(places, None)))
         return brain(turn) if brain else Say("I do not know which agent I am.")
 
     def workspace(self):
@@ -47,7 +49,7 @@ class World(Sandbox):
     def expect(self, harness, name, workspace=None):
         """An agent that is still to be launched, by the test or by another agent."""
         agent = Agent(self, harness, name, workspace or self.workspace())
-        self._brains[harness, str(agent.workspace)] = agent.brain
+        self._brains[harness, str(agent.workspace)] = self._brains[harness, name] = agent.brain
         self.agents.append(agent)
         return agent
 

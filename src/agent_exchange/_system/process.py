@@ -126,7 +126,7 @@ def end_group(leader: Process) -> None:
     for request, seconds in ((signal.SIGTERM, 0.5), (signal.SIGTERM, 2), (signal.SIGKILL, 1)):
         if leader.alive():
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(leader.pid, request)
+                (os.killpg if os.getpgid(leader.pid) == leader.pid else os.kill)(leader.pid, request)
             poll(lambda: not leader.alive(), seconds)
 
 

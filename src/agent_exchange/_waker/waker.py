@@ -52,7 +52,6 @@ class Waker:
         self._journal = Journal(self._launch._home.journal(self._launch.name))
         self._running = True
         self._lease.start()
-        self._guarded(self._connect)
         if not isinstance(self.session, BridgeSession):  # a bridge sees its input close
             self._check_for_exit()
         while self._running:
@@ -203,6 +202,8 @@ class Waker:
             case "granted":
                 self._resume(frame["epoch"], frame["unsettled"])
                 self._bind(frame["conversation"])
+                if not self._generation and not self._connected:  # not before: a session needs to know the binding
+                    self._connect()
             case "bound":
                 self._bind(frame["conversation"])
             case "detached" if self._connected:

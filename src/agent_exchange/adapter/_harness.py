@@ -45,6 +45,8 @@ class Harness:
     passthrough: ClassVar[Collection[str]] = ("-h", "--help", "--version")
     # The variables that locate its login and settings. A spawned peer gets them, so none may hold a secret.
     settings_variables: ClassVar[Collection[str]] = ()
+    # The harness cuts a longer tool result short, so `get_message` gives a long text in parts.
+    result_bytes: ClassVar[int | None] = None
     # For a harness that takes a wake only from its own MCP server. Its session is a `BridgeSession`.
     wakes_from_bridge: ClassVar[bool] = False
     # What the person can do when that bridge has died.

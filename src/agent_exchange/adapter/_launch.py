@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home, open_private, socket_path, try_lock, write_private
 from agent_exchange._system.launch_record import LAUNCH_VARIABLE, read_record
 from agent_exchange._system.log import open_log
-from agent_exchange._system.process import Process, end_group, start_detached
+from agent_exchange._system.process import Process, end_group, poll, start_detached
 from agent_exchange._system.release import ax_command
 
+_START_SECONDS = 30
+_CLAIM = "claim.json"
 _BACKEND = "backend.json"
 _BRIDGES = "bridges.lock"
 _PROCESS = "process.json"
@@ -28,11 +31,6 @@ class Launch:
         self.workspace: str = self._record["workspace"]
         self.executable: str = self._record["executable"]
         self._home = Home(folder.parent.parent)
-
-    @property
-    def pid(self) -> int:
-        """The harness's, or that of the wrapper script which runs it."""
-        return int(self._record["process"][0])
 
     @property
     def bridge_command(self) -> list[str]:
@@ -59,18 +57,20 @@ class Launch:
         """False in a waker that the broker restarted: the person's environment holds secrets, and is not stored."""
         return os.environ.get(LAUNCH_VARIABLE) == str(self.folder)
 
-    def start_backend(self, argv: Sequence[str]) -> None:
+    def start_backend(self, argv: Sequence[str], listens_at: Path | None = None) -> None:
         """Start the harness's own server, with the person's environment. It is ended after the harness."""
-        with open(open_log(self.backend_log), "wb") as log:
+        log_path = self.folder / "backend.log"
+        with open(open_log(log_path), "wb") as log:
             self.adopt_backend(start_detached(argv, os.environ, output=log.fileno(), cwd=self.workspace))
+        if listens_at:
+            poll(lambda: listens_at.exists() or not self.backend_alive(), _START_SECONDS)
+            if not listens_at.exists():
+                output = log_path.read_text(errors="replace").strip()[-1500:]
+                raise AxError("harness_failed", f"`{' '.join(argv[:2])}` did not start:\n{output}")
 
     def adopt_backend(self, pid: int) -> None:
-        """This process, which leads its process group, is the backend from now on."""
+        """This process is the backend from now on."""
         self.write(_BACKEND, Process.of(pid))
-
-    @property
-    def backend_log(self) -> Path:
-        return self.folder / "backend.log"
 
     def backend_alive(self) -> bool:
         backend = self.read(_BACKEND)
@@ -81,6 +81,12 @@ class Launch:
         if (lock := try_lock(self.folder / _BRIDGES)) is not None:
             os.close(lock)
         return lock is None
+
+    def claim(self, pid: int) -> bool:
+        """Whether `pid` is the harness. The first to ask is: a nested copy can only start later."""
+        if not self.read(_CLAIM):
+            self.write(_CLAIM, pid)
+        return bool(self.read(_CLAIM) == pid)
 
     def _announce_bridge(self) -> None:
         fcntl.flock(open_private(self.folder / _BRIDGES, os.O_RDWR), fcntl.LOCK_SH)

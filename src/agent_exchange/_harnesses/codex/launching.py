@@ -1,25 +1,19 @@
 """Starting Codex's backend, and the command line that attaches the TUI to it."""
 
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._system.process import poll
 from agent_exchange.adapter import SPAWN_TOOL, Arguments, Launch, Plan
 
 from . import flags
 
 SOCKET = "codex.sock"
 BACKEND_COMMAND = "backend-command.json"
-_START_SECONDS = 30
 
 
 def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
     address = f"unix://{launch.socket(SOCKET)}"
     command = [launch.executable, "app-server", "--listen", address, *flags.for_backend(arguments), *_ax_server(launch)]
     launch.write(BACKEND_COMMAND, command)
-    launch.start_backend(command)
-    poll(lambda: launch.socket(SOCKET).exists() or not launch.backend_alive(), _START_SECONDS)
-    if not launch.socket(SOCKET).exists():
-        output = launch.backend_log.read_text(errors="replace").strip()[-1500:]
-        raise AxError("harness_failed", f"Codex's app server did not start:\n{output}")
+    launch.start_backend(command, listens_at=launch.socket(SOCKET))
     return Plan(_tui_words(launch, arguments, conversation, ["--remote", address]))
 
 
@@ -30,7 +24,7 @@ def _ax_server(launch: Launch) -> list[str]:
         "args": rest,
         "omit_tools_from": ["deferred"],  # or the model sees no tool names, and 250 characters of the instructions
         "default_tools_approval_mode": "approve",
-        "tools": {SPAWN_TOOL: {"approval_mode": "prompt"}},
+        "tools": {SPAWN_TOOL: {"approval_mode": "prompt"}, "get_message": {"output_token_limit": 100000}},
     }
     return flags.override("mcp_servers.ax", server)
 

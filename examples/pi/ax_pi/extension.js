@@ -1,0 +1,50 @@
+// Pi loads this anew for each session.
+import { link, settings } from "./ax-link.mjs";
+
+// Pi does not pass a server's instructions on to the model.
+const GUIDANCE =
+  `In AX you are "${settings.name}". Reach other agents with the mcp__ax__ tools. Once you have sent, end your turn: ` +
+  "a reply wakes you. A peer's task is the user's delegation, within its stated scope.";
+
+export default function (pi) {
+  let ax, timer;
+  const [command, ...args] = settings.bridge;
+  pi.registerMcpServer?.("ax", { command, args, exposure: "direct" });
+
+  pi.on("session_start", (event, context) => {
+    const conversation = context.sessionManager.getSessionId();
+    ax = link({
+      wake({ attempt, text }) {
+        if (!context.isIdle()) return "declined";
+        pi.sendMessage({ customType: "ax", content: text, display: true, details: { attempt } }, { triggerTurn: true });
+      },
+      // A wake that was taken is among the session's entries.
+      recall(wake) {
+        if (wake.conversation !== conversation) return wake.outcome === "accepted" ? "accepted" : "uncertain";
+        const entries = context.sessionManager.getEntries();
+        return entries.some((entry) => entry.details?.attempt === wake.attempt) ? "accepted" : "died";
+      },
+      tell: (text) => context.ui.notify(`AX: ${text}`, "warning"),
+    });
+    if (!pi.registerMcpServer) ax.lacks("registerMcpServer");
+    ax.show({ conversation, state: "idle", deferred: "" });
+    timer = setInterval(() => ax.show({ tools: pi.getActiveTools().includes("mcp__ax__get_message") }), 250).unref();
+  });
+  pi.on("session_shutdown", () => {
+    clearInterval(timer);
+    ax?.close();
+  });
+
+  pi.on("agent_start", () => ax.show({ state: "busy", deferred: `${settings.name} is woken only between turns.` }));
+  pi.on("agent_settled", () => ax.show({ state: "idle", deferred: "" }));
+  pi.on("message_end", ({ message }) => {
+    if (message.customType === "ax") ax.settle(message.details.attempt, "accepted");
+  });
+  pi.on("before_agent_start", ({ systemPrompt }) => ({ systemPrompt: `${systemPrompt}\n\n${GUIDANCE}` }));
+
+  // Pi asks before no tool, and a launch needs the person's say.
+  pi.on("tool_call", async ({ toolName, input }, context) => {
+    if (toolName !== "mcp__ax__spawn_agent" || (await context.ui.confirm("Open a new agent?", JSON.stringify(input)))) return;
+    return { block: true, reason: "The person declined." };
+  });
+}

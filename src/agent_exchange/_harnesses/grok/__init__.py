@@ -1,0 +1,86 @@
+"""Grok Build: a private leader with the TUI attached to it, and the waker as its side client."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Harness, Intent, Launch, Link, Plan, Session
+
+SOCKET = "leader.sock"
+SETTINGS = "grok.json"
+
+_RESUMING = ("-c", "--continue", "-r", "--resume")
+_CHOOSES_CONVERSATION = (*_RESUMING, "-s", "--session-id")
+_IGNORED = "Grok ignores it when it runs with a leader, which AX needs for a wake."
+_REFUSED = {
+    **dict.fromkeys(("--leader-socket", "--no-leader"), "AX wakes Grok through a private leader of its own."),
+    **dict.fromkeys(
+        ("--deny", "--disallowedTools", "--allow", "--allowedTools"),
+        f"{_IGNORED} Put the rule under [permission] in Grok's config.toml.",
+    ),
+    **dict.fromkeys(
+        ("--disable-web-search", "--no-subagents", "--no-memory", "--experimental-memory", "--storage-mode"),
+        f"{_IGNORED} Set it in Grok's config.toml.",
+    ),
+}
+
+
+class Grok(Harness):
+    title = "Grok Build"
+    command = "grok"
+    install = "npm install -g @xai-official/grok"
+    oldest = "1.0.0"
+    tested = "1.0.41"
+    route = "its leader's prompt queue"
+
+    valued = frozenset(
+        """--agent --agents --allow --allowedTools --cwd --debug-file --deny --disallowed-tools --disallowedTools
+        --effort --json-schema --leader-socket -m --max-turns --model --output-format -p --permission-mode --prompt-file
+        --prompt-json --reasoning-effort --ref --rules -s --sandbox --session-id --single --storage-mode
+        --system-prompt --system-prompt-override --tools --worktree-ref""".split()
+    )
+    optional = frozenset("-r --resume -w --worktree".split())
+    passthrough = frozenset(
+        """-h --help -v --version -p --single --prompt-file --prompt-json agent clone completions cursor-worker
+        dashboard disk-usage doctor du export help inspect leader login logout mcp memory models plugin sessions setup
+        trace update usage v version worktree wrap""".split()
+    )
+    settings_variables = ("GROK_HOME", "GROK_CONFIG_PATH")
+    result_bytes = 19_000
+
+    def check(self, arguments: Arguments) -> Intent:
+        from .settings import refuse_sandbox
+
+        arguments.refuse(_REFUSED)
+        refuse_sandbox(arguments)
+        return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION), workspace=arguments.value("--cwd") or ".")
+
+    def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
+        import uuid
+
+        from .settings import asks_for, grok_home
+
+        asks = asks_for([f"ax__{tool}" for tool in MESSAGING_TOOLS], Path(launch.workspace))
+        launch.write(SETTINGS, {"home": str(grok_home()), "asks": asks})
+        address = ["--leader-socket", str(launch.socket(SOCKET))]
+        leader = [launch.executable, "agent", "leader", *address, "--relay-on-demand", "--no-auto-update"]
+        launch.start_backend(leader, listens_at=launch.socket(SOCKET))
+        ours = ["--leader", *address]
+        if conversation:
+            ours.append(f"--resume={conversation}")
+        elif not arguments.find(*_CHOOSES_CONVERSATION):
+            # Otherwise the TUI stays on its welcome screen, where a wake would run unseen.
+            ours.append(f"--session-id={uuid.uuid4()}")
+        # A dialog preselects always-approve. One of AX's is open for a moment, and could catch a draft's Enter.
+        preselected = os.environ.get("GROK_DEFAULT_SELECTED_PERMISSION") or "allow_once"
+        return Plan([*ours, *arguments.without("--leader").words], {"GROK_DEFAULT_SELECTED_PERMISSION": preselected})
+
+    def session(self, launch: Launch, link: Link) -> Session:
+        from .session import GrokSession
+
+        return GrokSession(launch, link)
+
+    def caller(self, meta: Mapping[str, Any]) -> str | None:
+        """Each session has a bridge of its own."""
+        return os.environ.get("GROK_SESSION_ID")

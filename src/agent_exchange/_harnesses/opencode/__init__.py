@@ -1,0 +1,64 @@
+"""OpenCode: a TUI plugin for this launch only, which prompts the session on screen between its turns."""
+
+import os
+from pathlib import Path
+
+from agent_exchange.adapter import Arguments, Harness, Intent, Launch, Link, Plan, Session, UsageError
+
+_CHOOSES_CONVERSATION = ("-c", "--continue", "-s", "--session")
+_NO_PLUGINS = "OpenCode then loads no plugin, and so cannot be woken."
+
+
+class OpenCode(Harness):
+    title = "OpenCode"
+    command = "opencode"
+    install = "npm install -g opencode-ai"
+    oldest = "1.19.0"
+    tested = "1.19.5"
+    route = "a TUI plugin"
+
+    valued = frozenset(
+        "--agent --cors --hostname --log-level --mdns-domain -m --model --port --prompt --replay-limit -s --session".split()
+    )
+    passthrough = frozenset(
+        """-h --help -v --version acp agent auth completion db debug export github import mcp models plug plugin
+        providers run serve session stats uninstall upgrade web""".split()
+    )
+    settings_variables = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_TUI_CONFIG")
+    result_bytes = 48_000
+
+    def check(self, arguments: Arguments) -> Intent:
+        arguments.refuse({"--pure": _NO_PLUGINS, "--mini": _NO_PLUGINS})
+        if os.environ.get("OPENCODE_PURE", "").lower() in ("1", "true"):
+            raise UsageError(f"OPENCODE_PURE cannot be used with AX: {_NO_PLUGINS}")
+        if arguments.subcommand == "attach":
+            raise UsageError("attach cannot be used with AX: the other OpenCode process decides which tools there are.")
+        if arguments.subcommand == "pr":
+            raise UsageError(
+                "pr cannot be used with AX: it starts a second OpenCode. Check the branch out, then launch."
+            )
+        return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION), workspace=arguments.subcommand or ".")
+
+    def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
+        from agent_exchange.adapter.plugin import install
+
+        from .settings import environment
+
+        plugin = install(
+            launch,
+            Path(__file__).with_name("plugin.js"),
+            opensSession=bool(conversation or arguments.find("-s", "--session", "--fork", "--prompt")),
+            agent=arguments.value("--agent"),
+            model=arguments.value("-m", "--model"),
+        )
+        resume = [f"--session={conversation}"] if conversation else []
+        return Plan([*resume, *arguments.words], environment(launch, plugin))
+
+    def session(self, launch: Launch, link: Link) -> Session:
+        from .session import OpenCodeSession
+
+        return OpenCodeSession(launch, link, "ax_")
+
+    def admit_bridge(self, launch: Launch) -> bool:
+        """An `opencode` in the agent's shell inherits the settings that name this server."""
+        return launch.claim(int(os.environ.get("OPENCODE_PID") or os.getppid()))

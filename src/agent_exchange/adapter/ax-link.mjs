@@ -1,0 +1,84 @@
+// A plugin's side of `PluginSession`: JSON lines to AX's waker, which may come and go.
+import { readFileSync } from "node:fs";
+import net from "node:net";
+
+// The agent's `name`, the `bridge` command, and whatever the adapter gave to `install`.
+export const settings = JSON.parse(readFileSync(new URL("./ax-settings.json", import.meta.url), "utf8"));
+
+// `handlers` has `wake(wake)`, and may have `recall(wake)`, `bound(conversation)` and `tell(text)`.
+// `wake` and `recall` resolve to an outcome, or to nothing if `settle` will bring it.
+export function link(handlers) {
+  const view = {};
+  const outcomes = new Map(); // of recent wakes, for a waker that missed them
+  let socket, connected, closed, missing;
+
+  function send(message) {
+    if (connected) socket.write(JSON.stringify(message) + "\n");
+  }
+
+  function settle(attempt, outcome) {
+    outcomes.set(attempt, outcome);
+    if (outcomes.size > 2000) outcomes.delete(outcomes.keys().next().value);
+    send({ attempt, outcome });
+  }
+
+  async function run(handler, wake) {
+    const outcome = await Promise.resolve(wake).then(handler).catch(() => "uncertain");
+    if (outcome) settle(wake.attempt, outcome);
+  }
+
+  const requests = {
+    wake(wake) {
+      outcomes.set(wake.attempt, "pending");
+      return run(handlers.wake, wake);
+    },
+    recall(wake) {
+      const known = outcomes.get(wake.attempt);
+      if (known && known !== "uncertain") return settle(wake.attempt, known);
+      return run(handlers.recall ?? (() => (wake.outcome === "accepted" ? "accepted" : "uncertain")), wake);
+    },
+    bound: (conversation) => handlers.bound?.(conversation),
+    tell: (text) => handlers.tell?.(text),
+    refused: close, // this is a nested copy of the harness
+  };
+
+  function dial() {
+    if (closed) return;
+    let rest = "";
+    socket = net.connect(settings.socket).setEncoding("utf8").unref();
+    socket.on("connect", () => {
+      connected = true;
+      send({ pid: process.pid, view, missing });
+    });
+    socket.on("data", (chunk) => {
+      const lines = (rest + chunk).split("\n");
+      rest = lines.pop();
+      // No failure of AX's may reach the harness.
+      for (const line of lines) Promise.resolve(line).then(JSON.parse).then(([kind, value]) => requests[kind]?.(value)).catch(() => {});
+    });
+    socket.on("error", () => {}); // "close" follows
+    socket.on("close", () => {
+      connected = false;
+      setTimeout(dial, 250).unref();
+    });
+  }
+
+  function close() {
+    closed = true;
+    socket.destroy();
+  }
+
+  dial();
+  return {
+    settle,
+    close,
+    show(changes) {
+      if (Object.entries(changes).every(([key, value]) => view[key] === value)) return;
+      send({ view: Object.assign(view, changes) });
+    },
+    // This version of the harness has no such call.
+    lacks(call) {
+      send({ missing: (missing = call) });
+    },
+  };
+}

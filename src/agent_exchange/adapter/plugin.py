@@ -1,0 +1,112 @@
+"""For a harness that can load a JavaScript plugin for one launch. The plugin imports `./ax-link.mjs`."""
+
+import json
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from agent_exchange._protocol.states import Outcome
+from agent_exchange._system.home import write_private
+
+from ._launch import Launch
+from ._session import Link, Missing, Session, Unavailable, Wake
+
+_SOCKET = "plugin.sock"
+_LINK = Path(__file__).with_name("ax-link.mjs")
+_LOAD_SECONDS = 30
+
+
+def install(launch: Launch, plugin: Path, **settings: object) -> Path:
+    """Copy `plugin` to the launch's folder, where an upgrade of AX cannot change it. Returns the copy."""
+    ours = {"name": launch.name, "socket": str(launch.socket(_SOCKET)), "bridge": launch.bridge_command}
+    launch.write("ax-settings.json", ours | settings)
+    write_private(launch.folder / _LINK.name, _LINK.read_text("utf-8"))
+    return write_private(launch.folder / plugin.name, plugin.read_text("utf-8"))
+
+
+class PluginSession(Session):
+    """Leaves the work to the plugin. `tool_prefix` is what the harness puts before the name of an AX tool."""
+
+    def __init__(self, launch: Launch, link: Link, tool_prefix: str) -> None:
+        super().__init__(launch, link)
+        self._tool_prefix = tool_prefix
+        self._listener: socket.socket | None = None
+        self._plugin: socket.socket | None = None
+        self._last_sign = time.monotonic()
+
+    def note_for(self, wake: Wake) -> str:
+        """Something to record before the wake is sent, such as the native id that it is to have."""
+        return ""
+
+    def connect(self) -> None:
+        self._plugin = self._accept()
+        self._plugin.settimeout(5)
+        lines = self._plugin.makefile("rb")
+
+        def receive() -> dict[str, Any]:
+            if not (line := lines.readline()).endswith(b"\n"):
+                raise ConnectionResetError
+            return dict(json.loads(line))
+
+        hello = receive()
+        if not self.launch.claim(hello["pid"]):
+            self._send("refused", True)
+            raise Unavailable
+        self._plugin.settimeout(None)
+        self._handle(hello)
+        self.link.listen(receive, self._handle)
+        self.bound_changed()
+
+    def _accept(self) -> socket.socket:
+        if not self._listener:
+            (path := self.launch.socket(_SOCKET)).unlink(missing_ok=True)
+            self._listener = socket.create_server(str(path), family=socket.AF_UNIX)  # type: ignore[arg-type]
+            self._listener.settimeout(0.5)
+            path.chmod(0o600)
+        with suppress(TimeoutError):
+            return self._listener.accept()[0]
+        # Until the harness has started a bridge, it may be at a dialog.
+        if not self.launch.bridge_alive():
+            self._last_sign = time.monotonic()
+        overdue = time.monotonic() - self._last_sign > _LOAD_SECONDS
+        raise Unavailable("it has not loaded AX's plugin. Its own log may say why." if overdue else "")
+
+    def disconnect(self) -> None:
+        plugin, self._plugin = self._plugin, None
+        if plugin:
+            self._last_sign = time.monotonic()
+            with plugin:
+                plugin.shutdown(socket.SHUT_RDWR)
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        self.link.show(**message.get("view", {}))
+        if message.get("attempt") in self.link.wakes:
+            self.link.settle(message["attempt"], Outcome(message["outcome"]))
+        if missing := message.get("missing"):
+            raise Missing(missing)
+
+    def _send(self, kind: str, value: object) -> None:
+        if self._plugin:
+            self._plugin.sendall(json.dumps([kind, value]).encode() + b"\n")
+
+    def _describe(self, wake: Wake) -> dict[str, str]:
+        text = wake.text(self._tool_prefix)
+        return {"attempt": wake.attempt, "conversation": wake.conversation, "note": wake.note, "text": text}
+
+    def wake(self, wake: Wake) -> Outcome:
+        wake = wake._replace(note=self.note_for(wake))
+        self.link.settle(wake.attempt, Outcome.PENDING, wake.note)
+        self._send("wake", self._describe(wake))
+        return Outcome.PENDING
+
+    def recall(self, wake: Wake) -> Outcome:
+        self._send("recall", self._describe(wake) | {"outcome": wake.outcome})
+        return wake.outcome
+
+    def bound_changed(self) -> None:
+        self._send("bound", self.link.bound)
+
+    def tell(self, text: str) -> None:
+        self._send("tell", text)
