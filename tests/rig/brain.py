@@ -37,6 +37,7 @@ class Brain:
         self.results = []  # (tool, text)
         self.on_wake = []  # actions to take first, at the next wake
         self._tasks = {}
+        self._parts = {}
         self._todo = deque()
         self._seen = Counter()
         self._called = None
@@ -98,6 +99,13 @@ class Brain:
 
     def _answer(self, letter):
         if "text" not in letter:
+            return
+        letter["text"] = self._parts.pop(letter["message_id"], "") + letter["text"]
+        if "next_offset" in letter:
+            self._parts[letter["message_id"]] = letter["text"]
+            self._todo.append(
+                Call("get_message", {"message_id": letter["message_id"], "offset": letter["next_offset"]})
+            )
             return
         self.letters.append(letter)
         self._todo += self._tasks.pop(letter["text"], ())

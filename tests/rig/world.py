@@ -10,7 +10,7 @@ import psutil
 
 from . import claude, codex, grok, opencode, pi
 from .brain import Brain, Gate
-from .model import Model, Say
+from .model import Model, Say, Shell
 from .sandbox import Sandbox
 from .terminal import Tmux, until
 
@@ -65,6 +65,11 @@ class World(Sandbox):
         for entry in self.call("log", limit=8):
             parts.append(str(entry | {"text": entry["text"][:200], "events": [e["event"] for e in entry["events"]]}))
         return "\n\n".join(parts)
+
+    def leftovers(self):
+        """The processes that are neither the broker's nor the terminal's."""
+        expected = {self.broker_pid(), *(process.pid for process in self.processes("tmux.sock") + self.processes("3600"))}
+        return [process for process in self.processes() if process.pid not in expected]
 
     def close(self):
         super().close()
@@ -131,6 +136,21 @@ class Agent:
         self.reach("busy")
         return gate
 
+    def open_dialog(self):
+        """Have the model run a command that needs approval. Returns the file that the command makes."""
+        made = self.workspace / f"approved-{len(self.brain.turns)}"
+        self.tell(Shell(f"python3 -c \"open('{made.name}', 'w')\""))
+        self.shows(self.dialect.DIALOG)
+        return made
+
+    def approve(self):
+        self.shows(self.dialect.DIALOG)
+        time.sleep(1)  # a dialog ignores keys for its first moments
+        self.keys(*self.dialect.APPROVE)
+
+    def clear_draft(self):
+        self.keys("C-e", "C-u")
+
     def interrupt(self):
         for key in self.dialect.INTERRUPT:
             self.keys(key)
@@ -145,6 +165,14 @@ class Agent:
         self.world.reach(message := self.world.send(self.name, text), "acknowledged")
         self.rest()
         return message
+
+    def read_once(self, *messages):
+        """These are acknowledged, and were the last wakes: in this order, and once each."""
+        for message in messages:
+            self.world.reach(message, "acknowledged")
+        self.rest()
+        assert self.brain.wakes[-len(messages) :] == list(messages)
+        assert all(self.brain.wakes.count(message) == 1 for message in messages)
 
     def conversation(self):
         """The text of what the model was last sent."""

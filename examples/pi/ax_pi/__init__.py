@@ -19,6 +19,7 @@ class Pi(Harness):
     valued = ("--model", "--provider", "--api-key", "--system-prompt", "--append-system-prompt", "-e", "--extension")
     passthrough = "-h --help -v --version -p --print auth config install list mcp remove uninstall update".split()
     settings_variables = ("PI_CODING_AGENT_DIR",)
+    result_bytes = 19_000
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(dict.fromkeys(("--no-extensions", "-ne", "--no-mcp", "--no-tools", "-nt"), _NO_TOOLS))

@@ -53,7 +53,11 @@ TOOLS = [
         "get_message",
         "Read a message. With no id: your oldest unread or unacknowledged one.",
         {},
-        {"message_id": _TEXT, "thread": {"type": "boolean", "description": "Add the earlier messages"}},
+        {
+            "message_id": _TEXT,
+            "thread": {"type": "boolean", "description": "Add the earlier messages"},
+            "offset": {"type": "integer", "description": "The next_offset of a long text"},
+        },
     ),
     _tool("ack_message", "Acknowledge a message that needs no reply. Wakes nobody.", {"message_id": _TEXT}, {}),
     _tool(

@@ -74,7 +74,7 @@ class Bridge:
     def _call(self, params: Json) -> Json:
         name, arguments, meta = params.get("name"), as_object(params, "arguments"), as_object(params, "_meta")
         if self._admitted and isinstance(name, str) and name in SCHEMAS:
-            return call_tool(self._client, self._launch, name, arguments, self._harness.caller(meta))
+            return call_tool(self._client, self._launch, self._harness, name, arguments, meta)
         if name == "hook" and self._waker and (answer := self._waker.hook(arguments, meta)) is not None:
             return text_result(answer)
         raise RpcError(INVALID_PARAMS, f"Unknown tool: {str(name)[:60]}")

@@ -1,14 +1,16 @@
 """Carrying out a tool call."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.release import ax_command
-from agent_exchange.adapter import SPAWN_TOOL, Launch
+from agent_exchange.adapter import SPAWN_TOOL, Harness, Launch
 
 from .guidance import TOOLS
+from .paging import compact, part_of
 
 Json = dict[str, Any]
 
@@ -20,27 +22,29 @@ _REQUESTS = {
     "ack_message": "ack",
     "delivery_status": "track",
 }
-_TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "number": (int, float), "boolean": (bool,), "array": (list,)}
+_TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "string": ("a string", lambda value: type(value) is str),
+    "number": ("a number", lambda value: type(value) in (int, float)),
+    "integer": ("a whole number, 0 or more", lambda value: type(value) is int and value >= 0),
+    "boolean": ("true or false", lambda value: type(value) is bool),
+    "array": ("an array of strings", lambda value: type(value) is list and all(type(item) is str for item in value)),
+}
 SCHEMAS = {tool["name"]: tool["inputSchema"] for tool in TOOLS}
 
 
-def call_tool(client: Client, launch: Launch, name: str, arguments: Json, conversation: str | None) -> Json:
+def call_tool(client: Client, launch: Launch, harness: Harness, name: str, arguments: Json, meta: Json) -> Json:
     """The MCP result, for a success or a refusal."""
     try:
-        arguments = _checked(name, arguments)
-        if name == SPAWN_TOOL:
-            return text_result(_compact(_spawn(launch, arguments | {"conversation": conversation})))
-        return text_result(_compact(client.call(_REQUESTS[name], **arguments, conversation=conversation)))
+        request: Json = _checked(name, arguments) | {"conversation": harness.caller(meta)}
+        offset = request.pop("offset", 0)
+        result = _spawn(launch, request) if name == SPAWN_TOOL else client.call(_REQUESTS[name], **request)
+        return text_result(compact(part_of(result, offset, harness.result_bytes)))
     except AxError as error:
-        return text_result(_compact(error.as_json())) | {"isError": True}
+        return text_result(compact(error.as_json())) | {"isError": True}
 
 
 def text_result(text: str) -> Json:
     return {"content": [{"type": "text", "text": text}]}
-
-
-def _compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _checked(tool: str, arguments: Json) -> Json:
@@ -57,9 +61,9 @@ def _checked(tool: str, arguments: Json) -> Json:
         if name not in given:
             raise AxError("bad_request", f"{tool} needs the argument {name}.")
     for name, value in given.items():
-        kind = properties[name]["type"]
-        if type(value) not in _TYPES[kind] or (kind == "array" and not all(isinstance(item, str) for item in value)):
-            raise AxError("bad_request", f"{name} must be {'an array of strings' if kind == 'array' else 'a ' + kind}.")
+        kind, fits = _TYPES[properties[name]["type"]]
+        if not fits(value):
+            raise AxError("bad_request", f"{name} must be {kind}.")
     return given
 
 

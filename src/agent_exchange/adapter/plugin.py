@@ -62,7 +62,7 @@ class PluginSession(Session):
     def _accept(self) -> socket.socket:
         if not self._listener:
             (path := self.launch.socket(_SOCKET)).unlink(missing_ok=True)
-            self._listener = socket.create_server(str(path), family=socket.AF_UNIX)  # type: ignore[arg-type]
+            self._listener = socket.create_server(str(path), family=socket.AF_UNIX)
             self._listener.settimeout(0.5)
             path.chmod(0o600)
         with suppress(TimeoutError):

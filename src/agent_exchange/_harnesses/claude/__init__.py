@@ -40,6 +40,7 @@ class Claude(Harness):
         kill logs mcp plugin plugins purge respawn rm setup-token stop ultrareview update upgrade""".split()
     )
     settings_variables = ("CLAUDE_CONFIG_DIR", ROUTE_VARIABLE)
+    result_bytes = 45_000
     wakes_from_bridge = True
     bridge_remedy = "Claude Code does not restart an MCP server: type `/mcp reconnect ax` in it."
 

@@ -1,5 +1,6 @@
 """The waker's side of Claude Code. It runs in the bridge, as Claude trusts only posts from its own children."""
 
+import errno
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from agent_exchange._harnesses import channel
+from agent_exchange._system.process import poll
 from agent_exchange.adapter import BridgeSession, Launch, Link, Outcome, State, Wake
 
 PREFIX = "mcp__ax__"
@@ -43,6 +45,7 @@ _NO_INBOX = (
 )
 _NO_HOOKS = "Claude Code has not run AX's hooks (is disableAllHooks set?), so it has to call get_message."
 _HOOK_SECONDS = 20
+_EXIT_SECONDS = 0.3
 
 
 class ClaudeSession(BridgeSession):
@@ -152,5 +155,12 @@ class ClaudeSession(BridgeSession):
 
     def close(self) -> None:
         """Claude calls the hook before its model gets a wake, and its queue ends with it."""
-        for attempt in self._posted & self.link.wakes.keys():
-            self.link.settle(attempt, Outcome.DECLINED)
+        unread = self._posted & self.link.wakes.keys()
+        # The bridge also ends at `/mcp reconnect`. Claude then lives on, and may yet run these.
+        if unread and poll(self._inbox_closed, _EXIT_SECONDS):
+            for attempt in unread:
+                self.link.settle(attempt, Outcome.DECLINED)
+
+    def _inbox_closed(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as inbox:
+            return inbox.connect_ex(str(self._inbox)) in (errno.ENOENT, errno.ECONNREFUSED)

@@ -27,6 +27,7 @@ class Codex(Harness):
         remote-control review sandbox unarchive update""".split()
     )
     settings_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
+    result_bytes = 36_000
 
     def check(self, arguments: Arguments) -> Intent:
         from .flags import check

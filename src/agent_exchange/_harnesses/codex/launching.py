@@ -24,7 +24,7 @@ def _ax_server(launch: Launch) -> list[str]:
         "args": rest,
         "omit_tools_from": ["deferred"],  # or the model sees no tool names, and 250 characters of the instructions
         "default_tools_approval_mode": "approve",
-        "tools": {SPAWN_TOOL: {"approval_mode": "prompt"}, "get_message": {"output_token_limit": 100000}},
+        "tools": {SPAWN_TOOL: {"approval_mode": "prompt"}},
     }
     return flags.override("mcp_servers.ax", server)
 

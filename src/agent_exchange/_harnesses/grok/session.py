@@ -155,7 +155,7 @@ class GrokSession(Session):
         return Outcome.PENDING
 
     def _queue_changed(self, event: Json) -> None:
-        running = event.get("runningPromptId")
+        running = event.get("runningPromptId") or ""
         self._working = bool(running)
         for prompt in (running, *(entry["id"] for entry in event["entries"])):
             if prompt in self.link.wakes:

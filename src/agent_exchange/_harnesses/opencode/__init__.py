@@ -18,7 +18,8 @@ class OpenCode(Harness):
     route = "a TUI plugin"
 
     valued = frozenset(
-        "--agent --cors --hostname --log-level --mdns-domain -m --model --port --prompt --replay-limit -s --session".split()
+        """--agent --cors --hostname --log-level --mdns-domain -m --model --port --prompt --replay-limit -s
+        --session""".split()
     )
     passthrough = frozenset(
         """-h --help -v --version acp agent auth completion db debug export github import mcp models plug plugin

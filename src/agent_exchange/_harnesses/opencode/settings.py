@@ -75,7 +75,7 @@ def _tui_config(launch: Launch, plugin: Path) -> Json:
 
     text = re.sub(r"(?<=\{file:)[^}]+", lambda found: json.dumps(located(found[0]))[1:-1], _read(path))
     config = _parse(text, str(path))
-    config = config.pop("tui", {}) | config
+    config = {**config.pop("tui", {}), **config}
     sounds = config.get("attention", {}).get("sounds", {})
     sounds.update({event: located(sound) for event, sound in sounds.items()})
     return config | {"plugin": [*map(located_plugin, config.get("plugin", [])), plugin.as_uri()]}

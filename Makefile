@@ -1,0 +1,67 @@
+PYTHON ?= python3
+PREFIX ?= $(HOME)/.local
+VENV := .venv
+BIN := $(VENV)/bin
+PYTEST := scripts/offline $(BIN)/pytest -n 2 --dist loadgroup
+
+.PHONY: install uninstall demo test quick lint chaos bench harnesses
+
+install:
+	$(PYTHON) -m venv "$(PREFIX)/share/ax"
+	"$(PREFIX)/share/ax/bin/pip" install --quiet --disable-pip-version-check .
+	mkdir -p "$(PREFIX)/bin"
+	ln -sf "$(PREFIX)/share/ax/bin/ax" "$(PREFIX)/bin/ax"
+	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) echo 'Installed. Try: ax demo';; \
+	  *) echo 'Installed. Add this line to your shell profile: export PATH="$(PREFIX)/bin:$$PATH"';; esac
+
+uninstall:
+	rm -rf "$(PREFIX)/share/ax" "$(PREFIX)/bin/ax"
+
+demo: $(VENV)/product
+	@$(BIN)/ax demo
+
+test: lint harnesses .cache/wheels
+	$(PYTEST)
+
+quick: lint .cache/wheels
+	$(PYTEST) -m "not live"
+
+lint: $(VENV)/tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: $(VENV)/tools
+	scripts/offline $(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(VENV)/tools harnesses .cache/hcom
+	scripts/offline $(BIN)/python -m bench $(ARGS)
+
+# Without npm, the live tests say that they are skipped.
+harnesses:
+	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory .cache/harnesses/installed; fi
+
+.cache/harnesses/installed: scripts/install-harnesses
+	scripts/install-harnesses .cache/harnesses
+
+# For the tests that install AX, which have no network.
+.cache/wheels: pyproject.toml | $(VENV)/tools
+	rm -rf $@
+	$(BIN)/pip wheel --quiet --disable-pip-version-check --wheel-dir $@ . hatchling
+	rm $@/ax_exchange-*
+
+.cache/hcom:
+	$(PYTHON) -m venv $@.new
+	$@.new/bin/pip install --quiet --disable-pip-version-check hcom==0.7.31
+	mv $@.new $@
+
+$(VENV)/product: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/tools: $(VENV)/product examples/pi/pyproject.toml
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable examples/pi
+	touch $@

@@ -1,0 +1,34 @@
+"""Most harnesses cut a long tool result short. A long message therefore goes to the model in parts."""
+
+import json
+from bisect import bisect_right
+from typing import Any
+
+_MORE = "The text goes on. Before you act, call get_message with this message_id and offset=next_offset."
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def part_of(letter: dict[str, Any], offset: int, max_bytes: int | None) -> dict[str, Any]:
+    """The letter with as much of its text as fits, from the character `offset` on."""
+
+    def overflows(result: dict[str, Any]) -> bool:
+        return max_bytes is not None and len(compact(result).encode()) > max_bytes
+
+    if "text" not in letter:
+        return letter
+    text = letter["text"][offset:]
+    part = letter | {"text": text}
+    if offset:
+        part.pop("already_fetched", None)
+    while part.get("thread") and overflows(part):
+        part["thread"] = part["thread"][1:]
+    if not overflows(part):
+        return part
+
+    def first(characters: int) -> dict[str, Any]:
+        return part | {"text": text[:characters], "next_offset": offset + characters, "note": _MORE}
+
+    return first(bisect_right(range(1, len(text)), False, key=lambda characters: overflows(first(characters))))

@@ -1,0 +1,40 @@
+import os
+import shutil
+
+import pytest
+
+from tests.rig.sandbox import Sandbox
+from tests.rig.world import INSTALLED
+
+_FAILED = pytest.StashKey[bool]()
+
+
+def needs(*programs):
+    """Skip a test that this machine cannot run. In CI, fail it."""
+    if missing := [program for program in programs if not shutil.which(program)]:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{' and '.join(missing)} must be installed for this")
+
+
+def has_failed(request):
+    return request.node.stash.get(_FAILED, False)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("live"):
+        needs("tmux", "npm")
+        assert (INSTALLED / "installed").exists(), "the harnesses are not installed: run `make harnesses`"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed:
+        item.stash[_FAILED] = True
+    return report
+
+
+@pytest.fixture
+def box():
+    sandbox = Sandbox()
+    yield sandbox
+    sandbox.close()

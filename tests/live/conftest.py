@@ -1,0 +1,61 @@
+import pytest
+
+from tests.conftest import has_failed
+from tests.rig.world import BUILT_IN, World
+
+
+class Stage:
+    """One running agent of each harness, named after it, for the tests that leave them as they found them."""
+
+    def __init__(self):
+        self._world = None
+
+    @property
+    def world(self):
+        self._world = self._world or World()
+        return self._world
+
+    def __getitem__(self, harness):
+        running = [agent for agent in self.world.agents if agent.name == harness]
+        return running[0] if running else self.world.launch(harness, harness)
+
+    def strike(self):
+        world, self._world = self._world, None
+        if world:
+            world.close()
+
+
+@pytest.fixture(scope="session")
+def _stage():
+    yield (stage := Stage())
+    stage.strike()
+
+
+@pytest.fixture
+def stage(_stage, request):
+    yield _stage
+    if has_failed(request):
+        try:
+            print(_stage.world.report())
+        finally:
+            _stage.strike()
+
+
+@pytest.fixture
+def world(request):
+    yield (world := World())
+    try:
+        if has_failed(request):
+            print(world.report())
+    finally:
+        world.close()
+
+
+@pytest.fixture(params=BUILT_IN)
+def harness(request):
+    return request.param
+
+
+@pytest.fixture
+def agent(stage, harness):
+    return stage[harness]

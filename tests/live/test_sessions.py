@@ -1,0 +1,143 @@
+"""Conformance, on each real harness: how a name and its conversation begin, move, end and come back."""
+
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.rig.brain import Gate
+from tests.rig.model import Call
+from tests.rig.terminal import until
+
+pytestmark = pytest.mark.live
+
+NATIVE_RESUME = {"claude": "--resume", "codex": "resume", "grok": "-r", "opencode": "-s"}
+SETTINGS = (".claude/settings*.json", ".codex/*.toml", ".grok/*.toml", ".config/opencode/*.json*")
+
+
+def conversation_id(agent):
+    with closing(sqlite3.connect(agent.world.state / "mailbox.db")) as mailbox:
+        return mailbox.execute("SELECT conversation FROM agents WHERE name = ?", [agent.name]).fetchone()[0]
+
+
+def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world, harness):
+    agent = world.launch(harness, "api")
+    first = conversation_id(agent)
+    assert agent.brain.turns == []
+    assert "already running" in world.refusal(harness, "-name", "API")
+    agent.exit()
+
+    # This conversation has never had a turn.
+    agent.start().ready()
+    assert conversation_id(agent) == first
+    agent.read_once(world.send("api", "remember the word heron"))
+    agent.exit()
+
+    sent = world.call("send", target="api", text="while you were away")
+    assert f"ax {harness} -name api" in sent["note"]
+    elsewhere = world.refusal(harness, "-name", "api")
+    assert f"cd {agent.workspace} && ax {harness} -name api" in elsewhere
+    assert "--new" in elsewhere
+    agent.start().ready().read_once(sent["message_id"])
+    assert "heron" in agent.conversation()
+    agent.exit()
+
+    agent.start(NATIVE_RESUME[harness], first).ready().ask("by your own syntax")
+    assert "heron" in agent.conversation()
+    agent.exit()
+
+    agent.start("--new").ready().ask("a fresh start")
+    assert "heron" not in agent.conversation()
+    agent.exit()
+
+    until(lambda: not world.leftovers(), "end of all that the launches started", 15)
+    until(lambda: not any(world.state.glob("launches/*")), "removal of the launches' folders", 15)
+    settings = [path for pattern in SETTINGS for path in world.home.glob(pattern)]
+    assert len(settings) >= len(SETTINGS)
+    for path in (*settings, world.home / ".claude.json", *filter(lambda p: p.is_file(), agent.workspace.rglob("*"))):
+        assert not any(sign in path.read_text() for sign in ("agent_exchange", "ax__", "ax_get", str(world.state))), path
+
+
+def test_a_new_conversation_gets_the_name_only_from_the_person(world, harness):
+    agent = world.launch(harness, "api")
+    agent.ask("remember the word heron")
+    agent.type(agent.dialect.NEW)
+    agent.reach("detached")
+    held = world.call("send", target="api", text="for whoever has the name")
+    assert "ax rebind api" in held["note"]
+    for call in (Call("get_message", {}), Call("send_message", {"target": "user", "text": "from a stranger"})):
+        agent.call(call)
+    assert world.events(held["message_id"]) == ["queued"]
+    assert world.call("log", search="stranger") == []
+
+    world.ax("rebind", "api")
+    agent.read_once(held["message_id"])
+    assert "heron" not in agent.conversation()
+
+    world.configure("[agents]\nfollow = true\n")
+    before = conversation_id(agent)
+    world.ax("agents")
+    agent.type(agent.dialect.NEW)
+    until(lambda: conversation_id(agent) not in (before, None), "move of the name")
+    agent.ask("the name has followed")
+    assert "whoever has the name" not in agent.conversation()
+
+
+def test_an_exit_with_a_wake_outstanding_needs_no_resolving(world, harness):
+    agent = world.launch(harness, "api")
+    agent.occupy()
+    message = world.send("api", "just before the exit")
+    time.sleep(1)
+    agent.exit()
+    world.reach(message, "queued", 15)
+    agent.start().ready()
+    agent.read_once(message)
+
+
+def test_a_new_conversation_with_a_wake_outstanding_needs_no_resolving(world, harness):
+    agent = world.launch(harness, "api")
+    gate = agent.occupy()
+    message = world.send("api", "just before the change")
+    time.sleep(1)
+    agent.type(agent.dialect.NEW)
+    time.sleep(2)
+    gate.open()
+    # A harness may put the command off, or turn it down, while it works. The wake then runs first.
+    until(lambda: agent.info()["state"] == "detached" or message in agent.brain.wakes, "either")
+    time.sleep(2)
+    world.ax("rebind", "api")
+    world.reach(message, "acknowledged")
+    assert agent.brain.wakes == [message]
+
+
+def test_a_wake_that_the_person_interrupts_is_not_repeated(world, harness):
+    agent = world.launch(harness, "api")
+    agent.brain.on_wake = [gate := Gate()]
+    message = world.send("api", "stopped by the person")
+    assert gate.reached.wait(60)
+    agent.reach("busy")
+    agent.interrupt()
+    if harness != "claude":  # whose model has the text with the wake
+        until(lambda: "cancelled" in world.track(message)["reason"], "news of the cancellation")
+        assert any(message in entry["text"] for entry in world.call("log", agent="user") if entry["sender"] == "ax")
+    later = agent.ask("the next one")
+    assert agent.brain.wakes == [message, later]
+
+
+@pytest.mark.parametrize("harness", ["codex", "grok"])
+def test_the_npm_wrapper_works_too(world, harness):
+    agent = world.launch(harness, "api", wrapper=True)
+    assert agent.process().name().startswith("node")
+    agent.read_once(world.send("api", "through the wrapper"))
+    agent.exit()
+    until(lambda: not world.leftovers(), "end of all that the launch started", 15)
+
+
+def test_pi_joins_through_the_entry_point_alone(world):
+    pi, claude = world.launch("pi", "pi"), world.launch("claude", "api")
+    pi.tell(Call("send_message", {"target": "api", "text": "from the example"}))
+    until(lambda: pi.brain.texts() == ["api read: from the example"], "reply to Pi")
+    claude.rest()
+    claude.tell(Call("send_message", {"target": "pi", "text": "to the example"}))
+    until(lambda: claude.brain.texts()[-1] == "pi read: to the example", "reply from Pi")
