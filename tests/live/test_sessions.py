@@ -56,7 +56,9 @@ def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world,
     settings = [path for pattern in SETTINGS for path in world.home.glob(pattern)]
     assert len(settings) >= len(SETTINGS)
     for path in (*settings, world.home / ".claude.json", *filter(lambda p: p.is_file(), agent.workspace.rglob("*"))):
-        assert not any(sign in path.read_text() for sign in ("agent_exchange", "ax__", "ax_get", str(world.state))), path
+        assert not any(sign in path.read_text() for sign in ("agent_exchange", "ax__", "ax_get", str(world.state))), (
+            path
+        )
 
 
 def test_a_new_conversation_gets_the_name_only_from_the_person(world, harness):

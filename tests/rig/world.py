@@ -68,7 +68,10 @@ class World(Sandbox):
 
     def leftovers(self):
         """The processes that are neither the broker's nor the terminal's."""
-        expected = {self.broker_pid(), *(process.pid for process in self.processes("tmux.sock") + self.processes("3600"))}
+        expected = {
+            self.broker_pid(),
+            *(process.pid for process in self.processes("tmux.sock") + self.processes("3600")),
+        }
         return [process for process in self.processes() if process.pid not in expected]
 
     def close(self):

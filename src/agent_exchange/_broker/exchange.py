@@ -59,6 +59,7 @@ class Exchange:
             requests.About: Route(Caller.ANYONE, self._about),
             requests.Stop: Route(Caller.ANYONE, self._stop),
             requests.Agents: Route(Caller.GREETED, roster.list_agents),
+            requests.Leave: Route(Caller.GREETED, roster.leave),
             requests.Rebind: Route(Caller.GREETED, leases.rebind),
             requests.Lease: Route(Caller.GREETED, leases.grant),
             requests.Report: Route(Caller.GREETED, leases.report),

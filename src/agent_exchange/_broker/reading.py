@@ -72,7 +72,16 @@ class Reading:
         entry["thread_id"] = message.thread
         if message.in_reply_to:
             entry["in_reply_to"] = message.in_reply_to
+        if self._is_stuck(message):
+            entry["stuck"] = True
         return entry
+
+    def _is_stuck(self, message: Message) -> bool:
+        if message.status in (Status.UNCERTAIN, Status.EXPIRED):
+            return True
+        if message.status is Status.QUEUED and self.obstacle(message, self._agents.get(message.recipient)):
+            return True
+        return message.finished_at is None and (message.stalled or message.cancelled)
 
     def obstacle(self, message: Message, recipient: Agent) -> str:
         """What only the person can clear out of a queued message's way."""

@@ -129,6 +129,9 @@ class Roster:
         self._reservations.save(reservation)
         return reservation.root, reservation.depth
 
+    def leave(self, peer: Peer, request: requests.Leave) -> None:
+        self.end_launch(self.current_launch(peer))
+
     def end_launch(self, launch: Launch) -> None:
         self._agents.delete_launch(launch.agent)
         self._vacate(launch.agent)

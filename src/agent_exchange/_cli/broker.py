@@ -19,7 +19,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("action", choices=["status", "stop"])
     options = parser.read(words)
     home = Home.locate()
-    about = _ask(home, stop=options.action == "stop")
+    about = ask_broker(home, stop=options.action == "stop")
     running = bool(about) and options.action == "status"
     if options.json:
         print_json(
@@ -32,7 +32,8 @@ def run(words: list[str]) -> int:
     return DONE
 
 
-def _ask(home: Home, *, stop: bool) -> dict[str, object]:
+def ask_broker(home: Home, *, stop: bool) -> dict[str, object]:
+    """Empty if there is no broker. None is started."""
     try:
         with Connection(home) as connection:
             about = dict(connection.call("about"))

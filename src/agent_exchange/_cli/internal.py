@@ -60,6 +60,13 @@ def _notify(home: str, alert: str) -> int:
     return deliver(Home.at(home), json.loads(alert))
 
 
+def _complete(*words: str) -> int:
+    from .completion import complete
+
+    return complete(list(words))
+
+
 COMMANDS: dict[str, Callable[..., int]] = {
-    command.__name__: command for command in (_broker, _bridge, _waker, _claude_start, _spawn, _pane, _notify)
+    command.__name__: command
+    for command in (_broker, _bridge, _waker, _claude_start, _spawn, _pane, _notify, _complete)
 }

@@ -32,7 +32,7 @@ def print_reply(client: Client, message_id: str, options: Namespace) -> int:
     again = f"ax wait {message_id}" + (f" --from {options.alias}" if options.alias else "")
     choices = f"\n  To go on waiting: {again}\n  To withdraw it:   ax resolve {message_id} abandon"
     try:
-        with _spinner() as watch:
+        with spinner() as watch:
             reply = await_reply(client, message_id, options.timeout, watch)
     except KeyboardInterrupt:
         print(f"ax: no longer waiting for a reply to {message_id}.{choices}", file=sys.stderr)
@@ -49,7 +49,7 @@ def print_reply(client: Client, message_id: str, options: Namespace) -> int:
 
 
 @contextmanager
-def _spinner() -> Iterator[Callable[[Progress], object]]:
+def spinner() -> Iterator[Callable[[Progress], object]]:
     if not sys.stderr.isatty():
         yield lambda step: None
         return

@@ -49,6 +49,10 @@ class Enroll(Request):
     reservation: LaunchId | None = None
 
 
+class Leave(Request):
+    """End the caller's launch, though its process lives on."""
+
+
 class Agents(Request):
     detail: bool = False
 

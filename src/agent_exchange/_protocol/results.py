@@ -65,4 +65,5 @@ class LogEntry(Timeline):
     text: str
     sent_at: str
     thread_id: str
+    stuck: NotRequired[bool]  # it will not move unless the person acts
     in_reply_to: NotRequired[str]

@@ -1,6 +1,6 @@
 """The part of an adapter that runs at launch."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from ._arguments import Arguments
@@ -62,6 +62,10 @@ class Harness:
 
     def session(self, launch: Launch, link: Link) -> Session:
         raise NotImplementedError
+
+    def diagnose(self) -> Iterable[str]:
+        """For `ax doctor`: what in the person's settings would keep mail from it here, each with its remedy."""
+        return ()
 
     def admit_bridge(self, launch: Launch) -> bool:
         """Called as each bridge starts. False if a nested copy of the harness started it: it then has no tools."""

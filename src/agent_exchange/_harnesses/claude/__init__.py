@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from agent_exchange._system.release import ax_command
 from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Harness, Intent, Launch, Link, Plan, Session, UsageError
 
 from .session import PREFIX, ROUTE_VARIABLE, STATES, ClaudeSession
+from .settings import config_folder, saved_settings
 
 _CHOOSES_CONVERSATION = ("-c", "--continue", "-r", "--resume", "--session-id", "--from-pr", "--teleport")
 _ELSEWHERE = "the session would not run in this terminal."
@@ -72,6 +75,16 @@ class Claude(Harness):
     def session(self, launch: Launch, link: Link) -> Session:
         return ClaudeSession(launch, link)
 
+    def diagnose(self) -> Iterator[str]:
+        for path, settings in saved_settings(Path.cwd()):
+            if (inbound := settings.get("crossSessionInbound")) in ("hold", "refuse"):
+                yield f'{path} sets crossSessionInbound to "{inbound}", which stops every wake. Remove that setting.'
+            if settings.get("disableAllHooks"):
+                yield f"{path} sets disableAllHooks, and AX needs hooks to wake Claude Code. Remove that setting."
+            for rule in settings.get("permissions", {}).get("deny", ()):
+                if any(fnmatchcase(name, rule) for name in ("mcp__ax", f"{PREFIX}reply", f"{PREFIX}send_message")):
+                    yield f"{path} denies {rule}, so Claude Code cannot answer. Remove that rule."
+
 
 def _hooks(launch: Launch) -> dict[str, Any]:
     """All but SessionStart call the running bridge, and so start no process. That one can come before the bridge."""
@@ -86,5 +99,4 @@ def _hooks(launch: Launch) -> dict[str, Any]:
 
 def _has_had_a_turn(conversation: str) -> bool:
     """Until it has, `--resume` refuses an id. Afterwards `--session-id` does."""
-    settings = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    return any(settings.glob(f"projects/*/{conversation}.jsonl"))
+    return any(config_folder().glob(f"projects/*/{conversation}.jsonl"))

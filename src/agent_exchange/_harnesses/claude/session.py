@@ -155,9 +155,10 @@ class ClaudeSession(BridgeSession):
 
     def close(self) -> None:
         """Claude calls the hook before its model gets a wake, and its queue ends with it."""
-        unread = self._posted & self.link.wakes.keys()
+        if not (unread := self._posted & self.link.wakes.keys()):
+            return
         # The bridge also ends at `/mcp reconnect`. Claude then lives on, and may yet run these.
-        if unread and poll(self._inbox_closed, _EXIT_SECONDS):
+        if poll(self._inbox_closed, _EXIT_SECONDS):
             for attempt in unread:
                 self.link.settle(attempt, Outcome.DECLINED)
 

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from agent_exchange._harnesses.claude.settings import saved_settings
 from agent_exchange.adapter import Arguments, UsageError
 
 
@@ -29,7 +30,9 @@ def refuse_sandbox(arguments: Arguments) -> None:
 def asks_for(tools: list[str], workspace: Path) -> list[str]:
     """Those that an `ask` rule covers. Grok's request does not say that a rule caused it."""
     files = [*_machine_files(), *(folder / ".grok/config.toml" for folder in (workspace, *workspace.parents))]
-    patterns = [pattern for _, layer in _layers(files) for pattern in _ask_patterns(layer.get("permission", {}))]
+    permissions = [layer.get("permission", {}) for _, layer in _layers(files)]
+    permissions += [settings.get("permissions", {}) for _, settings in saved_settings(workspace)]
+    patterns = [pattern for permission in permissions for pattern in _ask_patterns(permission)]
     return [tool for tool in tools if any(fnmatchcase(tool, pattern) for pattern in patterns)]
 
 

@@ -60,6 +60,13 @@ class OpenCode(Harness):
 
         return OpenCodeSession(launch, link, "ax_")
 
+    def diagnose(self) -> list[str]:
+        from .settings import denies
+
+        if denies("ax_get_message", Path.cwd()):
+            return ['its settings deny the tools of AX. Add `"ax_*": "allow"` at the end of `permission`.']
+        return []
+
     def admit_bridge(self, launch: Launch) -> bool:
         """An `opencode` in the agent's shell inherits the settings that name this server."""
         return launch.claim(int(os.environ.get("OPENCODE_PID") or os.getppid()))

@@ -28,10 +28,16 @@ def _config(launch: Launch) -> Json:
     ours = {
         f"ax_{tool}": action
         for tool, action in wanted.items()
-        if not any(fnmatchcase(f"ax_{tool}", key) and (denies or key.startswith("ax")) for key, denies in rules)
+        if not any(fnmatchcase(f"ax_{tool}", key) and (denied or key.startswith("ax")) for key, denied in rules)
     }
     server = {"type": "local", "command": launch.bridge_command}
     return config | {"mcp": config.get("mcp", {}) | {"ax": server}, "permission": _permissions(config) | ours}
+
+
+def denies(tool: str, workspace: Path) -> bool:
+    """The last rule that matches decides."""
+    verdicts = [denied for layer in _saved_layers(workspace) for key, denied in _rules(layer) if fnmatchcase(tool, key)]
+    return verdicts[-1:] == [True]
 
 
 def _permissions(layer: Json) -> Json:

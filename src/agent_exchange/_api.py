@@ -1,0 +1,110 @@
+"""The Python API. It is public only under the names that `agent_exchange` exports."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from agent_exchange._client import Client, new_key
+from agent_exchange._client.asking import await_reply
+from agent_exchange._client.history import read_log
+from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry
+from agent_exchange._protocol.states import Status
+from agent_exchange._system.home import Home
+
+
+def agents() -> list[AgentInfo]:
+    """What `ax agents --json` prints."""
+    with speaker() as client:
+        return list(client.call("agents", detail=True)["agents"])
+
+
+def send(target: str, text: str, *, sender: str | None = None, key: str | None = None, ttl: float | None = None) -> str:
+    """Returns the message's id once it is on disk. `sender`, `key` and `ttl` are `--from`, `--key` and `--ttl`."""
+    with speaker(sender) as client:
+        return _send(client, target, text, key, ttl)
+
+
+def ask(
+    target: str,
+    text: str,
+    *,
+    timeout: float | None = None,
+    sender: str | None = None,
+    key: str | None = None,
+    ttl: float | None = None,
+) -> str:
+    """Returns the reply's text. After the error `timeout`, the same call with the same `key` goes on waiting."""
+    with speaker(sender) as client:
+        return await_reply(client, _send(client, target, text, key, ttl, awaited=True), timeout)["text"]
+
+
+def _send(client: Client, target: str, text: str, key: str | None, ttl: float | None, *, awaited: bool = False) -> str:
+    sent = client.call("send", target=target, text=text, client_message_id=key, ttl_seconds=ttl, awaited=awaited)
+    return str(sent["message_id"])
+
+
+@dataclass(frozen=True)
+class Message:
+    """Mail for an `Agent`. Finish with it by `reply` or `ack`, or its sender is told that it is overdue."""
+
+    id: str
+    sender: str
+    text: str
+    in_reply_to: str | None
+    _client: Client = field(repr=False, compare=False)
+
+    def reply(self, text: str, *, key: str | None = None) -> str:
+        """Returns the reply's id."""
+        return str(self._client.call("reply", message_id=self.id, text=text, client_message_id=key)["message_id"])
+
+    def ack(self) -> None:
+        self._client.call("ack", message_id=self.id)
+
+
+class Agent:
+    """This program under a name, until `close`. Iterating gives each message once, in order. For one thread."""
+
+    def __init__(self, name: str) -> None:
+        from agent_exchange._launch.attaching import attach
+
+        launch = attach(Home.locate(), name, pulls=True)
+        self.name = launch.name
+        self._client = Client(launch._home, launch._record["token"])
+        # It changes only once a message has arrived, so one that is handed over just as a wait ends is not lost.
+        self._fetch_key = new_key()
+
+    def receive(self, timeout: float | None = None) -> Message | None:
+        """The next message, or None if `timeout` seconds pass first."""
+        if not (letter := self._client.await_answer("get", timeout, key=self._fetch_key, block=True)):
+            return None
+        self._fetch_key = new_key()
+        return self._message(letter)
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self.receive, None)
+
+    def unfinished(self) -> list[Message]:
+        """What this name received and neither answered nor acknowledged, as before a crash. It never comes again."""
+        entries = read_log(self._client, None, statuses=[Status.FETCHED])
+        return [self._message(entry) for entry in entries if entry["recipient"] == self.name]
+
+    def _message(self, letter: Letter | LogEntry) -> Message:
+        return Message(letter["message_id"], letter["sender"], letter["text"], letter.get("in_reply_to"), self._client)
+
+    def send(self, target: str, text: str, *, key: str | None = None, ttl: float | None = None) -> str:
+        return _send(self._client, target, text, key, ttl)
+
+    def ask(self, target: str, text: str, *, timeout: float | None = None, key: str | None = None) -> str:
+        return await_reply(self._client, _send(self._client, target, text, key, None, awaited=True), timeout)["text"]
+
+    def close(self) -> None:
+        with self._client, suppress(AxError):  # the name is also free once this process has ended
+            self._client.call("leave")
+
+    def __enter__(self) -> "Agent":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

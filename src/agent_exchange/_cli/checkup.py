@@ -1,0 +1,98 @@
+"""What `ax doctor` looks at."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, NamedTuple
+
+from agent_exchange._client import Client
+from agent_exchange._client.history import read_log
+from agent_exchange._client.speaker import speaker
+from agent_exchange._launch.versions import as_numbers, check_age, find_executable, read_version
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.results import AgentInfo
+from agent_exchange._protocol.states import UNSEEN, Policy, State, Status
+from agent_exchange._system.home import Home
+from agent_exchange._terminals import note_terminal
+from agent_exchange.adapter import Arguments, _registry
+
+_LOW_DISK_BYTES = 50 << 20
+_MAIL_TO_LIST = 10
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "problem"]
+    subject: str
+    text: str
+
+
+def findings() -> Iterator[Finding]:
+    # Each harness takes up to a second to say its version.
+    with ThreadPoolExecutor() as pool:
+        harnesses = pool.map(lambda named: list(_harness(*named)), _registry.installed().items())
+        yield from _exchange()
+        for found in harnesses:
+            yield from found
+    if terminal := note_terminal(os.environ):
+        yield Finding("ok", "terminal", f"{terminal['kind']}: an agent launched here can open peers.")
+    else:
+        yield Finding("note", "terminal", "neither tmux nor iTerm2. Messaging works, but no pane can be opened.")
+
+
+def _exchange() -> Iterator[Finding]:
+    subject = "state folder"
+    try:
+        home = Home.locate()
+        if (free := shutil.disk_usage(home.root).free) < _LOW_DISK_BYTES:
+            yield Finding("problem", subject, f"{home.root} has {free >> 20} MB free. Free some disk space.")
+        else:
+            yield Finding("ok", subject, f"{home.root}, private to you.")
+        subject = "config"
+        home.read_config()
+        yield Finding("ok", subject, f"{home.config}." if home.config.exists() else "none, so the defaults hold.")
+        subject = "broker"
+        with speaker(home=home) as client:
+            about = client.call("about")
+            yield Finding("ok", subject, f"AX {about['version']}, pid {about['pid']}. Its log is {home.log}.")
+            yield from map(_agent, client.call("agents", detail=True)["agents"])
+            yield from _mail(client)
+    except AxError as error:
+        yield Finding("problem", subject, error.message)
+
+
+def _agent(agent: AgentInfo) -> Finding:
+    subject = f"agent {agent['name']}"
+    if "note" not in agent or (agent["state"] == State.OFFLINE and not agent["backlog"]):
+        return Finding("ok", subject, f"{agent['harness']}, {agent['state']}.")
+    meant = agent["state"] in (State.OFFLINE, State.STARTING) or agent["policy"] != Policy.ACCEPT
+    return Finding("note" if meant or agent["ready"] else "problem", subject, agent["note"])
+
+
+def _mail(client: Client) -> Iterator[Finding]:
+    """Queued mail is left out where its recipient's line gives the reason."""
+    told = [agent["note"] for agent in client.call("agents", detail=True)["agents"] if "note" in agent]
+    entries = read_log(client, 2000, statuses=[*UNSEEN, Status.FETCHED])
+    stuck = [entry for entry in entries if entry.get("stuck") and entry["reason"] not in told]
+    for entry in stuck[:_MAIL_TO_LIST]:
+        yield Finding("problem", "mail", f"{entry['message_id']} is {entry['status']}: {entry['reason']}")
+    if len(stuck) > _MAIL_TO_LIST:
+        yield Finding("problem", "mail", f"{len(stuck) - _MAIL_TO_LIST} more are stuck. See `ax inbox`.")
+
+
+def _harness(name: str, adapter: str) -> Iterator[Finding]:
+    try:
+        harness = _registry.load(adapter)
+        version = read_version(find_executable(harness))
+        check_age(harness, version)
+        harness.check(Arguments([]))
+    except AxError as error:
+        yield Finding("note" if error.code == "no_harness" else "problem", name, error.message)
+        return
+    found = f"{harness.title} {version or 'of an unknown version'}, woken through {harness.route}."
+    if version and as_numbers(version) <= as_numbers(harness.tested):
+        yield Finding("ok", name, found)
+    else:
+        yield Finding("note", name, f"{found} AX was tested with {harness.tested}, and will try this one.")
+    for obstacle in harness.diagnose():
+        yield Finding("problem", name, obstacle)

@@ -1,0 +1,1 @@
+"""`ax inbox`: the live console."""

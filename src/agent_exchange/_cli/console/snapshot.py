@@ -1,0 +1,59 @@
+"""What the console shows at one moment."""
+
+from typing import NamedTuple
+
+from agent_exchange._client import Client
+from agent_exchange._protocol.names import USER
+from agent_exchange._protocol.results import AgentInfo, LogEntry
+from agent_exchange._protocol.states import FINISHED, UNSEEN, Status
+
+_RECENT = 200
+_RESOLVABLE = UNSEEN | {Status.FETCHED, Status.EXPIRED}
+
+
+class Thread(NamedTuple):
+    entries: list[LogEntry]  # oldest first
+
+    @property
+    def id(self) -> str:
+        return self.entries[0]["thread_id"]
+
+    @property
+    def stuck(self) -> LogEntry | None:
+        return next((entry for entry in self.entries if entry.get("stuck")), None)
+
+    @property
+    def unread(self) -> list[LogEntry]:
+        """The person's own mail."""
+        return [entry for entry in self.entries if entry["recipient"] == USER and entry["status"] not in FINISHED]
+
+    @property
+    def to_resolve(self) -> LogEntry | None:
+        return self.stuck or next((entry for entry in self.entries if entry["status"] in _RESOLVABLE), None)
+
+    @property
+    def to_answer(self) -> LogEntry | None:
+        """The newest message to the person, or else from them."""
+        return next(
+            (entry for end in ("recipient", "sender") for entry in self.entries[::-1] if entry.get(end) == USER), None
+        )
+
+
+class Snapshot(NamedTuple):
+    agents: list[AgentInfo]
+    threads: list[Thread]  # newest first
+
+
+def take(client: Client, search: str) -> Snapshot:
+    """Unfinished mail is there however old it is."""
+    entries = client.call("log", search=search, limit=_RECENT)
+    entries += client.call("log", search=search, statuses=list(_RESOLVABLE), limit=_RECENT)
+    threads: dict[str, Thread] = {}
+    for entry in sorted({entry["message_id"]: entry for entry in entries}.values(), key=lambda entry: entry["sent_at"]):
+        thread = threads[entry["thread_id"]] = threads.pop(entry["thread_id"], Thread([]))
+        thread.entries.append(entry)
+    return Snapshot(client.call("agents", detail=True)["agents"], list(reversed(threads.values())))
+
+
+def whole_thread(client: Client, thread_id: str) -> Thread:
+    return Thread(client.call("log", thread=thread_id, limit=_RECENT))

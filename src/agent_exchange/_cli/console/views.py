@@ -1,0 +1,63 @@
+"""The console's rows and panels. All are built as `Text`, so that no message is read as markup."""
+
+from rich.text import Text
+
+from agent_exchange._cli.display import local_time, plain, short_path, standing
+from agent_exchange._protocol.results import AgentInfo, LogEntry
+from agent_exchange._protocol.states import Policy
+
+from .snapshot import Thread
+
+AGENT_COLUMNS = ("agent", "harness", "state", "mail", "workspace")
+
+
+def agent_row(agent: AgentInfo) -> list[Text]:
+    state = standing(agent["state"])
+    if agent["policy"] != Policy.ACCEPT:
+        state.append(f", {agent['policy']}", "yellow")
+    backlog = str(agent["backlog"] or "")
+    return [plain(agent["name"], "bold"), plain(agent["harness"]), state, plain(backlog), plain(_place(agent), "dim")]
+
+
+def _place(agent: AgentInfo) -> str:
+    return short_path(agent["workspace"]).replace("\n", " ")
+
+
+def thread_row(thread: Thread) -> Text:
+    first, last = thread.entries[0], thread.entries[-1]
+    flag = ("! ", "bold yellow") if thread.stuck else ("● ", "bold cyan") if thread.unread else "  "
+    return Text.assemble(
+        flag,
+        (f"{first['sender']} → {first['recipient']}", "bold"),
+        (f" {local_time(last['sent_at']):%H:%M}", "dim"),
+        (f" ({len(thread.entries)})" if len(thread.entries) > 1 else "", "dim"),
+        "\n  ",
+        plain(" ".join(first["text"][:200].split())),
+    )
+
+
+def thread_view(thread: Thread) -> Text:
+    return Text("\n\n").join(map(_entry_view, thread.entries))
+
+
+def _entry_view(entry: LogEntry) -> Text:
+    began = local_time(entry["sent_at"])
+    steps = (
+        f"{step['event']}\xa0{_span((local_time(step['at']) - began).total_seconds())}" for step in entry["events"]
+    )
+    lines = [
+        Text.assemble((f"{entry['sender']} → {entry['recipient']}  ", "bold"), standing(entry["status"])),
+        Text(f"{began:%b %d %H:%M:%S}  {entry['message_id']}", "dim"),
+        plain(entry["text"].rstrip()),
+        Text(" · ".join(steps), "dim italic"),
+    ]
+    if "reason" in entry:
+        lines.append(plain(entry["reason"], "yellow" if entry.get("stuck") else "dim"))
+    return Text("\n").join(lines)
+
+
+def _span(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{max(seconds, 0) * 1000:.0f}ms"

@@ -1,0 +1,65 @@
+import os
+import time
+from contextlib import suppress
+
+from rich.table import Table
+
+from agent_exchange._client.asking import await_reply
+from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.states import State
+
+from .catalog import DONE, FAILED
+from .checkup import Finding, findings
+from .display import console, plain
+from .parsing import Parser, seconds
+from .text import print_json
+from .wait import spinner
+
+_STYLES = {"ok": "green", "note": "yellow", "problem": "red"}
+
+
+def run(words: list[str]) -> int:
+    parser = Parser(
+        "doctor",
+        "[NAME] [options]",
+        "ax doctor",
+        "ax doctor web",
+        about="Exits 1 on a real problem.\nWith a name, it asks that agent to send a token back, which costs one turn.",
+    )
+    parser.add_argument("name", metavar="NAME", nargs="?")
+    parser.add_argument("--timeout", type=seconds, default=120, metavar="TIME", help="for the token (default 2m)")
+    options = parser.read(words)
+    found = [_round_trip(options.name, options.timeout)] if options.name else list(findings())
+    healthy = all(finding.level != "problem" for finding in found)
+    if options.json:
+        print_json({"ok": healthy, "findings": [finding._asdict() for finding in found]})
+    else:
+        table = Table.grid(padding=(0, 2))
+        for wraps in (False, False, True):
+            table.add_column(no_wrap=not wraps, overflow="fold")
+        for level, subject, text in found:
+            table.add_row(plain(level, _STYLES[level]), plain(subject, "bold"), plain(text))
+        console().print(table)
+    return DONE if healthy else FAILED
+
+
+def _round_trip(name: str, timeout: float) -> Finding:
+    token, began, subject = os.urandom(4).hex(), time.monotonic(), f"agent {name}"
+    question = f"Token {token}. This is `ax doctor`, checking delivery. Reply with that token, and do nothing else."
+    with speaker() as client:
+        for agent in client.call("agents", detail=True)["agents"]:
+            if agent["name"].lower() == name.removeprefix("@").lower() and agent["state"] == State.OFFLINE:
+                return Finding("problem", subject, agent["note"])
+        message_id = client.call("send", target=name, text=question, awaited=True)["message_id"]
+        try:
+            with spinner() as watch:
+                reply = await_reply(client, message_id, timeout, watch)
+        except AxError as error:
+            return Finding("problem", subject, error.message)
+        finally:
+            with suppress(AxError):  # a check that is over must not wake anyone later
+                client.call("resolve", message_id=message_id, action="abandon")
+    if token not in reply["text"]:
+        return Finding("problem", subject, f"its reply lacks the token. See `ax log --thread {message_id}`.")
+    return Finding("ok", subject, f"it was woken, and sent the token back in {time.monotonic() - began:.1f} s.")

@@ -1,0 +1,19 @@
+"""The person's Claude Code settings. Grok obeys their permission rules too."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+
+def config_folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def saved_settings(workspace: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    for folder in dict.fromkeys([config_folder(), *(above / ".claude" for above in (workspace, *workspace.parents))]):
+        for path in (folder / "settings.json", folder / "settings.local.json"):
+            with suppress(OSError, ValueError, TypeError):  # a file that the harness cannot read has no effect
+                yield path, dict(json.loads(path.read_bytes()))
