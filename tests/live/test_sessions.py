@@ -1,8 +1,6 @@
 """Conformance, on each real harness: how a name and its conversation begin, move, end and come back."""
 
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
 
@@ -16,21 +14,16 @@ NATIVE_RESUME = {"claude": "--resume", "codex": "resume", "grok": "-r", "opencod
 SETTINGS = (".claude/settings*.json", ".codex/*.toml", ".grok/*.toml", ".config/opencode/*.json*")
 
 
-def conversation_id(agent):
-    with closing(sqlite3.connect(agent.world.state / "mailbox.db")) as mailbox:
-        return mailbox.execute("SELECT conversation FROM agents WHERE name = ?", [agent.name]).fetchone()[0]
-
-
 def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world, harness):
     agent = world.launch(harness, "api")
-    first = conversation_id(agent)
+    first = agent.conversation_id()
     assert agent.brain.turns == []
     assert "already running" in world.refusal(harness, "-name", "API")
     agent.exit()
 
     # This conversation has never had a turn.
     agent.start().ready()
-    assert conversation_id(agent) == first
+    assert agent.conversation_id() == first
     agent.read_once(world.send("api", "remember the word heron"))
     agent.exit()
 
@@ -69,7 +62,7 @@ def test_a_new_conversation_gets_the_name_only_from_the_person(world, harness):
     held = world.call("send", target="api", text="for whoever has the name")
     assert "ax rebind api" in held["note"]
     for call in (Call("get_message", {}), Call("send_message", {"target": "user", "text": "from a stranger"})):
-        agent.call(call)
+        agent.call(call, approving=harness == "grok")  # which asks before it finds that it has no such tool
     assert world.events(held["message_id"]) == ["queued"]
     assert world.call("log", search="stranger") == []
 
@@ -78,10 +71,10 @@ def test_a_new_conversation_gets_the_name_only_from_the_person(world, harness):
     assert "heron" not in agent.conversation()
 
     world.configure("[agents]\nfollow = true\n")
-    before = conversation_id(agent)
+    before = agent.conversation_id()
     world.ax("agents")
     agent.type(agent.dialect.NEW)
-    until(lambda: conversation_id(agent) not in (before, None), "move of the name")
+    until(lambda: agent.conversation_id() not in (before, None), "move of the name")
     agent.ask("the name has followed")
     assert "whoever has the name" not in agent.conversation()
 

@@ -36,6 +36,7 @@ class Brain:
         self.letters = []
         self.results = []  # (tool, text)
         self.on_wake = []  # actions to take first, at the next wake
+        self.ignores_wakes = False
         self._tasks = {}
         self._parts = {}
         self._todo = deque()
@@ -92,6 +93,8 @@ class Brain:
         self.wakes.append(wake[1])
         self._todo += self.on_wake
         self.on_wake = []
+        if self.ignores_wakes:
+            return
         if wake[3]:
             self._answer(json.loads(wake[3]))
         else:

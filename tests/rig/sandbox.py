@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -90,6 +91,11 @@ class Sandbox:
             until(lambda: self.track(message_id)["status"] == status, f"status {status}", timeout)
         except TimeoutError as error:
             raise TimeoutError(f"{error}: {self.track(message_id)}") from None
+
+    def sql(self, script):
+        """Go behind the broker's back. Returns the last statement's rows."""
+        with closing(sqlite3.connect(self.state / "mailbox.db")) as mailbox, mailbox:
+            return [mailbox.execute(statement).fetchall() for statement in script.split(";")][-1]
 
     def configure(self, text):
         self.state.mkdir(0o700, parents=True, exist_ok=True)

@@ -18,6 +18,7 @@ HARNESSES = {"claude": claude, "codex": codex, "grok": grok, "opencode": opencod
 BUILT_IN = ("claude", "codex", "grok", "opencode")
 INSTALLED = Path(os.environ.get("AX_TEST_HARNESSES") or Path(__file__).parents[2] / ".cache/harnesses")
 _WORKSPACES = 40
+_NAMING = re.compile(r'(?:In AX you are|Your name is) "(.+?)"')
 
 
 class World(Sandbox):
@@ -37,8 +38,8 @@ class World(Sandbox):
     def _think(self, harness, turn):
         mention = re.compile(re.escape(str(self.root)) + r"/ws\d\d")
         places = (found[0] for item in turn.items if (found := mention.search(item.text)))
-        # Claude Code names no workspace in the first request of a session that a wake opens.
-        names = (found[1] for item in turn.items if (found := re.search(r'In AX you are "(.+?)"', item.text)))
+        # In a session that a wake opens, Claude Code and Grok may name no workspace.
+        names = (found[1] for item in turn.items if (found := _NAMING.search(item.text)))
         brain = self._brains.get((harness, next(names, None) or next(places, None)))
         return brain(turn) if brain else Say("I do not know which agent I am.")
 
@@ -58,7 +59,7 @@ class World(Sandbox):
 
     def report(self):
         """What a failed test shows."""
-        parts = [f"{agent.name}'s screen:\n{agent.screen().rstrip()}" for agent in self.agents if agent.pane]
+        parts = [f"{agent.name}'s screen:\n{_squeezed(agent.screen())}" for agent in self.agents if agent.pane]
         logs = [self.state / "broker.log", *self.state.glob("launches/*/waker.log")]
         parts += [f"{log}:\n{log.read_text()[-3000:]}" for log in logs if log.exists()]
         parts += [str(agent) for agent in self.call("agents", detail=True)["agents"]]
@@ -78,6 +79,10 @@ class World(Sandbox):
         super().close()
         for model in self._models:
             model.close()
+
+
+def _squeezed(screen):
+    return re.sub(r"( {4}|─{4}|▀{4}|\n)[ ─▀\n]*", r"\1", screen)
 
 
 class Agent:
@@ -124,10 +129,12 @@ class Agent:
         """Type a prompt that makes the model take these actions."""
         self.type(self.brain.task(*actions))
 
-    def call(self, action):
+    def call(self, action, *, approving=False):
         """Have the model make one call, and return the text of its result."""
         before = len(self.brain.results)
         self.tell(action)
+        if approving:
+            self.approve()
         until(lambda: len(self.brain.results) > before, f"result of {action}")
         self.rest()
         return self.brain.results[before][1]
@@ -180,6 +187,9 @@ class Agent:
     def conversation(self):
         """The text of what the model was last sent."""
         return "\n".join(item.text for item in self.brain.turns[-1].items)
+
+    def conversation_id(self):
+        return self.world.sql(f"SELECT conversation FROM agents WHERE name = '{self.name}'")[0][0]
 
     def process(self):
         return psutil.Process(int(self._pane_fact("pane_pid")))

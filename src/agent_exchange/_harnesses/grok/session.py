@@ -29,7 +29,8 @@ class GrokSession(Session):
         self._dialogs: set[str] = set()
         self._working = False
         self._handlers: dict[str, Callable[[Json], None]] = {
-            "_x.ai/mcp/server_status": self._server_status,
+            "_x.ai/mcp/server_status": lambda event: self._check_tools(),
+            "_x.ai/mcp_initialized": lambda event: self._check_tools(),
             "_x.ai/queue/changed": self._queue_changed,
             "_x.ai/session_notification": self._notified,
             "_x.ai/sessions/changed": self._sessions_changed,
@@ -113,15 +114,16 @@ class GrokSession(Session):
         self._rpc.call("_x.ai/session/update_mcp_servers", sessionId=session, mcpServers=servers)
         if self._shown["activity"] == "needs_input":  # this asks for the open request, which may be AX's to answer
             self._rpc.call("session/resume", sessionId=session, cwd=self._shown["cwd"], mcpServers=servers)
-        # A server that was loaded already is not announced again.
-        for server in self._rpc.call("_x.ai/mcp/list", sessionId=session)["result"]["servers"]:
-            self._server_status({"name": server["name"], "status": (server.get("session") or {}).get("status")})
+        self._check_tools()
 
     # How it stands.
 
-    def _server_status(self, event: Json) -> None:
-        if event["name"] == "ax":
-            self.link.show(tools=event["status"] == "ready")
+    def _check_tools(self) -> None:
+        """Status events can come out of order, so each is only a cue to ask."""
+        if self._shown:
+            servers = self._rpc.call("_x.ai/mcp/list", sessionId=self._shown["sessionId"])["result"]["servers"]
+            statuses = {server["name"]: (server.get("session") or {}).get("status") for server in servers}
+            self.link.show(tools=statuses.get("ax") == "ready")
 
     def _sessions_changed(self, event: Json) -> None:
         for row in event.get("upserted", ()):

@@ -1,0 +1,144 @@
+"""One run: agents that send and acknowledge, a killer, and a person who looks at uncertain mail."""
+
+import os
+import random
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from queue import SimpleQueue
+
+from agent_exchange._protocol.errors import AxError
+from tests.rig.mcp_client import McpClient
+from tests.rig.sandbox import Sandbox
+
+from .ledger import Ledger
+
+_PASSING = ("outcome_unknown", "broker_unavailable")
+_QUIET_SECONDS = 12
+# Each takes one safeguard out of a copy of AX, to show that the ledger would notice: module, old text, new text.
+MUTATIONS = {
+    "barrier": (
+        "_broker/leases.py",
+        "        unsettled = [\n",
+        "        for message in self._messages.waiting(agent.id, IN_FLIGHT):\n"
+        "            self._delivery.advance(message, Event.WAKE_DIED)\n"
+        "        unsettled = [\n",
+    ),
+    "commit": (
+        "_broker/exchange.py",
+        "            self._database.commit()\n",
+        "            if self._batch.changed_agents:\n                self._database.commit()\n",
+    ),
+}
+
+
+class Agent:
+    def __init__(self, box, ledger, name):
+        self.box, self.ledger, self.name = box, ledger, name
+        self._unread = SimpleQueue()
+        self._attach()
+        threading.Thread(target=self._acknowledge, daemon=True).start()
+
+    def _attach(self):
+        self.bridge = McpClient.attach(self.box, self.name, on_wake=self._woken)
+
+    def _woken(self, letter):
+        self.ledger.note_wake(self.name, letter["text"])
+        self._unread.put(letter["message_id"])
+
+    def _acknowledge(self):
+        while message := self._unread.get():
+            time.sleep(random.random() / 20)  # a model takes its time, and meanwhile the wake is out
+            with suppress(AxError):  # mail that a broken AX has lost
+                self.call("ack_message", message_id=message)
+
+    def call(self, tool, **arguments):
+        while self.bridge:
+            try:
+                return self.bridge.call(tool, **arguments)
+            except (ConnectionError, ValueError):
+                time.sleep(0.05)
+            except AxError as error:
+                if error.code not in _PASSING:
+                    raise
+        return None
+
+    def kill_and_relaunch(self):
+        self.bridge.close(kill=True)
+        self._attach()
+
+    def stop(self):
+        self.bridge = None
+        self._unread.put(None)
+
+
+class Storm:
+    def __init__(self, messages, agents, kills, seed, **installation):
+        self.messages, self.agent_count, self.kills, self.seed = messages, agents, kills, seed
+        self.box, self.ledger = Sandbox(**installation), Ledger()
+        self.killed = {"brokers": 0, "bridges": 0}
+        self.uncertain = set()
+        self.agents = []
+
+    def run(self):
+        try:
+            self.box.configure("[limits]\nsends_per_minute = 0\n[notify]\nenabled = false\n")
+            self.agents += [Agent(self.box, self.ledger, f"agent{number}") for number in range(self.agent_count)]
+            with ThreadPoolExecutor(self.agent_count) as pool:
+                senders = [pool.submit(self._send_all, index) for index in range(self.agent_count)]
+                try:
+                    self._kill_all(senders)
+                finally:
+                    self.kills = 0  # so that no sender waits for a kill
+                for sender in senders:
+                    sender.result()
+            self._drain()
+            return self.ledger.verdict()
+        finally:
+            for agent in self.agents:
+                agent.stop()
+            self.box.close()
+
+    def _kill_is_due(self, lead=0):
+        done = sum(self.killed.values())
+        return done < self.kills and len(self.ledger.confirmed) >= (done + 0.5 + lead) * self.messages / self.kills
+
+    def _send_all(self, index):
+        sender, choices = self.agents[index], random.Random(f"{self.seed} {index}")
+        for number in range(index, self.messages, self.agent_count):
+            while self._kill_is_due(lead=0.9):  # so that every kill falls among live traffic
+                time.sleep(0.005)
+            target = choices.choice([agent for agent in self.agents if agent is not sender]).name
+            text = f"{sender.name} {target} {number}"
+            sender.call("send_message", target=target, text=text, client_message_id=text)
+            self.ledger.confirmed.add(text)
+
+    def _kill_all(self, senders):
+        choices = random.Random(self.seed)
+        while (done := sum(self.killed.values())) < self.kills:
+            if not self._kill_is_due():
+                if all(sender.done() for sender in senders):
+                    return
+                time.sleep(0.001)
+            elif done % 2:
+                choices.choice(self.agents).kill_and_relaunch()
+                self.killed["bridges"] += 1
+            elif pid := self.box.broker_pid():
+                os.kill(pid, signal.SIGKILL)
+                self.killed["brokers"] += 1
+
+    def _drain(self):
+        """As the person would, look at the recipient of each uncertain message, and retry one that never came."""
+        seen, changed_at = 0, time.monotonic()
+        while time.monotonic() - changed_at < _QUIET_SECONDS:
+            if not self.box.call("log", statuses=["queued", "offered", "uncertain", "accepted"], limit=1):
+                return
+            for entry in self.box.call("log", statuses=["uncertain"]):
+                if time.monotonic() - changed_at > 2 and not self.ledger.has_woken(entry["text"]):
+                    self.uncertain.add(entry["message_id"])
+                    self.box.call("resolve", message_id=entry["message_id"], action="retry")
+            if self.ledger.woken() > seen:
+                seen, changed_at = self.ledger.woken(), time.monotonic()
+            time.sleep(0.2)

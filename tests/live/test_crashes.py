@@ -1,0 +1,124 @@
+"""AX's processes, and the harnesses' backends, are killed or replaced under running sessions."""
+
+import time
+
+import pytest
+
+from tests.conftest import has_failed
+from tests.rig.installation import Installation
+from tests.rig.model import Call
+from tests.rig.terminal import until
+from tests.rig.world import BUILT_IN, World
+
+pytestmark = pytest.mark.live
+
+
+def kill(processes):
+    assert processes
+    for process in processes:
+        process.suspend()  # so that none sees another go, and starts a successor
+    for process in processes:
+        process.kill()
+
+
+def backend_of(world, harness):
+    return world.processes(*{"codex": ["app-server"], "grok": ["agent", "--relay-on-demand"]}[harness])
+
+
+def test_every_harness_outlives_every_ax_process(world):
+    world.configure("[broker]\nidle_seconds = 1\n")
+    started = [world.expect(harness, harness).start() for harness in BUILT_IN]
+    claude, codex, *_ = agents = [agent.ready() for agent in started]
+    gate = codex.occupy()
+    outstanding = world.send("codex", "sent before the crash")
+    world.reach(outstanding, "accepted")
+
+    kill(world.ax_processes("_broker", "_bridge", "_waker"))
+    world.ax("agents")
+    # The 5 s that this may take are the benchmark's to show.
+    until(lambda: all(agent.info()["ready"] for agent in agents[1:]), "return of messaging")
+    gate.open()
+    codex.read_once(outstanding)
+    assert "gate-passed" in codex.conversation()
+    for agent in agents[1:]:
+        agent.read_once(world.send(agent.name, "sent after the crash"))
+
+    claude.tell()
+    until(lambda: claude.brain.turns, "turn of Claude Code")
+    claude.rest()
+    held = world.call("send", target="claude", text="needs the person")
+    assert "/mcp reconnect ax" in held["note"]
+    assert "/mcp reconnect ax" in world.ax("agents")
+    claude.type("/mcp reconnect ax")
+    claude.read_once(held["message_id"])
+
+    for agent in agents:
+        agent.exit()
+    until(lambda: not world.leftovers() and not world.ax_processes("_broker"), "end of every process", 30)
+
+
+@pytest.mark.parametrize("harness", ["codex", "grok"])
+def test_a_killed_backend_is_replaced_and_its_wake_runs_once(world, harness):
+    agent = world.launch(harness, "api")
+    agent.ask("before the crash")
+    agent.occupy()
+    message = world.send("api", "waiting in the backend's queue")
+    world.reach(message, "accepted")
+    kill(backend_of(world, harness))
+    agent.read_once(message)
+    agent.ask("after the crash")
+    agent.exit()
+    until(lambda: not world.leftovers(), "end of the new backend", 15)
+
+
+@pytest.mark.parametrize("harness", ["codex", "grok", "opencode"])
+def test_a_wake_whose_receipt_was_lost_settles_itself(world, harness):
+    """The waker is made to forget the receipt, and the broker to have never had it."""
+    agent = world.launch(harness, "api")
+    agent.brain.ignores_wakes = True
+    message = world.send("api", "taken, and then the crash")
+    until(lambda: agent.brain.wakes, "wake")
+    agent.rest()
+    kill(world.ax_processes("_broker", "_waker"))
+    journal = world.state / "wakers/api.journal"
+    journal.write_text("".join(line for line in journal.read_text().splitlines(True) if '"accepted"' not in line))
+    world.sql("UPDATE messages SET status = 'uncertain'; DELETE FROM events WHERE event = 'accepted'")
+    world.reach(message, "accepted")
+    agent.brain.ignores_wakes = False
+    later = agent.ask("the barrier has gone")
+    assert agent.brain.wakes == [message, later]
+
+
+def test_a_killed_harness_leaves_nothing_behind(world):
+    agents = [world.launch(harness, harness) for harness in ("claude", "codex", "grok")]
+    kill([agent.process() for agent in agents])
+    until(lambda: not world.leftovers(), "end of all that the launches started", 30)
+    assert [agent.info()["state"] for agent in agents] == ["offline"] * 3
+
+
+@pytest.fixture
+def installed(tmp_path, request):
+    installation = Installation(tmp_path)
+    yield installation, (world := World(scripts=installation.scripts))
+    if has_failed(request):
+        print(world.report())
+    world.close()
+
+
+def test_a_reinstall_needs_no_closed_session(installed):
+    installation, world = installed
+    claude, codex = world.launch("claude", "api"), world.launch("codex", "web")
+    gate = codex.occupy()
+    confirmed = world.send("web", "confirmed before the upgrade")
+    world.reach(confirmed, "accepted")
+
+    installation.reinstall("99.0.0")
+    world.ax("agents")
+    assert world.json("broker", "status")["version"] == "99.0.0"
+    until(lambda: claude.info()["ready"] and codex.info()["ready"], "reconnection")
+    time.sleep(1)
+    assert world.events(confirmed) == ["queued", "offered", "accepted"]
+    gate.open()
+    codex.read_once(confirmed)
+    claude.tell(Call("send_message", {"target": "web", "text": "across the upgrade"}))
+    until(lambda: "web read: across the upgrade" in claude.brain.texts(), "reply")
