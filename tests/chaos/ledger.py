@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
+from itertools import pairwise
 
 
 class Ledger:
@@ -32,5 +33,5 @@ class Ledger:
             return {
                 "lost": sum(not self.has_woken(text) for text in self.confirmed),
                 "woken twice": sum(count > 1 for count in self._wakes.values()),
-                "out of order": sum(a > b for numbers in arrivals for a, b in zip(numbers, numbers[1:], strict=False)),
+                "out of order": sum(a > b for numbers in arrivals for a, b in pairwise(numbers)),
             }

@@ -1,0 +1,124 @@
+"""`ax attach`, as MCP clients see it."""
+
+import asyncio
+import json
+
+import pytest
+from mcp import ClientSession, StdioServerParameters, stdio_client
+
+from agent_exchange._bridge.guidance import TOOLS, instructions
+from agent_exchange._protocol.errors import AxError
+from agent_exchange.adapter import MESSAGING_TOOLS, Wake
+from tests.rig.mcp_client import McpClient
+
+
+def test_the_official_sdk_uses_every_messaging_tool(box, web):
+    async def converse(session):
+        async def call(tool, **arguments):
+            result = await session.call_tool(tool, arguments)
+            return json.loads(result.content[0].text), result.is_error
+
+        assert '"editor"' in (await session.initialize()).instructions
+        assert [tool.name for tool in (await session.list_tools()).tools] == [*MESSAGING_TOOLS, "spawn_agent"]
+        listing, _ = await call("list_agents")
+        assert listing["you"] == "editor"
+        assert listing["agents"][1] == {
+            "name": "web",
+            "harness": "attach",
+            "state": "idle",
+            "ready": True,
+            "workspace": str(box.root),
+        }
+        sent, _ = await call("send_message", target="web", text="naïve 🦊")
+        assert web.wake()["text"] == "naïve 🦊"
+        web.call("reply", message_id=sent["message_id"], text="seen")
+        assert (await call("delivery_status", message_id=sent["message_id"]))[0]["status"] == "acknowledged"
+        letter, _ = await call("get_message")
+        assert (letter["text"], letter["in_reply_to"], letter["remaining"]) == ("seen", sent["message_id"], 0)
+        assert await call("ack_message", message_id=letter["message_id"]) == ({"status": "acknowledged"}, False)
+        await call("reply", message_id=sent["message_id"], text="one more thing")
+        assert web.wake()["text"] == "one more thing"
+        refusal, is_error = await call("send_message", target="wbe", text="hello")
+        assert (refusal["error"], is_error) == ("unknown_agent", True)
+
+    async def connect():
+        server = StdioServerParameters(command=box.executable, args=["attach", "-name", "editor"], env=box.env)
+        async with stdio_client(server) as streams, ClientSession(*streams) as session:
+            await converse(session)
+
+    asyncio.run(connect())
+    assert box.info("editor")["state"] == "offline"
+
+
+def test_a_channel_write_counts_only_once_the_route_is_proved(box, web):
+    assert "claude/channel" in web.request("initialize")["result"]["capabilities"]["experimental"]
+    first, second = box.send("web", "first"), box.send("web", "second")
+    assert web.wake()["message_id"] == first
+    assert "Channel" in box.track(first)["reason"]
+    assert (box.events(first), box.events(second)) == (["queued", "offered"], ["queued"])
+    web.call("ack_message", message_id=first)
+    assert web.wake()["message_id"] == second
+    box.reach(second, "accepted")
+
+
+def test_a_wake_that_may_have_been_taken_is_not_repeated_by_the_next_bridge(box, web):
+    first = box.send("web", "first")
+    web.wake()
+    web.close(kill=True)
+    web, second = McpClient.ready(box, "web"), box.send("web", "second")
+    assert (box.track(first)["status"], box.track(second)["status"]) == ("uncertain", "queued")
+    box.ax("resolve", first, "abandon")
+    assert web.wake()["message_id"] == second
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "cause"),
+    [
+        ("send_message", {"target": "user", "text": "hi", "sender": "user"}, "no argument 'sender'"),
+        ("send_message", {"target": "user"}, "needs the argument text"),
+        ("send_message", {"target": "user", "text": ["hi"]}, "text must be a string"),
+        ("send_message", {"target": "user", "text": "\ud800"}, "lone surrogate"),
+        ("send_message", {"target": "user", "text": "x" * 9_000_000}, "message_bytes"),
+        ("send_message", {"target": "user", "text": "hi", "ttl_seconds": True}, "must be a number"),
+        ("get_message", {"offset": -1}, "0 or more"),
+        ("spawn_agent", {"harness": "claude", "name": "a", "args": "--yolo"}, "an array of strings"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_call_names_its_cause_and_stores_nothing(box, web, tool, arguments, cause):
+    with pytest.raises(AxError, match=cause):
+        web.call(tool, **arguments)
+    assert box.call("log") == []
+
+
+def test_a_bridge_outlives_bad_lines(box):
+    lines = [
+        b"{",
+        b"\xff\0",
+        b"[" * 100_000,
+        b"[]",
+        b'{"id":1,"method":"nope"}',
+        b'{"id":2,"method":"ping","params":7}',
+    ]
+    lines += [b'{"id":3,"method":"tools/call","params":{"name":"hook"}}', b'{"id":4,"method":"ping"}\r']
+    answers = map(json.loads, box.ax("attach", "-name", "web", stdin=b"\n".join(lines)).splitlines())
+    codes = [answer.get("error", {}).get("code") for answer in answers]
+    assert codes == [-32700, -32700, -32700, -32600, -32601, -32602, -32602, None]
+
+
+def test_what_a_model_pays_for_stays_small(web):
+    def size(value):
+        return len(json.dumps(value, separators=(",", ":")).encode())
+
+    assert size(TOOLS) + max(size(instructions("n" * 48, woken=woken)) for woken in (True, False)) <= 4500
+    result = web.request("tools/call", name="send_message", arguments={"target": "user", "text": "hi"})["result"]
+    assert size(result) <= 150
+    message_id = json.loads(result["content"][0]["text"])["message_id"]
+    assert size(Wake(f"{message_id}.999", "").text("mcp__ax__")) <= 250
+
+
+def test_the_launch_rule_is_in_the_instructions_and_the_tool(web):
+    tools = {tool["name"]: tool for tool in web.request("tools/list")["result"]["tools"]}
+    for text in (web.request("initialize")["result"]["instructions"], tools["spawn_agent"]["description"]):
+        assert "only if the user asked for a new agent in so many words" in text
+    assert {name for name, tool in tools.items() if "annotations" in tool} == {"list_agents", "delivery_status"}

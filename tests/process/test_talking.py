@@ -1,0 +1,98 @@
+"""`ax send`, `ask`, `wait` and `reply`, as scripts use them."""
+
+import json
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.rig.mcp_client import McpClient
+from tests.rig.terminal import until
+
+
+def test_several_scripts_ask_at_once_and_each_gets_its_own_reply(box, web):
+    askers = [box.start("ask", "web", f"question {number}", "-", "--from", "ci") for number in range(4)]
+    for asker in askers:
+        asker.stdin.write(b"a\r\nb\n")
+        asker.stdin.close()
+    for _ in askers:
+        letter = web.wake()
+        assert (letter["sender"], "one final reply" in letter["note"]) == ("ci", True)
+        web.call("reply", message_id=letter["message_id"], text=letter["text"].upper())
+    printed = [(asker.stdout.read(), asker.stderr.read(), asker.wait()) for asker in askers]
+    assert printed == [(b"QUESTION %d\n\nA\r\nB\n" % number, b"", 0) for number in range(4)]
+
+
+def test_an_ask_survives_a_restart_of_the_broker(box, web):
+    asker = box.start("ask", "web", "still listening?")
+    message = web.wake()["message_id"]
+    box.kill_broker()
+    web.call("reply", message_id=message, text="yes")
+    assert asker.communicate(timeout=30) == (b"yes\n", b"")
+
+
+def test_an_ask_fails_at_once_when_no_reply_can_come(box, web):
+    asker = box.start("ask", "web", "anything?")
+    web.call("ack_message", message_id=web.wake()["message_id"])
+    assert (b"acknowledged with no reply" in asker.communicate(timeout=30)[1], asker.returncode) == (True, 1)
+    box.ax("policy", "web", "hold")
+    assert "expired" in box.refusal("ask", "web", "soon?", "--ttl", "0.2")
+    box.ax("policy", "web", "refuse")
+    assert "refused" in box.refusal("ask", "web", "ever?")
+
+
+def test_a_time_out_or_ctrl_c_says_how_to_go_on(box, web):
+    advice = box.refusal("ask", "web", "slow one", "--timeout", "0.2", "--key", "k", code=3)
+    message = web.wake()["message_id"]
+    assert f"ax wait {message}" in advice
+    assert f"ax resolve {message} abandon" in advice
+
+    waiter = box.start(
+        "ask", "web", "another", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
+    )
+    web.call("reply", message_id=message, text="at last")
+    other = web.wake()["message_id"]
+    box.ax("agents")  # by now it is waiting
+    waiter.send_signal(signal.SIGINT)
+    assert (f"ax wait {other}" in waiter.communicate()[1].decode(), waiter.returncode) == (True, 130)
+    assert box.ax("wait", message) == box.ax("ask", "web", "slow one", "--key", "k") == "at last\n"
+
+
+def test_on_a_terminal_an_ask_shows_the_stage_and_obeys_no_escape(box, web, tmux):
+    pane = tmux.open([box.executable, "ask", "web", "hello"], box.root)
+    until(lambda: "offered" in tmux.screen(pane), "spinner")
+    web.call("reply", message_id=web.wake()["message_id"], text="\x1b[2Jgone?")
+    until(lambda: "\\x1b[2Jgone?" in tmux.run("capture-pane", "-p", "-S", "-", "-t", pane), "reply")
+
+
+def test_large_input_goes_to_a_private_file(box, web):
+    diff = b"+ a line\r\n" * 1_000_000
+    box.refusal("ask", "web", "check the locking", "-", "--timeout", "0", stdin=diff, code=3)
+    text = web.wake()["text"]
+    path = Path(re.fullmatch(r"check the locking\n\n.*: (/.*)", text)[1])
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (diff, 0o600)
+    assert "over 10 MB" in box.refusal("ask", "web", "-", stdin=diff * 2)
+    assert "message_bytes" in box.refusal("send", "web", "-", stdin=b"x" * 65_537)
+
+
+@pytest.mark.parametrize(("words", "stdin"), [(["-"], b"caf\xe9"), (["-"], "hi".encode("utf-16")), ([b"caf\xe9"], b"")])
+def test_input_that_is_not_utf_8_is_refused_with_that_cause(box, words, stdin):
+    assert "UTF-8" in box.refusal("send", "user", *words, stdin=stdin)
+
+
+def test_an_agent_writes_to_the_person_who_is_told_and_answers(box):
+    told = box.root / "told"
+    box.configure(f"[notify]\ncommand = 'cat > {told}'")
+    web = McpClient.ready(box, "web")
+    question = web.send("user", "may I drop the column?")
+    alert = json.loads(until(lambda: told.exists() and told.read_text(), "notification"))
+    assert (alert["event"], alert["agent"], alert["message_id"]) == ("mail", "web", question)
+    reply = box.json("reply", question, "yes")
+    assert (web.wake()["message_id"], box.json("status", question)["status"]) == (reply["message_id"], "acknowledged")
+
+
+def test_without_a_command_the_desktop_is_told(box):
+    box.program("osascript", f'#!/bin/sh\nprintf "%s" "$3" > {box.root}/told\n')
+    McpClient.ready(box, "web").send("user", "hello")
+    until(lambda: (box.root / "told").exists() and "web wrote to you" in (box.root / "told").read_text(), "alert")

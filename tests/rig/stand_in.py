@@ -1,0 +1,28 @@
+"""A program in a harness's place, for tests of what AX hands to one. It notes how it was run, and waits."""
+
+import json
+import sys
+
+from .terminal import until
+
+_SOURCE = """\
+#!{python} -S
+import json, os, sys, time
+if sys.argv[1:] == ["--version"]:
+    raise SystemExit(print("{version} (stand-in)"))
+note = os.path.join(os.path.dirname(__file__), f"run-{{time.time_ns()}}")
+with open(note, "w") as file:
+    json.dump({{"args": sys.argv[1:], "env": dict(os.environ), "cwd": os.getcwd(), "pid": os.getpid()}}, file)
+os.rename(note, note + ".json")
+time.sleep(int(os.environ.get("STAND_IN_SECONDS", 600)))
+"""
+
+
+def install(box, command="claude", version="9.9.9"):
+    box.program(command, _SOURCE.format(python=sys.executable, version=version))
+
+
+def runs(box, at_least=0):
+    """Oldest first."""
+    until(lambda: len(list(box.bin.glob("run-*.json"))) >= at_least, "run of the stand-in")
+    return [json.loads(path.read_text()) for path in sorted(box.bin.glob("run-*.json"))]
