@@ -105,6 +105,26 @@ def installed(tmp_path, request):
     world.close()
 
 
+@pytest.mark.parametrize(
+    ("harness", "module", "call"),
+    [
+        ("codex", "queue.py", "thread/queue/add"),
+        ("grok", "session.py", "_x.ai/session/update_mcp_servers"),
+        ("opencode", "plugin.js", "client.session.promptAsync"),
+    ],
+)
+def test_a_native_call_that_has_gone_is_named_and_the_harness_still_runs(installed, harness, module, call):
+    installation, world = installed
+    installation.change(f"_harnesses/{harness}/{module}", f'"{call}"', f'"{call}Gone"')
+    agent = world.expect(harness, "api").start()
+    agent.dialect.settle(world.tmux, agent.pane)
+    message = world.send("api", "cannot be delivered")
+    until(lambda: f"lacks the call {call}Gone" in world.track(message).get("reason", ""), "reason")
+    assert world.track(message)["status"] == "queued"
+    agent.tell()
+    until(lambda: agent.brain.turns, "turn")
+
+
 def test_a_reinstall_needs_no_closed_session(installed):
     installation, world = installed
     claude, codex = world.launch("claude", "api"), world.launch("codex", "web")

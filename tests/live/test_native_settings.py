@@ -156,7 +156,7 @@ def test_opencode_keeps_the_agent_model_and_plugins_that_the_person_chose(world)
     nested = agent.brain.task()
     before = len(agent.brain.turns)
     agent.tell(Shell(f"opencode run {nested} < /dev/null"))
-    until(lambda: agent.brain.results[-1][0] == "bash", "end of the nested OpenCode", 120)
+    until(lambda: agent.brain.turns[-1].last.tool == "bash", "end of the nested OpenCode", 120)
     inner = [turn for turn in agent.brain.turns[before:] if "stay in Plan" not in json.dumps(turn.raw)]
     assert inner
     assert not [tool for turn in inner for tool in turn.raw["tools"] if tool["function"]["name"].startswith("ax_")]

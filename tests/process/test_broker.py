@@ -9,6 +9,7 @@ import sqlite3
 import stat
 import time
 from contextlib import closing, suppress
+from datetime import datetime
 from pathlib import Path
 
 import psutil
@@ -186,6 +187,25 @@ def test_an_old_bridge_never_brings_an_old_broker_back(box, web, tmp_path):
     box.kill_broker()
     round_trip(box, web)
     assert box.json("broker", "status")["version"] == "99.0.0"
+
+
+def test_a_month_of_sleep_costs_no_mail_and_no_agent(tmp_path):
+    slept, installation = tmp_path / "slept", Installation(tmp_path / "env")
+    clock = f"time.time = lambda real=time.time: real() + os.path.exists({str(slept)!r}) * 30 * 86_400\n"
+    installation.change("_broker/daemon.py", "_JUMP_SECONDS = 5\n", f"_JUMP_SECONDS = 5\n{clock}")
+    box = Sandbox(installation.scripts)
+    try:
+        web = McpClient.ready(box, "web")
+        box.ax("policy", "web", "hold")
+        message = box.send("web", "sent before the lid closed")
+        slept.touch()
+        time.sleep(2.5)
+        box.ax("policy", "web", "accept")
+        assert web.wake()["message_id"] == message
+        sent, offered = (datetime.fromisoformat(step["at"]) for step in box.track(message)["events"])
+        assert (offered - sent).days == 30
+    finally:
+        box.close()
 
 
 def test_a_long_state_folder_with_spaces_works():

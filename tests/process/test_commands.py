@@ -124,7 +124,7 @@ def test_completion_knows_commands_names_and_options(box, tmux, shell):
     tmux.keys(pane, f"{start[shell][1]}; expr 6000 + 42", "Enter")
     until(lambda: "6042" in tmux.screen(pane), "prompt")
     for typed, line in (("ax sen", "ax send"), ("rev", "ax send reviewer"), ("--tt", "ax send reviewer --ttl")):
-        tmux.keys(pane, typed, "Tab")
+        tmux.keys(pane, "--", typed, "Tab")
         until(lambda line=line: line in tmux.screen(pane), line, 20)
 
 

@@ -69,11 +69,8 @@ class World(Sandbox):
 
     def leftovers(self):
         """The processes that are neither the broker's nor the terminal's."""
-        expected = {
-            self.broker_pid(),
-            *(process.pid for process in self.processes("tmux.sock") + self.processes("3600")),
-        }
-        return [process for process in self.processes() if process.pid not in expected]
+        expected = self.ax_processes("_broker") + self.processes("tmux.sock") + self.processes("sleep", "3600")
+        return [process for process in self.processes() if process not in expected]
 
     def close(self):
         super().close()

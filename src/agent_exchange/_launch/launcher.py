@@ -31,9 +31,12 @@ def passes_through(harness: Harness, arguments: Arguments) -> bool:
 
 def run_command_line(adapters: dict[str, str], harness_name: str, words: Sequence[str]) -> NoReturn:
     harness = _registry.load(adapters[harness_name])
-    name, arguments = read_arguments(harness, words, *NAME_FLAGS).take(*NAME_FLAGS)
+    arguments = read_arguments(harness, words, *NAME_FLAGS)
     if passes_through(harness, arguments):
-        _become(find_executable(harness), arguments.words if name else words)
+        # Further on, --name and -n may be a subcommand's own.
+        ours = NAME_FLAGS if words[0].partition("=")[0] in NAME_FLAGS else ("-name",)
+        _become(find_executable(harness), arguments.take(*ours)[1].words)
+    name, arguments = arguments.take(*NAME_FLAGS)
     if name is None:
         raise UsageError(f"give the agent a name, as in `ax {harness_name} -name api`.")
     launch_agent(adapters, harness_name, name, arguments.without("--new").words, new=bool(arguments.find("--new")))

@@ -35,7 +35,8 @@ class Claude(Harness):
         """--add-dir --agent --agents --allowedTools --allowed-tools --append-system-prompt --autocompact --betas
         --debug-file --disallowedTools --disallowed-tools --effort --environment --fallback-model --file --json-schema
         --mcp-config --model --permission-mode --permission-prompts --plugin-dir --plugin-url --session-id --settings
-        --setting-sources --system-prompt --system-prompt-snapshot --tools""".split()
+        --setting-sources --system-prompt --system-prompt-snapshot --tools --input-format --output-format
+        --max-budget-usd --remote-control-session-name-prefix""".split()
     )
     optional = frozenset("-d --debug -r --resume -w --worktree --from-pr --teleport --remote-control".split())
     passthrough = frozenset(
