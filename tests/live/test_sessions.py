@@ -22,9 +22,10 @@ def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world,
     agent.exit()
 
     # This conversation has never had a turn.
-    agent.start().ready()
-    assert agent.conversation_id() == first
-    agent.read_once(world.send("api", "remember the word heron"))
+    (agent.workspace / ("CLAUDE.md" if harness == "claude" else "AGENTS.md")).write_text("the-rules-of-the-project")
+    agent.start().ready().ask("remember the word heron")
+    assert "the-rules-of-the-project" in agent.conversation()
+    assert (agent.conversation_id() == first) == (harness != "grok")  # whose empty session is replaced
     agent.exit()
 
     sent = world.call("send", target="api", text="while you were away")
@@ -36,7 +37,7 @@ def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world,
     assert "heron" in agent.conversation()
     agent.exit()
 
-    agent.start(NATIVE_RESUME[harness], first).ready().ask("by your own syntax")
+    agent.start(NATIVE_RESUME[harness], agent.conversation_id()).ready().ask("by your own syntax")
     assert "heron" in agent.conversation()
     agent.exit()
 

@@ -37,6 +37,7 @@ class Brain:
         self.results = []  # (tool, text)
         self.on_wake = []  # actions to take first, at the next wake
         self.ignores_wakes = False
+        self.answers = True
         self._tasks = {}
         self._parts = {}
         self._todo = deque()
@@ -113,7 +114,7 @@ class Brain:
         self.letters.append(letter)
         self._todo += self._tasks.pop(letter["text"], ())
         about = {"message_id": letter["message_id"]}
-        if "in_reply_to" in letter or letter["sender"] == "ax":
+        if "in_reply_to" in letter or letter["sender"] == "ax" or not self.answers:
             self._todo.append(Call("ack_message", about))
         else:
             self._todo.append(Call("reply", about | {"text": f"{self.name} read: {letter['text'][:200]}"}))

@@ -41,6 +41,8 @@ class World(Sandbox):
         # In a session that a wake opens, Claude Code and Grok may name no workspace.
         names = (found[1] for item in turn.items if (found := _NAMING.search(item.text)))
         brain = self._brains.get((harness, next(names, None) or next(places, None)))
+        if not brain and len(self.agents) == 1:
+            brain = self.agents[0].brain
         return brain(turn) if brain else Say("I do not know which agent I am.")
 
     def workspace(self):

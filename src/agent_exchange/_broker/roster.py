@@ -88,6 +88,9 @@ class Roster:
         agent = self._agents.named(check_name(request.name)) or self._agents.add(request.name, request.harness)
         earlier = self._agents.launch(agent.id)
         if earlier and earlier.id == request.launch:
+            if request.new and earlier.showing is None:
+                agent.conversation = None
+                self._agents.save(agent)
             return {"name": agent.name, "conversation": agent.conversation}
         self.check_offline(agent, "Choose another name, or end that session first.")
         if request.new:

@@ -30,7 +30,10 @@ def enroll(home: Home, harness: Harness, record: dict[str, Any], **wishes: objec
     waker = None if harness.wakes_from_bridge else ax_command("_waker", str(folder))
     shared = {key: record[key] for key in ("name", "harness", "workspace", "token", "process", "pulls")}
     with Client(home) as client:
-        answer = client.call("enroll", launch=launch_id, waker=waker, remedy=harness.bridge_remedy, **shared, **wishes)
+        request = {"launch": launch_id, "waker": waker, "remedy": harness.bridge_remedy, **shared, **wishes}
+        answer = client.call("enroll", **request)
+        if answer["conversation"] and wishes.get("resumes") and harness.should_replace(answer["conversation"]):
+            answer |= client.call("enroll", **request | {"new": True})
     lock_path = home.waker_lock(answer["name"])
     if (lock := poll(lambda: try_lock(lock_path), _LOCK_SECONDS)) is None:
         raise AxError("name_in_use", f"an earlier waker of {answer['name']} is stopped, and still holds {lock_path}.")

@@ -56,6 +56,10 @@ class Harness:
         """Raise `UsageError` for what cannot work. Nothing has been started or stored yet."""
         raise NotImplementedError
 
+    def should_replace(self, conversation: str) -> bool:
+        """True to give the name a fresh conversation in place of this one, which must be known to be empty."""
+        return False
+
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         """Write files, start a backend, and say how to run the harness. `conversation` is to be reopened."""
         raise NotImplementedError

@@ -1,7 +1,9 @@
 """Grok Build: a private leader with the TUI attached to it, and the waker as its side client."""
 
+import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +57,15 @@ class Grok(Harness):
         arguments.refuse(_REFUSED)
         refuse_sandbox(arguments)
         return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION), workspace=arguments.value("--cwd") or ".")
+
+    def should_replace(self, conversation: str) -> bool:
+        """Grok resumes a session that never had a turn, but then gives its model no AGENTS.md and no workspace."""
+        from .settings import grok_home
+
+        for summary in grok_home().glob(f"sessions/*/{conversation}/summary.json"):
+            with suppress(OSError, ValueError, KeyError):
+                return bool(json.loads(summary.read_bytes())["num_messages"] == 0)
+        return False
 
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         import uuid

@@ -1,0 +1,44 @@
+import argparse
+import compileall
+import os
+import platform
+import sqlite3
+import tempfile
+
+from tests.rig.installation import Installation
+
+from . import footprint, harnesses, transport
+from .measuring import Run
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        transport.latency,
+        transport.throughput,
+        transport.scale,
+        footprint.start_up,
+        footprint.memory,
+        footprint.idling,
+        harnesses.wakes,
+        harnesses.launches,
+    )
+}
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Prints a Markdown table.")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: {' '.join(PARTS)}")
+parser.add_argument("--share", type=float, default=1, help="take this share of the samples, such as 0.1")
+options = parser.parse_args()
+if unknown := set(options.parts) - set(PARTS):
+    parser.error(f"there is no part {unknown.pop()}")
+
+print(
+    f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+)
+print("\n| What | Measured | Target | |\n|---|---|---|---|")
+with tempfile.TemporaryDirectory() as folder:
+    # A copy, as an editable install would add its own cost to every start of Python, and flatter the ratios.
+    installation = Installation(folder)
+    compileall.compile_dir(installation.package, quiet=1)
+    for name in options.parts or PARTS:
+        for row in PARTS[name](Run(installation, options.share)):
+            print(row, flush=True)

@@ -1,0 +1,108 @@
+"""What AX costs while it does little: start-up, memory and idling."""
+
+import subprocess
+import time
+
+import psutil
+
+from tests.rig.terminal import until
+from tests.rig.world import BUILT_IN, World
+
+from .measuring import Row, in_turns, median, ms, timed
+from .transport import Bridge, bridges, exchange_in_a_ring
+
+_MB = 1 << 20
+
+
+def start_up(run):
+    with run.sandbox() as box:
+        box.ax("agents")
+        Bridge(box, "first").next()
+        (folder,) = box.state.glob("launches/*")
+
+        def list_tools(*words):
+            began = time.monotonic()
+            with box.start(*words, bufsize=0) as bridge:
+                bridge.stdin.write(b'{"id":1,"method":"initialize"}\n{"id":2,"method":"tools/list"}\n')
+                assert b"send_message" in bridge.stdout.readline() + bridge.stdout.readline()
+                elapsed = time.monotonic() - began
+                bridge.communicate()
+            return elapsed
+
+        bare = [run.installation.scripts / "python", "-c", "pass"]
+        contenders = {
+            "bare": lambda _: timed(lambda: subprocess.run(bare, env=box.env, check=True)),
+            "a bridge answers `tools/list`": lambda _: list_tools("_bridge", str(folder)),
+            "`ax send`": lambda _: timed(lambda: box.ax("send", "user", "hello")),
+            "`ax agents --json`": lambda _: timed(lambda: box.ax("agents", "--json")),
+        }
+        found = {what: median(samples) for what, samples in in_turns(run.samples(41), 0.02, **contenders).items()}
+    python = found.pop("bare")
+    for what, seconds in found.items():
+        figure = f"{ms(seconds)}; `python -c pass` {ms(python)}: {seconds / python:.1f}x"
+        yield Row(f"start-up: {what}", figure, "5x", seconds <= 5 * python)
+
+
+def megabytes(process):
+    return process.memory_info().rss / _MB
+
+
+def memory(run):
+    with run.sandbox() as box:
+        ring = bridges(box, ["aaaa", "bbbb"])
+        watched = {"broker": psutil.Process(box.broker_pid()), "bridge": psutil.Process(ring[0].process.pid)}
+        sizes = []
+        for _ in range(10):
+            for _ in range(run.samples(50)):
+                exchange_in_a_ring(ring, 100)
+            sizes.append({what: megabytes(process) for what, process in watched.items()})
+    count = run.samples(50) * 200
+    for what, limit in (("broker", 35), ("bridge", 20)):
+        first, last = sizes[0][what], sizes[-1][what]
+        figure = f"{first:.1f} MB after {count:,} messages, {last:.1f} after {count * 10:,}"
+        yield Row(f"memory of a {what}", figure, f"{limit} MB, flat", last <= min(limit, first + 1))
+
+
+def idling(run):
+    with run.sandbox(World) as world:
+        agents = [world.launch(harness, harness) for harness in BUILT_IN]
+        for agent in agents:
+            agent.ask("hello")
+        time.sleep(10)
+        processes = world.ax_processes("_broker", "_bridge", "_waker")
+
+        def counters():
+            files = {path: path.stat().st_mtime_ns for path in world.state.rglob("*") if path.name != "backend.log"}
+            return [_cpu_seconds(process) for process in processes], files, sum(len(a.brain.turns) for a in agents)
+
+        before, seconds = counters(), run.samples(120)
+        time.sleep(seconds)
+        after = counters()
+        load = max(late - early for early, late in zip(before[0], after[0], strict=True)) / seconds
+        yield Row(f"idle: the busiest of {len(processes)} processes", f"{load:.3%} of a core", "0.1%", load < 0.001)
+        writes, requests = len(after[1].items() - before[1].items()), after[2] - before[2]
+        yield Row("idle: files written, model requests", f"{writes}, {requests}", "none", not writes + requests)
+
+        for launch, harness in world.sql("SELECT launches.id, harness FROM launches JOIN agents ON agent = agents.id"):
+            sizes = {p.cmdline()[5]: megabytes(p) for p in processes if p.cmdline()[6].endswith(launch)}
+            figure = f"bridge {sizes['_bridge']:.1f} MB, with its waker {sum(sizes.values()):.1f}"
+            yield Row(f"memory: {harness}", figure, "20, 45 MB", sizes["_bridge"] <= 20 and sum(sizes.values()) <= 45)
+
+        for process in processes:
+            process.suspend()
+        for process in processes:
+            process.kill()
+        world.ax("agents", "--json")
+        back = timed(lambda: until(lambda: all(agent.info()["ready"] for agent in agents[1:]), "readiness"))
+        yield Row("all AX processes killed: Codex, Grok and OpenCode ready again", f"{back:.1f} s", "5 s", back <= 5)
+
+
+def _cpu_seconds(process):
+    """Linux counts in nanoseconds here, and elsewhere only in ticks of 10 ms."""
+    if not psutil.LINUX:
+        return sum(process.cpu_times()[:2])
+    total = 0
+    for thread in process.threads():
+        with open(f"/proc/{process.pid}/task/{thread.id}/schedstat") as counts:
+            total += int(counts.read().split()[0]) / 1e9
+    return total

@@ -1,0 +1,233 @@
+"""From one agent to another, with no harness: latency, throughput, and both again with a long history."""
+
+import json
+import os
+import selectors
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+from agent_exchange._client import Connection
+from agent_exchange._system.home import Home
+from agent_exchange._system.process import Process
+from tests.rig.terminal import until
+
+from .hcom import Hcom
+from .measuring import Row, in_turns, median, ms, p99, text, timed
+
+CROWD = 32
+
+
+class Bridge:
+    """An MCP client with no thread of its own, so that it adds little to what is measured."""
+
+    def __init__(self, box, name):
+        self.name = name
+        self.process = box.start("attach", "-name", name, "--wake", "channel", bufsize=0)
+        self._unread = b""
+        self._write("tools/list", {})
+
+    def _write(self, method, params):
+        self.process.stdin.write(json.dumps({"id": 1, "method": method, "params": params}).encode() + b"\n")
+
+    def post(self, tool, **arguments):
+        self._write("tools/call", {"name": tool, "arguments": arguments})
+
+    def read(self):
+        """What has arrived: wakes as letters, and results as their JSON."""
+        *lines, self._unread = (self._unread + os.read(self.process.stdout.fileno(), 1 << 20)).split(b"\n")
+        assert not any(b'"isError"' in line for line in lines), lines
+        frames = map(json.loads, lines)
+        return [json.loads(f["params"]["content"]) if "params" in f else f["result"] for f in frames]
+
+    def next(self):
+        while not (frames := self.read()):
+            pass
+        (frame,) = frames
+        return frame
+
+
+def bridges(box, names):
+    started = [Bridge(box, name) for name in names]
+    for bridge in started:
+        bridge.next()
+    until(lambda: all(box.info(name)["ready"] for name in names), "readiness")
+    return started
+
+
+def time_one(send, receiver, number):
+    began = time.monotonic()
+    finish = send(text(number))
+    letter = receiver.next()
+    elapsed = time.monotonic() - began
+    assert letter["text"] == text(number)
+    finish()
+    receiver.post("ack_message", message_id=letter["message_id"])
+    receiver.next()
+    return elapsed
+
+
+def by_tool(sender, receiver):
+    def send(body):
+        sender.post("send_message", target=receiver.name, text=body)
+        return sender.next
+
+    return lambda number: time_one(send, receiver, number)
+
+
+def latency(run):
+    with run.sandbox() as box, closing(sqlite3.connect(box.root / "bare.db", isolation_level=None)) as bare:
+        bare.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; CREATE TABLE t (x)")
+        sender, receiver = bridges(box, ["aaaa", "bbbb"])
+        hcom = Hcom(box)
+        assert all(hcom.run("start", "--as", name) for name in ("aaaa", "bbbb"))
+        found = in_turns(
+            run.samples(1000),
+            0.1,
+            ax=by_tool(sender, receiver),
+            hcom=lambda number: hcom.time_one("aaaa", "bbbb", text(number)),
+            commit=lambda number: timed(lambda: bare.execute("INSERT INTO t VALUES (?)", [text(number)])),
+        )
+        (commands,) = in_turns(
+            run.samples(100),
+            0.1,
+            command=lambda number: time_one(lambda body: box.start("send", "bbbb", body).communicate, receiver, number),
+        ).values()
+    ax, peer, commit = (median(found[name]) for name in ("ax", "hcom", "commit"))
+    yield Row("send to wake, median", f"{ms(ax)}; hcom {ms(peer)}: {ax / peer:.2f}x", "0.25x", ax <= peer / 4)
+    yield Row("the same, p99", ms(p99(found["ax"])), "below hcom's median", p99(found["ax"]) < peer)
+    yield Row("the same, in durable commits", f"{ax / commit:.1f}, of {ms(commit)} each")
+    yield Row("the same, by the command `ax send`", f"{ms(median(commands))}: {median(commands) / peer:.1f}x hcom")
+
+
+def exchange_in_a_ring(ring, each):
+    """Every agent sends to the next, one call at a time, and acknowledges what it gets. Returns the seconds."""
+    selector = selectors.DefaultSelector()
+    sent, unacknowledged = [0] * len(ring), each * len(ring)
+
+    def send(index):
+        sent[index] += 1
+        ring[index].post("send_message", target=ring[index - 1].name, text=text(sent[index]))
+
+    began = time.monotonic()
+    for index, bridge in enumerate(ring):
+        selector.register(bridge.process.stdout, selectors.EVENT_READ, index)
+        send(index)
+    calls = len(ring)
+    while unacknowledged or calls:
+        for key, _ in selector.select():
+            for frame in ring[index := key.data].read():
+                if "sender" in frame:
+                    ring[index].post("ack_message", message_id=frame["message_id"])
+                    calls += 1
+                    continue
+                calls -= 1
+                if "acknowledged" in frame["content"][0]["text"]:
+                    unacknowledged -= 1
+                elif sent[index] < each:
+                    send(index)
+                    calls += 1
+    return time.monotonic() - began
+
+
+def hcom_rate(hcom, names, each):
+    """Messages a second that reached their listeners. A send that fails is tried again."""
+    assert all(hcom.run("start", "--as", name) for name in names)
+    heard, sending = [], threading.Event()
+
+    def listen(name):
+        count = 0
+        while count < each and sending.is_set():
+            lines = [line for line in hcom.listen(name, 5).communicate()[0].splitlines() if b'"text"' in line]
+            heard.extend([time.monotonic()] * len(lines))
+            count += len(lines)
+
+    def send(index):
+        for number in range(each):
+            any(hcom.run("send", f"@{names[index - 1]}", "--name", names[index], "--", text(number)) for _ in range(5))
+
+    with ThreadPoolExecutor(2 * len(names)) as pool:
+        sending.set()
+        pool.map(listen, names)
+        time.sleep(2)
+        began = time.monotonic()
+        list(pool.map(send, range(len(names))))
+        time.sleep(5)
+        sending.clear()
+    return len(heard) / (max(heard) - began)
+
+
+def throughput(run):
+    names = [f"ag{chr(97 + number // 26)}{chr(97 + number % 26)}" for number in range(CROWD)]
+    with run.sandbox() as box:
+        each = run.samples(300)
+        ax = each * CROWD / exchange_in_a_ring(bridges(box, names), each)
+    with run.sandbox() as box:
+        peer = hcom_rate(Hcom(box), names, run.samples(30))
+    figure = f"{ax:,.0f} messages/s; hcom {peer:,.0f}: {ax / peer:.1f}x"
+    yield Row(f"{CROWD} agents at once, to the acknowledgment", figure, "10x", ax >= 10 * peer)
+
+
+def fill(box, count):
+    """Copies of one real message that went all the way, with its text, events and search entry."""
+    sender, receiver = bridges(box, ["past", "gone"])
+    by_tool(sender, receiver)(0)
+    for bridge in (sender, receiver):
+        bridge.process.communicate()
+    box.ax("broker", "stop")
+    columns = [row[1] for row in box.sql("PRAGMA table_info(messages)")]
+    own = {"seq": "n", "sent_at": f"sent_at - ({count} - n) / 1.0"}
+    own |= dict.fromkeys(("id", "retry_key", "thread"), "printf('msg_%021x', n)")
+    numbers = f"WITH RECURSIVE numbers (n) AS (VALUES (2) UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
+    box.sql(
+        f"{numbers} INSERT INTO messages SELECT {', '.join(own.get(name, name) for name in columns)}"
+        " FROM numbers, (SELECT * FROM messages);"
+        "INSERT INTO texts SELECT seq, seq || substr(text, 8, 200) FROM messages, (SELECT text FROM texts) WHERE seq > 1;"
+        "INSERT INTO events SELECT seq, step, e.attempt, event, at FROM messages, (SELECT * FROM events) e WHERE seq > 1;"
+        "INSERT INTO search (search) VALUES ('rebuild');"
+        f"UPDATE search_progress SET seq = {count}"
+    )
+
+
+def connect_crowd(box, stack, count):
+    """Ready agents that hold a lease as a waker does, but cost no process each."""
+    for number in range(count):
+        token = os.urandom(8).hex()
+        launch = {"launch": token, "token": token, "process": Process.of(os.getpid())}
+        box.call("enroll", name=f"idle{number}", harness="attach", workspace="/", **launch)
+        connection = stack.enter_context(Connection(Home.at(box.state)))
+        connection.call("hello", wire=1, token=token)
+        view = {"conversation": "attach", "tools": True}
+        connection.send("report", epoch=connection.call("lease")["epoch"], view=view)
+
+
+def scale(run):
+    with run.sandbox() as empty, run.sandbox() as full, ExitStack() as stack:
+        fill(empty, 50)
+        fill(full, count := run.samples(1_000_000))
+
+        def compare(samples, pause, sample):
+            found = in_turns(samples, pause, empty=sample(empty), full=sample(full))
+            before, after = median(found["empty"]), median(found["full"])
+            return f"{ms(after)}; without {ms(before)}: {after / before:.2f}x", "1.25x", after <= 1.25 * before
+
+        def command(*words, restart=False):
+            def sample(box):
+                if restart:
+                    box.ax("broker", "stop")
+                    until(lambda: not box.ax_processes("_broker"), "exit of the broker")
+                return timed(lambda: box.ax(*words))
+
+            return compare(run.samples(21), 0, lambda box: lambda number: sample(box))
+
+        stored = f"{count:,} stored"
+        yield Row(f"{stored}: broker start", *command("agents", "--json", restart=True))
+        yield Row(f"{stored}: `ax agents`", *command("agents", "--json"))
+        yield Row(f"{stored}: `ax log`", *command("log", "--json"))
+        yield Row(f"{stored}: `ax log` with a search", *command("log", "--json", "fox"))
+        connect_crowd(full, stack, 198)
+        pairs = {box: by_tool(*bridges(box, ["aaaa", "bbbb"])) for box in (empty, full)}
+        assert sum(agent["ready"] for agent in full.json("agents")) == 200
+        yield Row(f"{stored}, 200 agents: send to wake", *compare(run.samples(300), 0.1, pairs.get))
