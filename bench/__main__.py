@@ -31,9 +31,8 @@ options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()}")
 
-print(
-    f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
-)
+versions = f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+print(f"{platform.platform()}, {os.cpu_count()} cores, {versions}")
 print("\n| What | Measured | Target | |\n|---|---|---|---|")
 with tempfile.TemporaryDirectory() as folder:
     # A copy, as an editable install would add its own cost to every start of Python, and flatter the ratios.

@@ -3,7 +3,6 @@
 import json
 import os
 import selectors
-import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from tests.rig.terminal import until
 
 from .hcom import Hcom
 from .measuring import Row, in_turns, median, ms, p99, text, timed
+from .relay import Relay, open_log
 
 CROWD = 32
 
@@ -30,14 +30,20 @@ class Bridge:
         self._write("tools/list", {})
 
     def _write(self, method, params):
-        self.process.stdin.write(json.dumps({"id": 1, "method": method, "params": params}).encode() + b"\n")
+        line = json.dumps({"id": 1, "method": method, "params": params}).encode() + b"\n"
+        began = time.monotonic()
+        self.process.stdin.write(line)
+        return began
 
     def post(self, tool, **arguments):
-        self._write("tools/call", {"name": tool, "arguments": arguments})
+        """Returns when the call went into the bridge."""
+        return self._write("tools/call", {"name": tool, "arguments": arguments})
 
     def read(self):
         """What has arrived: wakes as letters, and results as their JSON."""
-        *lines, self._unread = (self._unread + os.read(self.process.stdout.fileno(), 1 << 20)).split(b"\n")
+        data = os.read(self.process.stdout.fileno(), 1 << 16)
+        self.read_at = time.monotonic()
+        *lines, self._unread = (self._unread + data).split(b"\n")
         assert not any(b'"isError"' in line for line in lines), lines
         frames = map(json.loads, lines)
         return [json.loads(f["params"]["content"]) if "params" in f else f["result"] for f in frames]
@@ -58,10 +64,9 @@ def bridges(box, names):
 
 
 def time_one(send, receiver, number):
-    began = time.monotonic()
-    finish = send(text(number))
+    began, finish = send(text(number))
     letter = receiver.next()
-    elapsed = time.monotonic() - began
+    elapsed = receiver.read_at - began
     assert letter["text"] == text(number)
     finish()
     receiver.post("ack_message", message_id=letter["message_id"])
@@ -71,15 +76,21 @@ def time_one(send, receiver, number):
 
 def by_tool(sender, receiver):
     def send(body):
-        sender.post("send_message", target=receiver.name, text=body)
-        return sender.next
+        return sender.post("send_message", target=receiver.name, text=body), sender.next
+
+    return lambda number: time_one(send, receiver, number)
+
+
+def by_command(box, receiver):
+    def send(body):
+        return time.monotonic(), box.start("send", receiver.name, body).communicate
 
     return lambda number: time_one(send, receiver, number)
 
 
 def latency(run):
-    with run.sandbox() as box, closing(sqlite3.connect(box.root / "bare.db", isolation_level=None)) as bare:
-        bare.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; CREATE TABLE t (x)")
+    with run.sandbox() as box, closing(Relay(box.root / "relay.db")) as relay:
+        commit_one = open_log(box.root / "bare.db")
         sender, receiver = bridges(box, ["aaaa", "bbbb"])
         hcom = Hcom(box)
         assert all(hcom.run("start", "--as", name) for name in ("aaaa", "bbbb"))
@@ -88,17 +99,15 @@ def latency(run):
             0.1,
             ax=by_tool(sender, receiver),
             hcom=lambda number: hcom.time_one("aaaa", "bbbb", text(number)),
-            commit=lambda number: timed(lambda: bare.execute("INSERT INTO t VALUES (?)", [text(number)])),
+            commit=lambda number: timed(lambda: commit_one(text(number))),
+            relay=lambda number: relay.time_one(text(number)),
         )
-        (commands,) = in_turns(
-            run.samples(100),
-            0.1,
-            command=lambda number: time_one(lambda body: box.start("send", "bbbb", body).communicate, receiver, number),
-        ).values()
-    ax, peer, commit = (median(found[name]) for name in ("ax", "hcom", "commit"))
+        commands = in_turns(run.samples(100), 0.1, ax=by_command(box, receiver))["ax"]
+    ax, peer, commit, floor = map(median, found.values())
     yield Row("send to wake, median", f"{ms(ax)}; hcom {ms(peer)}: {ax / peer:.2f}x", "0.25x", ax <= peer / 4)
     yield Row("the same, p99", ms(p99(found["ax"])), "below hcom's median", p99(found["ax"]) < peer)
     yield Row("the same, in durable commits", f"{ax / commit:.1f}, of {ms(commit)} each")
+    yield Row("the same, for a bare relay with one commit", f"{ms(floor)}: {floor / peer:.2f}x hcom")
     yield Row("the same, by the command `ax send`", f"{ms(median(commands))}: {median(commands) / peer:.1f}x hcom")
 
 
@@ -184,8 +193,10 @@ def fill(box, count):
     box.sql(
         f"{numbers} INSERT INTO messages SELECT {', '.join(own.get(name, name) for name in columns)}"
         " FROM numbers, (SELECT * FROM messages);"
-        "INSERT INTO texts SELECT seq, seq || substr(text, 8, 200) FROM messages, (SELECT text FROM texts) WHERE seq > 1;"
-        "INSERT INTO events SELECT seq, step, e.attempt, event, at FROM messages, (SELECT * FROM events) e WHERE seq > 1;"
+        "INSERT INTO texts SELECT seq, seq || substr(text, 8, 200)"
+        " FROM messages, (SELECT text FROM texts) WHERE seq > 1;"
+        "INSERT INTO events SELECT seq, step, e.attempt, event, at"
+        " FROM messages, (SELECT * FROM events) e WHERE seq > 1;"
         "INSERT INTO search (search) VALUES ('rebuild');"
         f"UPDATE search_progress SET seq = {count}"
     )

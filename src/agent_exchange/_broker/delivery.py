@@ -3,7 +3,7 @@
 import os
 
 from agent_exchange._protocol.rules import NEXT, Event
-from agent_exchange._protocol.states import FAILED, FINISHED, IN_FLIGHT, OPEN, Policy, State, Status
+from agent_exchange._protocol.states import FAILED, FINISHED, IN_FLIGHT, Policy, State, Status
 
 from .context import Context
 from .presence import Presences
@@ -16,7 +16,6 @@ CLAIM_SECONDS = 3
 UNCERTAIN_SECONDS = 30
 _NOTICE_CHARACTERS = 4000
 _MORE_NOTICES = "More of your mail failed or is stuck. `ax log` lists it."
-_NEXT_UP = OPEN | {Status.QUEUED}
 
 
 class Delivery:
@@ -100,14 +99,9 @@ class Delivery:
         if not presence.lease:
             return
         self._announce_dialog(agent_id)
-        # An open attempt is nearly always the oldest of these. After the person's retry it may not be.
-        message = self._messages.oldest(agent_id, _NEXT_UP)
-        if not message or message.status is not Status.QUEUED or message.hold or self._messages.count(agent_id, OPEN):
-            return
         agent = self._agents.get(agent_id)
-        if not self._presences.can_wake(agent):
-            return
-        if self.expire_if_due(message):
+        message = self._messages.next_to_offer(agent_id) if self._presences.can_wake(agent) else None
+        if not message or message.hold or self.expire_if_due(message):
             return
         message.attempt += 1
         message.epoch, message.conversation = agent.epoch, agent.conversation

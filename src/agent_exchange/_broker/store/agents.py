@@ -10,10 +10,12 @@ class AgentTable:
         self._db = database
 
     def get(self, agent_id: int) -> Agent:
-        return self._db.rows(Agent, "agents WHERE id = ?", agent_id)[0]
+        agent = self._db.kept_row(Agent, "agents WHERE id = ?", agent_id)
+        assert agent  # none is ever deleted
+        return agent
 
     def named(self, name: str) -> Agent | None:
-        return self._db.row(Agent, "agents WHERE name = ? AND NOT forgotten", name)
+        return self._db.kept_row(Agent, "agents WHERE name = ? AND NOT forgotten", name.lower())
 
     def ever_named(self, name: str) -> list[Agent]:
         return self._db.rows(Agent, "agents WHERE name = ?", name)
@@ -27,6 +29,7 @@ class AgentTable:
         )
 
     def save(self, agent: Agent) -> None:
+        self._db.kept.clear()
         self._db.run(
             "UPDATE agents SET (harness, workspace, conversation, policy, pulls, epoch, forgotten)"
             " = (?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
@@ -37,19 +40,18 @@ class AgentTable:
         )
 
     def launch(self, agent_id: int) -> Launch | None:
-        return self._db.row(Launch, "launches WHERE agent = ?", agent_id)
+        return self._db.kept_row(Launch, "launches WHERE agent = ?", agent_id)
 
     def launch_with(self, token_hash: str) -> Launch | None:
         return self._db.row(Launch, "launches WHERE token_hash = ?", token_hash)
-
-    def launches(self) -> list[Launch]:
-        return self._db.rows(Launch, "launches")
 
     def launched_ids(self) -> list[int]:
         return [agent_id for (agent_id,) in self._db.run("SELECT agent FROM launches")]
 
     def save_launch(self, launch: Launch) -> None:
+        self._db.kept.clear()
         self._db.put("launches", launch)
 
     def delete_launch(self, agent_id: int) -> None:
+        self._db.kept.clear()
         self._db.run("DELETE FROM launches WHERE agent = ?", (agent_id,))

@@ -30,6 +30,8 @@ _REMEDIES = {
 class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
+        # Rows that nearly every request reads. The broker is the only writer, so only a rollback can outdate them.
+        self.kept: dict[tuple[str, object], Any] = {}
         try:
             self._connection = sqlite3.connect(path, isolation_level=None, timeout=1)
             self.run = self._connection.execute
@@ -59,23 +61,25 @@ class Database:
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         """One request's changes. Many requests share one commit."""
-        if not self._connection.in_transaction:
-            self.run("BEGIN")
-        self.run("SAVEPOINT request")
+        # A savepoint copies each page that it changes, and the first request has no need of one.
+        first = not self._connection.in_transaction
+        self.run("BEGIN" if first else "SAVEPOINT request")
         try:
             yield
         except BaseException:
+            self.kept.clear()
             if self._connection.in_transaction:  # some errors of SQLite's own end the whole transaction
-                self.run("ROLLBACK TO request")
+                self.run("ROLLBACK" if first else "ROLLBACK TO request")
             raise
         finally:
-            if self._connection.in_transaction:
+            if self._connection.in_transaction and not first:
                 self.run("RELEASE request")
 
     def commit(self) -> None:
         self._connection.commit()
 
     def rollback(self) -> None:
+        self.kept.clear()
         self._connection.rollback()
 
     def checkpoint(self) -> None:
@@ -97,6 +101,12 @@ class Database:
     def row(self, kind: type[R], source: str, *values: object) -> R | None:
         found = self.rows(kind, source, *values)
         return found[0] if found else None
+
+    def kept_row(self, kind: type[R], source: str, value: object) -> R | None:
+        """A caller that changes the table clears `kept`."""
+        if (row := self.kept.get((source, value))) is None and (row := self.row(kind, source, value)):
+            self.kept[source, value] = row
+        return row
 
     def put(self, table: str, row: Row) -> None:
         values = msgspec.structs.astuple(row)

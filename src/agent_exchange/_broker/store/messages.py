@@ -1,11 +1,12 @@
 """Messages, their texts and their events."""
 
 from collections.abc import Set
+from functools import cache
 from operator import attrgetter
 
 from agent_exchange._broker.rows import NOTICES_ID, Hold, Message
 from agent_exchange._protocol.rules import Event
-from agent_exchange._protocol.states import UNSEEN, Status
+from agent_exchange._protocol.states import OPEN, UNSEEN, Status
 
 from .database import Database
 
@@ -21,7 +22,8 @@ _UNFINISHED = "messages INDEXED BY messages_unfinished WHERE finished_at IS NULL
 _NOT_HELD = f"hold IS NOT '{Hold.DEPTH}'"
 
 
-def _one_of(statuses: Set[Status]) -> str:
+@cache
+def _one_of(*statuses: Status) -> str:
     return f"status IN ({', '.join(repr(status.value) for status in sorted(statuses))})"
 
 
@@ -59,21 +61,27 @@ class MessageTable:
         return self._db.run("SELECT event, at FROM events WHERE message = ? ORDER BY step", (message.seq,)).fetchall()
 
     def waiting(self, recipient: int, statuses: Set[Status]) -> list[Message]:
-        return self._db.rows(Message, f"{_UNFINISHED} AND {_one_of(statuses)} ORDER BY seq", recipient)
+        return self._db.rows(Message, f"{_UNFINISHED} AND {_one_of(*statuses)} ORDER BY seq", recipient)
 
     def oldest(self, recipient: int, statuses: Set[Status]) -> Message | None:
         """Passes over mail that is held for its thread's depth."""
-        source = f"{_UNFINISHED} AND {_one_of(statuses)} AND {_NOT_HELD} ORDER BY seq LIMIT 1"
+        source = f"{_UNFINISHED} AND {_one_of(*statuses)} AND {_NOT_HELD} ORDER BY seq LIMIT 1"
         return self._db.row(Message, source, recipient)
+
+    def next_to_offer(self, recipient: int) -> Message | None:
+        """None while any attempt is open."""
+        barrier = f"SELECT 1 FROM {_UNFINISHED} AND {_one_of(*OPEN)}"
+        source = f"{_UNFINISHED} AND status = 'queued' AND {_NOT_HELD} AND NOT EXISTS ({barrier}) ORDER BY seq LIMIT 1"
+        return self._db.row(Message, source, recipient, recipient)
 
     def count(self, recipient: int, statuses: Set[Status]) -> int:
         """Leaves out mail that is held for its thread's depth."""
         return int(
-            self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(statuses)} AND {_NOT_HELD}", recipient)
+            self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(*statuses)} AND {_NOT_HELD}", recipient)
         )
 
     def backlog(self, recipient: int) -> int:
-        return int(self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(UNSEEN)}", recipient))
+        return int(self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(*UNSEEN)}", recipient))
 
     def fetched_with(self, recipient: int, fetch_key: str) -> Message | None:
         return self._db.row(Message, f"{_UNFINISHED} AND status = 'fetched' AND fetch_key = ?", recipient, fetch_key)
