@@ -78,8 +78,10 @@ def idling(run):
         before, seconds = counters(), run.samples(120)
         time.sleep(seconds)
         after = counters()
-        load = max(late - early for early, late in zip(before[0], after[0], strict=True)) / seconds
-        yield Row(f"idle: the busiest of {len(processes)} processes", f"{load:.3%} of a core", "0.1%", load < 0.001)
+        loads = [(late - early) / seconds for early, late in zip(before[0], after[0], strict=True)]
+        for kind in ("broker", "bridge", "waker"):
+            load = max(load for load, one in zip(loads, processes, strict=True) if one.cmdline()[5] == f"_{kind}")
+            yield Row(f"idle: the busiest {kind}", f"{load:.3%} of a core", "0.1%", load < 0.001)
         writes, requests = len(after[1].items() - before[1].items()), after[2] - before[2]
         yield Row("idle: files written, model requests", f"{writes}, {requests}", "none", not writes + requests)
 

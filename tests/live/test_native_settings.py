@@ -163,6 +163,15 @@ def test_opencode_keeps_the_agent_model_and_plugins_that_the_person_chose(world)
     agent.ask("the name is still here")
 
 
+def test_opencode_loses_no_key_while_ax_opens_its_session(world):
+    agent = world.expect("opencode", "web").start()
+    agent.dialect.settle(world.tmux, agent.pane)
+    for key in (typed := "the-quick-brown-fox-jumps-over-the-lazy-dog"):
+        agent.keys("-l", "--", key)
+        time.sleep(0.1)
+    agent.ready().shows(typed, timeout=10)
+
+
 def test_opencode_is_not_woken_while_an_undo_is_pending(world):
     agent = world.launch("opencode", "web")
     agent.ask("to be undone")

@@ -88,10 +88,14 @@ class Daemon:
         asyncio.get_running_loop().call_later(TICK_SECONDS, self._tick)
         self._alerts_left = _ALERTS_PER_TICK
         self._reload_config()
+        if self._server.connections:
+            self._last_needed = time.monotonic()
         jump = time.time() - self._now()
         self._clock_offset += jump
         if abs(jump) > _JUMP_SECONDS:
             self._exchange.run(lambda: self._exchange.upkeep.clock_jumped(jump))
+        elif self._server.connections and time.monotonic() < self._server.rests_until and self._owns_socket():
+            return
         self._exchange.run(self._exchange.upkeep.tick)
         self._exchange.run(self._stop_if_unused)
         self._do_chores(until=time.monotonic() + TICK_SECONDS * 0.9)
@@ -105,12 +109,13 @@ class Daemon:
         else:
             with suppress(sqlite3.Error):  # the next commit reports a bad disk
                 self._store.database.checkpoint()
+                self._server.rests_until = 0 if any(more) else time.monotonic() + self._exchange.upkeep.rest_seconds()
 
     def _stop_if_unused(self) -> None:
-        if self._server.connections or self._store.agents.launched_ids():
+        if self._store.agents.launched_ids():
             self._last_needed = time.monotonic()
         unused = time.monotonic() - self._last_needed > self._exchange.context.config.broker.idle_seconds
-        if unused or not self._owns_socket():
+        if (unused and not self._server.connections) or not self._owns_socket():
             self.stop()
 
     def _owns_socket(self) -> bool:

@@ -26,12 +26,13 @@ class Server:
         self.exchange = exchange
         self.connections: dict[Peer, Connection] = {}
         self.closing = False
+        self.rests_until = 0.0  # on the monotonic clock. Any request ends the rest.
         self._commit_due = False
 
     def commit_soon(self) -> None:
         """After every connection that is readable in this turn of the loop has been heard."""
         if not self._commit_due:
-            self._commit_due = True
+            self._commit_due, self.rests_until = True, 0
             asyncio.get_running_loop().call_soon(self.commit)
 
     def commit(self) -> None:

@@ -1,6 +1,7 @@
 """What time alone brings about: ended launches, lost wakers, expiry, overdue mail and retention."""
 
 import json
+import math
 import os
 
 from agent_exchange._protocol.rules import Event
@@ -19,6 +20,7 @@ _GRACE_TICKS = 5
 # When a missing waker is started again: at once, then less and less often.
 _REVIVAL_TICKS = (1, 2, 4, 8, 16, 32)
 _LAST_REVIVAL_TICKS = 64
+_LONGEST_REST = 60
 _BATCH = 200
 _DAY = 86_400
 
@@ -34,11 +36,23 @@ class Upkeep:
         self._retention_paused_until = 0.0
 
     def tick(self) -> None:
-        for agent_id in self._agents.launched_ids():
-            presence = self._presences[agent_id]
-            attended = presence.lease or (presence.connections and self._agents.get(agent_id).pulls)
-            if not attended and (launch := self._agents.launch(agent_id)):
+        for agent_id in self._unattended():
+            if launch := self._agents.launch(agent_id):
                 self._check_on(launch)
+
+    def rest_seconds(self) -> float:
+        """How long it is certain that no tick and no chore is needed, unless a client stirs."""
+        due = self._messages.next_due()
+        return 0 if self._unattended() else min(_LONGEST_REST, math.inf if due is None else due - self._context.now())
+
+    def _unattended(self) -> list[int]:
+        """The agents whose end no closed connection would announce."""
+        presences = {agent_id: self._presences[agent_id] for agent_id in self._agents.launched_ids()}
+        return [
+            agent_id
+            for agent_id, presence in presences.items()
+            if not presence.lease and not (presence.connections and self._agents.get(agent_id).pulls)
+        ]
 
     def _check_on(self, launch: Launch) -> None:
         presence = self._presences[launch.agent]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar, Unpack
 
 from agent_exchange._protocol.states import OPEN, Outcome
-from agent_exchange._system.log import log, log_failure
+from agent_exchange._system.log import log, log_failure, trim
 from agent_exchange.adapter import BridgeSession, Harness, Launch, Missing, Unavailable, Wake
 from agent_exchange.adapter._session import View
 from agent_exchange.adapter.rpc import Refused
@@ -18,7 +18,8 @@ from .loop import Backoff, Callback, Loop
 
 T = TypeVar("T")
 
-_EXIT_CHECK_SECONDS = 0.5
+_EXIT_CHECK_SECONDS = 1
+_TRIM_SECONDS = 60
 # The message of a wake with one of these outcomes may still be read through it.
 _STILL_OUT = (Outcome.PENDING, Outcome.UNCERTAIN, Outcome.ACCEPTED)
 
@@ -54,6 +55,7 @@ class Waker:
         self._lease.start()
         if not isinstance(self.session, BridgeSession):  # a bridge sees its input close
             self._check_for_exit()
+            self._trim_backend_log()
         while self._running:
             self._guarded(self._loop.next())
             self._guarded(self._recall)
@@ -68,6 +70,10 @@ class Waker:
             self._loop.later(_EXIT_CHECK_SECONDS, self._check_for_exit)
         else:
             self.stop()
+
+    def _trim_backend_log(self) -> None:
+        trim(self._launch._backend_log)
+        self._loop.later(_TRIM_SECONDS, self._trim_backend_log)
 
     # What the session may ask for.
 

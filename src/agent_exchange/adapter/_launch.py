@@ -31,6 +31,7 @@ class Launch:
         self.workspace: str = self._record["workspace"]
         self.executable: str = self._record["executable"]
         self._home = Home(folder.parent.parent)
+        self._backend_log = folder / "backend.log"
 
     @property
     def bridge_command(self) -> list[str]:
@@ -59,13 +60,12 @@ class Launch:
 
     def start_backend(self, argv: Sequence[str], listens_at: Path | None = None) -> None:
         """Start the harness's own server, with the person's environment. It is ended after the harness."""
-        log_path = self.folder / "backend.log"
-        with open(open_log(log_path), "wb") as log:
+        with open(open_log(self._backend_log), "wb") as log:
             self.adopt_backend(start_detached(argv, os.environ, output=log.fileno(), cwd=self.workspace))
         if listens_at:
             poll(lambda: listens_at.exists() or not self.backend_alive(), _START_SECONDS)
             if not listens_at.exists():
-                output = log_path.read_text(errors="replace").strip()[-1500:]
+                output = self._backend_log.read_text(errors="replace").strip()[-1500:]
                 raise AxError("harness_failed", f"`{' '.join(argv[:2])}` did not start:\n{output}")
 
     def adopt_backend(self, pid: int) -> None:

@@ -111,6 +111,10 @@ class MessageTable:
         found = self._db.run("SELECT id FROM messages WHERE due_at <= ? ORDER BY due_at LIMIT ?", (now, limit))
         return [message_id for (message_id,) in found]
 
+    def next_due(self) -> float | None:
+        due: float | None = self._db.value("SELECT min(due_at) FROM messages WHERE due_at IS NOT NULL")
+        return due
+
     def shift_deadlines(self, seconds: float) -> None:
         self._db.run(
             "UPDATE messages INDEXED BY messages_unfinished"

@@ -12,7 +12,7 @@ from . import SETTINGS, SOCKET
 from .leader import Leader
 
 _PREFIX = "ax__"
-_LOOK_SECONDS = 0.5
+_LOOK_SECONDS = 1
 # In place of a leader's name in a wake's note: its turn ran to the end.
 _RAN = "ran"
 

@@ -17,6 +17,8 @@ const NEEDED = [
 ];
 const RECEIPT_MILLISECONDS = 20_000;
 
+const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
+
 // The agent and model in the prompt's footer, which only OpenCode's private state has. It may be missing.
 function watchFooter(api) {
   const footer = {};
@@ -91,6 +93,12 @@ function start(api) {
   async function createSession() {
     creating = true;
     const { data } = await api.client.session.create().catch(() => ({}));
+    // Until the TUI knows of the session, its view has no prompt, and what the person types would be lost.
+    // It learns of one by an update, and not by its creation.
+    for (let tries = 0; data && tries < 20 && !api.state.session.get(data.id); tries++) {
+      await api.client.session.update?.({ sessionID: data.id, title: data.title }).catch(() => {});
+      await pause(100);
+    }
     if (data && api.route.current.name === "home") api.route.navigate("session", { sessionID: data.id });
     setTimeout(() => (creating = false), 2000).unref();
   }
