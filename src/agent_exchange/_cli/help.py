@@ -6,7 +6,7 @@ from . import no_such_command
 from .catalog import COMMANDS, DONE, GROUPS
 
 _OPENING = """\
-AX gives your coding agents names, so that they can message and wake one another.
+AX names your coding agents, so that they can message and wake one another.
 
   ax claude -name api     in one terminal
   ax codex -name web      in another
@@ -14,7 +14,7 @@ AX gives your coding agents names, so that they can message and wake one another
 """
 _LAUNCHING = """\
 Launch an agent
-  ax {harnesses} -name NAME [--new] [the harness's own arguments]
+  ax {harnesses} -name NAME [--new] [its own arguments]
   A name resumes its own conversation. --new gives it a fresh one.
 """
 

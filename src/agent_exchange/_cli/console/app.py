@@ -143,6 +143,14 @@ class Inbox(App[None]):
         self._reader.update(views.thread_view(self._thread))
         if not before or before.id != chosen:
             self.query_one("#reader").scroll_home(animate=False)
+            self._choose_agent_of(self._thread)
+
+    def _choose_agent_of(self, thread: snapshot.Thread) -> None:
+        """So that the keys act on the agent whose mail is being read."""
+        entry, names = thread.stuck or thread.entries[0], [agent["name"] for agent in self._agents]
+        name = next((name for name in (entry["recipient"], entry["sender"]) if name in names), None)
+        if name and not self._roster.has_focus:
+            self._roster.move_cursor(row=names.index(name))
 
     def on_option_list_option_highlighted(self) -> None:
         self._stale.set()

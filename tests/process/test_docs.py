@@ -1,0 +1,84 @@
+"""The manual's examples run, and its tables agree with the code."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from agent_exchange._bridge.guidance import TOOLS
+from agent_exchange._cli.catalog import COMMANDS
+from agent_exchange._protocol.config import Config, parse_config
+from agent_exchange._protocol.rules import NEXT
+from agent_exchange.adapter import _registry
+from tests.rig.terminal import until
+from tests.rig.world import BUILT_IN
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.stem: path for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
+
+
+def rows(page):
+    lines = PAGES[page].read_text().splitlines()
+    return [[cell.strip(" `") for cell in line.split(" | ")] for line in (line.strip("| ") for line in lines)]
+
+
+def test_the_python_examples_print_what_they_say(box):
+    server, client = blocks("python-api", "python")
+    serving = subprocess.Popen([sys.executable, "-c", server], env=box.env)
+    until(lambda: box.info("shout").get("ready"), "start of the example")
+    printed = subprocess.run([sys.executable, "-c", client], env=box.env, check=True, capture_output=True, text=True)
+    assert printed.stdout.splitlines() == re.findall(r"  # (.*)", client)
+    assert serving.wait(30) == 0
+
+
+def test_the_shell_examples_of_talking_get_their_replies(box):
+    server = blocks("python-api", "python")[0]
+    for name in ("web", "api", "reviewer"):
+        subprocess.Popen([sys.executable, "-c", server.replace("shout", name)], env=box.env)
+        until(lambda name=name: box.info(name).get("ready"), f"start of {name}")
+    box.program("git", "#!/bin/sh\necho a diff")
+    script = ["sh", "-ec", blocks("getting-started", "sh")[-1]]
+    printed = subprocess.run(script, env=box.env, check=True, capture_output=True, text=True).stdout
+    assert printed.endswith("WHICH PORT DO YOU LISTEN ON?\nCHECK THE LOCKING\n\nA DIFF\n")
+
+
+def test_the_settings_are_the_defaults():
+    assert parse_config(blocks("commands", "toml")[0].encode(), "") == Config()
+    assert parse_config(blocks("getting-started", "toml")[0].encode(), "").agents.follow
+
+
+def test_the_delivery_table_is_the_rules():
+    table = [row for row in rows("how-it-works") if row[0] in {event for _, event in NEXT}]
+    assert {(status, event): to for event, statuses, to in table for status in statuses.split(", ")} == NEXT
+
+
+def test_every_command_and_tool_is_listed():
+    text = PAGES["commands"].read_text()
+    assert [command for command in COMMANDS if f"`ax {command}" not in text] == []
+    for tool in TOOLS:
+        schema = tool["inputSchema"]
+        arguments = (name + "?" * (name not in schema.get("required", ())) for name in schema["properties"])
+        assert f"`{tool['name']}({', '.join(arguments)})`" in text
+
+
+def test_the_versions_are_those_of_the_adapters_and_of_the_tests():
+    adapters = [_registry.load(_registry.installed()[harness]) for harness in BUILT_IN]
+    assert ["Tested with", *(adapter.tested for adapter in adapters)] in rows("harnesses")
+    assert ["Refused below", *(adapter.oldest for adapter in adapters)] in rows("harnesses")
+    pinned = (ROOT / "scripts/install-harnesses").read_text()
+    assert all(f"{adapter.install.split()[-1]}@{adapter.tested}" in pinned for adapter in adapters)
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_somewhere(page):
+    for file, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        target = Path(os.path.normpath(PAGES[page].parent / file)) if file else PAGES[page]
+        assert target.exists()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in target.read_text().lower()
