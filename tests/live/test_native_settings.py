@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from agent_exchange._harnesses.grok.leader import Leader
 from agent_exchange.adapter import _registry
 from tests.rig.model import Call, Shell
 from tests.rig.terminal import until
@@ -128,6 +129,19 @@ def test_grok_stores_no_grant_and_leaves_an_ask_rule_to_the_person(world):
     agent.call(Call("send_message", {"target": "user", "text": "approved by the person"}), approving=True)
     assert agent.info()["permission_mode"] == "default"
     assert not [path for path in (world.home / ".grok").rglob("permission*") if "ax__" in path.read_text()]
+
+
+def test_grok_gets_its_tools_back_when_the_session_is_loaded_again(world):
+    agent = world.launch("grok", "api")
+    agent.ask("before")
+    (bridge,) = world.ax_processes("_bridge")
+    leader = Leader(next(world.state.glob("launches/*/leader.sock")))
+    params = {"sessionId": agent.conversation_id(), "cwd": str(agent.workspace), "mcpServers": []}
+    leader.send({"id": 1, "method": "session/load", "params": params})
+    until(lambda: bridge not in world.ax_processes("_bridge"), "end of the first bridge", 20)
+    leader.close()
+    until(lambda: world.ax_processes("_bridge"), "new bridge", 20)
+    agent.ask("after")
 
 
 def test_opencode_keeps_the_agent_model_and_plugins_that_the_person_chose(world):

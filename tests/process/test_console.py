@@ -111,11 +111,11 @@ def test_the_person_resolves_stuck_mail_and_rebinds(box, web):
 
 def test_it_fits_a_real_terminal_of_80_by_24_and_outlives_the_broker(box, web, tmux):
     tmux.run("set-option", "default-size", "80x24")
-    pane = tmux.open([box.executable, "inbox"], box.root)
+    pane = tmux.open(["sh", "-c", "ax inbox; echo exit code $?; sleep 60"], box.root)
     until(lambda: "q quit" in tmux.screen(pane) and "No mail yet" in tmux.screen(pane), "console")
     assert [len(lines := tmux.screen(pane).splitlines()), len(lines[0])] == [24, 80]
     box.kill_broker()
     web.send("user", "after the restart")
     until(lambda: "after the restart" in tmux.screen(pane), "new mail")
     tmux.keys(pane, "q")
-    until(lambda: "dead (status 0" in tmux.screen(pane), "clean exit")
+    until(lambda: "exit code 0" in tmux.screen(pane), "clean exit")

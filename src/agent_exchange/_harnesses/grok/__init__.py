@@ -14,6 +14,7 @@ SETTINGS = "grok.json"
 
 _RESUMING = ("-c", "--continue", "-r", "--resume")
 _CHOOSES_CONVERSATION = (*_RESUMING, "-s", "--session-id")
+_PREAMBLE_MESSAGES = 2
 _IGNORED = "Grok ignores it when it runs with a leader, which AX needs for a wake."
 _REFUSED = {
     **dict.fromkeys(("--leader-socket", "--no-leader"), "AX wakes Grok through a private leader of its own."),
@@ -64,7 +65,8 @@ class Grok(Harness):
 
         for summary in grok_home().glob(f"sessions/*/{conversation}/summary.json"):
             with suppress(OSError, ValueError, KeyError):
-                return bool(json.loads(summary.read_bytes())["num_messages"] == 0)
+                facts = json.loads(summary.read_bytes())
+                return bool(facts["next_trace_turn"] == 0 and facts["num_chat_messages"] <= _PREAMBLE_MESSAGES)
         return False
 
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:

@@ -30,6 +30,7 @@ class GrokSession(Session):
         self._working = False
         self._handlers: dict[str, Callable[[Json], None]] = {
             "_x.ai/mcp/server_status": lambda event: self._check_tools(),
+            "_x.ai/mcp/servers_updated": lambda event: self._check_tools(),
             "_x.ai/mcp_initialized": lambda event: self._check_tools(),
             "_x.ai/queue/changed": self._queue_changed,
             "_x.ai/session_notification": self._notified,
@@ -124,6 +125,8 @@ class GrokSession(Session):
             servers = self._rpc.call("_x.ai/mcp/list", sessionId=self._shown["sessionId"])["result"]["servers"]
             statuses = {server["name"]: (server.get("session") or {}).get("status") for server in servers}
             self.link.show(tools=statuses.get("ax") == "ready")
+            if "ax" not in statuses:  # a TUI that has reconnected loads the session again, with its own servers
+                self.link.later(_LOOK_SECONDS, self.bound_changed)
 
     def _sessions_changed(self, event: Json) -> None:
         for row in event.get("upserted", ()):
