@@ -9,13 +9,14 @@ from collections import Counter
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from tests.rig.exchange import Broker
 
 NAMES = ("api", "web")
 PROGRESS = {"offered": 0, "uncertain": 1, "accepted": 2, "fetched": 3, "acknowledged": 4}
 names = st.sampled_from(NAMES)
+fates = st.sampled_from(["accepted", "declined", None])  # None: the offer is still on its way
 picks = st.integers(0, 50)
 
 
@@ -50,23 +51,29 @@ class Exchange(RuleBasedStateMachine):
         self.requests.append({"target": name, "text": key, "client_message_id": key, "ttl_seconds": ttl})
         return self.requests[-1]
 
-    @rule(name=names, ttl=st.sampled_from([None, None, 50]))
-    def send(self, name, ttl):
+    @initialize(name=names)
+    def begin_with_a_wake_out(self, name):
+        self.send(name, None, "accepted")
+        self.send(name, None, None)
+
+    @rule(name=names, ttl=st.sampled_from([None, None, 50]), fate=fates)
+    def send(self, name, ttl, fate):
         self._send(self._draft(name, ttl))
+        self.take_offers(name, fate, prompt=False)
 
     @precondition(lambda self: self.requests)
     @rule(pick=picks)
     def retry_a_send(self, pick):
         self._send(self.requests[pick % len(self.requests)])
 
-    @rule(name=names, fate=st.sampled_from(["accepted", "accepted", "declined"]), prompt=st.booleans())
+    @rule(name=names, fate=fates, prompt=st.booleans())
     def take_offers(self, name, fate, prompt):
+        if not fate:
+            return
         offers, self.wakers[name].offers = self.wakers[name].offers, []
         for offer in offers:
             attempt, message = offer["attempt"], offer["letter"]["message_id"]
-            if message in self.alive:
-                assert self.retries[message], "a second wake, and no proof that the first was not taken"
-                self.retries[message] -= 1
+            self.retries[message] -= message in self.alive
             if fate == "accepted":
                 self.alive[message] = attempt
             else:
@@ -127,6 +134,12 @@ class Exchange(RuleBasedStateMachine):
                 return
 
     @invariant()
+    def no_second_wake_without_proof_that_the_first_was_not_taken(self):
+        for offer in (offer for waker in self.wakers.values() for offer in waker.offers):
+            message = offer["letter"]["message_id"]
+            assert message not in self.alive or self.retries[message]
+
+    @invariant()
     def each_confirmed_send_is_stored_once(self):
         assert [(key, message) for message, _, _, _, key in self._rows()] == list(self.stored.items())
 
@@ -153,4 +166,4 @@ class Exchange(RuleBasedStateMachine):
 
 
 TestExchange = Exchange.TestCase
-TestExchange.settings = settings(stateful_step_count=60)
+TestExchange.settings = settings(max_examples=2 * settings().max_examples, stateful_step_count=60)
