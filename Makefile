@@ -23,7 +23,7 @@ demo: $(VENV)/product
 test: lint harnesses .cache/wheels
 	$(PYTEST)
 
-quick: lint .cache/wheels
+quick: lint
 	$(PYTEST) -m "not live"
 
 lint: $(VENV)/tools
