@@ -126,8 +126,8 @@ class Mailbox:
         return progress
 
     def log(self, peer: Peer, request: requests.Log) -> list[LogEntry]:
-        history = self._context.store.history
-        while request.search and history.index_some(1000):
+        store = self._context.store
+        while request.search and store.search.index_some(1000):
             pass
         wanted = Filter(
             limit=request.limit,
@@ -143,7 +143,7 @@ class Mailbox:
         )
         entries: list[LogEntry] = []
         room = _LOG_CHARACTERS
-        for message in history.find(wanted):
+        for message in store.history.find(wanted):
             if room > 0:
                 entries.append(self._reading.log_entry(message))
                 if peer.launch and message.recipient == peer.agent and self._is_withheld(message):

@@ -85,7 +85,7 @@ class Upkeep:
         deleted = 0
         if now >= self._retention_paused_until:
             deleted = self._messages.delete_finished(now - self._context.config.limits.retention_days * _DAY, _BATCH)
-        return self._context.store.history.index_some(_BATCH // 4) or _BATCH in (len(due), deleted)
+        return self._context.store.search.index_some(_BATCH // 4) or _BATCH in (len(due), deleted)
 
     def clock_jumped(self, seconds: float) -> None:
         """Time that nobody was awake for does not count against any mail."""

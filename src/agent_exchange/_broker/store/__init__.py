@@ -7,6 +7,7 @@ from .database import Database
 from .history import History
 from .messages import MessageTable
 from .reservations import ReservationTable
+from .search import Search
 
 
 class Store:
@@ -15,4 +16,5 @@ class Store:
         self.agents = AgentTable(self.database)
         self.messages = MessageTable(self.database)
         self.reservations = ReservationTable(self.database)
-        self.history = History(self.database)
+        self.search = Search(self.database)
+        self.history = History(self.database, self.search)

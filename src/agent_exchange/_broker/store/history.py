@@ -1,4 +1,4 @@
-"""Looking through old mail, and the full-text index that serves it."""
+"""Looking through old mail."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ from agent_exchange._broker.rows import Message
 from agent_exchange._protocol.states import Status
 
 from .database import Database
+from .search import Search
 
 
 class Filter(NamedTuple):
@@ -22,11 +23,14 @@ class Filter(NamedTuple):
 
 
 class History:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, search: Search) -> None:
         self._db = database
+        self._search = search
 
     def find(self, wanted: Filter) -> list[Message]:
         """Newest first. Each query walks one index backwards and stops at the limit, however long the history."""
+        if wanted.search:
+            wanted = wanted._replace(search=self._search.query_for(wanted.search))
         found = {
             message.seq: message
             for source, order, values in self._walks(wanted)
@@ -61,7 +65,7 @@ class History:
             "sent_at >= ?": wanted.since,
             "sent_at < ?": wanted.until,
             "seq < ?": wanted.before,
-            searched: _as_words(wanted.search) if wanted.search else None,
+            searched: wanted.search,
         }
         for condition, value in conditions.items():
             if value is not None:
@@ -74,26 +78,3 @@ class History:
             source += f" AND status IN ({', '.join('?' * len(wanted.statuses))})"
             values += wanted.statuses
         return self._db.rows(Message, f"{source} ORDER BY {order} DESC LIMIT ?", *values, wanted.limit)
-
-    def index_some(self, limit: int) -> bool:
-        """Index up to `limit` new texts. False when there were none."""
-        done = self._db.value("SELECT seq FROM search_progress")
-        last = self._db.value(
-            "SELECT max(message) FROM (SELECT message FROM texts WHERE message > ? ORDER BY message LIMIT ?)",
-            done,
-            limit,
-        )
-        if last is None:
-            return False
-        self._db.run(
-            "INSERT INTO search (rowid, text) SELECT message, text FROM texts WHERE message > ? AND message <= ?",
-            (done, last),
-        )
-        self._db.run("UPDATE search_progress SET seq = ?", (last,))
-        return True
-
-
-def _as_words(typed: str) -> str:
-    """Any text as an FTS5 query: every word must begin a word of the message, and none is an operator."""
-    words = typed.replace("\0", " ").replace('"', '""').split()
-    return " ".join(f'"{word}"*' for word in words) or '""'
