@@ -4,26 +4,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agent_exchange._client import Client, new_key
+from agent_exchange._client import Client, LogFilter, new_key
 from agent_exchange._client.asking import await_reply
 from agent_exchange._client.history import read_log
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry
-from agent_exchange._protocol.states import Status
+from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry, Sent
+from agent_exchange._protocol.states import FAILED, Status
 from agent_exchange._system.home import Home
 
 
 def agents() -> list[AgentInfo]:
     """What `ax agents --json` prints."""
     with speaker() as client:
-        return list(client.call("agents", detail=True)["agents"])
+        return client.agents(detail=True)["agents"]
 
 
 def send(target: str, text: str, *, sender: str | None = None, key: str | None = None, ttl: float | None = None) -> str:
     """Returns the message's id once it is on disk. `sender`, `key` and `ttl` are `--from`, `--key` and `--ttl`."""
     with speaker(sender) as client:
-        return _send(client, target, text, key, ttl)
+        return _id_of(client.send(target, text, key=key, ttl=ttl))
 
 
 def ask(
@@ -37,12 +37,19 @@ def ask(
 ) -> str:
     """Returns the reply's text. After the error `timeout`, the same call with the same `key` goes on waiting."""
     with speaker(sender) as client:
-        return await_reply(client, _send(client, target, text, key, ttl, awaited=True), timeout)["text"]
+        return _ask(client, target, text, timeout, key, ttl)
 
 
-def _send(client: Client, target: str, text: str, key: str | None, ttl: float | None, *, awaited: bool = False) -> str:
-    sent = client.call("send", target=target, text=text, client_message_id=key, ttl_seconds=ttl, awaited=awaited)
-    return str(sent["message_id"])
+def _ask(client: Client, target: str, text: str, timeout: float | None, key: str | None, ttl: float | None) -> str:
+    sent = client.send(target, text, key=key, ttl=ttl, awaited=True)
+    return await_reply(client, sent["message_id"], timeout)["text"]
+
+
+def _id_of(sent: Sent) -> str:
+    """A repeated key can name a message that will never arrive."""
+    if sent["status"] in FAILED:
+        raise AxError(sent["status"], sent["note"], message_id=sent["message_id"])
+    return sent["message_id"]
 
 
 @dataclass(frozen=True)
@@ -57,10 +64,10 @@ class Message:
 
     def reply(self, text: str, *, key: str | None = None) -> str:
         """Returns the reply's id."""
-        return str(self._client.call("reply", message_id=self.id, text=text, client_message_id=key)["message_id"])
+        return _id_of(self._client.reply(self.id, text, key=key))
 
     def ack(self) -> None:
-        self._client.call("ack", message_id=self.id)
+        self._client.ack(self.id)
 
 
 class Agent:
@@ -69,15 +76,15 @@ class Agent:
     def __init__(self, name: str) -> None:
         from agent_exchange._launch.attaching import attach
 
-        launch = attach(Home.locate(), name, pulls=True)
-        self.name = launch.name
-        self._client = Client(launch._home, launch._record["token"])
+        folder = attach(Home.locate(), name, pulls=True)
+        self.name = folder.record.name
+        self._client = Client(folder.home, folder.record.token)
         # It changes only once a message has arrived, so one that is handed over just as a wait ends is not lost.
         self._fetch_key = new_key()
 
     def receive(self, timeout: float | None = None) -> Message | None:
         """The next message, or None if `timeout` seconds pass first."""
-        if not (letter := self._client.await_answer("get", timeout, key=self._fetch_key, block=True)):
+        if not (letter := self._client.await_mail(self._fetch_key, timeout)):
             return None
         self._fetch_key = new_key()
         return self._message(letter)
@@ -87,21 +94,21 @@ class Agent:
 
     def unfinished(self) -> list[Message]:
         """What this name received and neither answered nor acknowledged, as before a crash. It never comes again."""
-        entries = read_log(self._client, None, statuses=[Status.FETCHED])
+        entries = read_log(self._client, LogFilter(statuses=[Status.FETCHED]), None)
         return [self._message(entry) for entry in entries if entry["recipient"] == self.name]
 
     def _message(self, letter: Letter | LogEntry) -> Message:
         return Message(letter["message_id"], letter["sender"], letter["text"], letter.get("in_reply_to"), self._client)
 
     def send(self, target: str, text: str, *, key: str | None = None, ttl: float | None = None) -> str:
-        return _send(self._client, target, text, key, ttl)
+        return _id_of(self._client.send(target, text, key=key, ttl=ttl))
 
     def ask(self, target: str, text: str, *, timeout: float | None = None, key: str | None = None) -> str:
-        return await_reply(self._client, _send(self._client, target, text, key, None, awaited=True), timeout)["text"]
+        return _ask(self._client, target, text, timeout, key, None)
 
     def close(self) -> None:
         with self._client, suppress(AxError):  # the name is also free once this process has ended
-            self._client.call("leave")
+            self._client.leave()
 
     def __enter__(self) -> "Agent":
         return self

@@ -13,10 +13,17 @@ from pathlib import Path
 
 import psutil
 
-from agent_exchange._client import Client, Connection
+from agent_exchange._client import Client, Connection, new_key
+from agent_exchange._client.operations import Call
 from agent_exchange._system.home import Home
 
 from .terminal import until
+
+
+def with_key(op, fields):
+    """The fields of a request on the wire, with the retry key that a client would add."""
+    name = {"send": "client_message_id", "reply": "client_message_id", "get": "key"}.get(op)
+    return {name: new_key(), **fields} if name else fields
 
 
 class Sandbox:
@@ -72,7 +79,7 @@ class Sandbox:
         if not self.broker_pid():
             self.ax("agents", "--json")  # so that it has the sandbox's environment, and not the test's
         with Client(Home.at(self.state)) as client:
-            return client.call(op, **fields)
+            return client._perform(Call(op, with_key(op, fields)))
 
     def send(self, target, text, **fields):
         return self.call("send", target=target, text=text, **fields)["message_id"]
@@ -127,7 +134,7 @@ class Sandbox:
 
     def broker_pid(self):
         with suppress(OSError), Connection(Home.at(self.state)) as connection:
-            return connection.call("about")["pid"]
+            return connection.about()["pid"]
         return None
 
     def kill_broker(self):

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_exchange._bridge.paging import compact, part_of
-from agent_exchange._cli.text import visible
 from agent_exchange._harnesses.codex.flags import override
 from agent_exchange._protocol import requests
+from agent_exchange._protocol.text import visible
 from agent_exchange.adapter import Arguments
 from tests.rig.exchange import Broker
 

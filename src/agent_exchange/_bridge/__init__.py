@@ -1,1 +1,1 @@
-"""AX's MCP server. It uses the standard library alone: Codex waits only a second for it, and each agent has one."""
+"""AX's MCP server. It uses the standard library alone: each agent has one, and may wait only a second for it."""

@@ -4,6 +4,7 @@ from typing import Any
 
 _TEXT = {"type": "string"}
 _KEY = {"type": "string", "description": "Retry key: a repeat stores no second copy"}
+_HARNESS = {"type": "string", "description": "One that `ax help` lists"}
 
 _LAUNCH_RULE = (
     "only if the user asked for a new agent in so many words. "
@@ -70,12 +71,21 @@ TOOLS = [
     _tool(
         "spawn_agent",
         f"Open a new agent in a pane beside you, {_LAUNCH_RULE} Then send it its task; mail waits while it starts.",
-        {"harness": {"type": "string", "description": "claude, codex, grok or opencode"}, "name": _TEXT},
+        {"harness": _HARNESS, "name": _TEXT},
         {
             "cwd": {"type": "string", "description": "Absolute path. Default: your workspace"},
             "args": {"type": "array", "items": _TEXT, "description": "The harness's own flags. Never the task"},
         },
-        # Claude's auto mode then asks the person, and not its classifier.
+        # A client that would leave the approval to a classifier then asks the person.
         _meta={"anthropic/requiresUserInteraction": True},
     ),
 ]
+
+
+def describe_tools(harnesses: list[str] | None) -> list[dict[str, Any]]:
+    """`harnesses` are those that were installed at the launch. Looking them up would slow an attached client."""
+    if not harnesses:
+        return TOOLS
+    *others, spawn = TOOLS
+    properties = spawn["inputSchema"]["properties"] | {"harness": _HARNESS | {"description": ", ".join(harnesses)}}
+    return [*others, spawn | {"inputSchema": spawn["inputSchema"] | {"properties": properties}}]

@@ -7,24 +7,33 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, cast
 
+from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import try_lock
+from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange._system.log import Complaints
 from agent_exchange._waker.waker import Waker
-from agent_exchange.adapter import BridgeSession, Harness, Launch
+from agent_exchange.adapter import BridgeSession, Harness
 
 _ANSWER_SECONDS = 3
 
 
 class InnerWaker:
-    def __init__(self, launch: Launch, harness: Harness, notify: Callable[[str, Any], None]) -> None:
-        self._lock_path = launch._home.waker_lock(launch.name)
-        self._waker = Waker(launch, harness)
+    def __init__(self, folder: LaunchFolder, harness: Harness, notify: Callable[[str, Any], None]) -> None:
+        self._lock_path = folder.home.waker_lock(folder.record.name)
+        self._waker = Waker(folder, harness)
         self.session = cast(BridgeSession, self._waker.session)
         self.session.notify = notify
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def _run(self) -> None:
-        while try_lock(self._lock_path) is None:  # the bridge that this one replaces may still be ending
+        complaints = Complaints()
+        while True:  # the bridge that this one replaces may still be ending
+            try:
+                if try_lock(self._lock_path) is not None:
+                    break
+            except (OSError, AxError) as error:
+                complaints.add("taking the waker's lock", error)
             time.sleep(0.1)
         self._waker.run()
 

@@ -1,18 +1,17 @@
-"""The MCP methods."""
+"""The MCP methods. A bridge outlives every broker and every bad request, and ends only with its input."""
 
 import signal
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import VERSION
-from agent_exchange.adapter import Launch
-from agent_exchange.adapter._registry import harness_of
+from agent_exchange.adapter import Launch, _registry
 
-from .guidance import TOOLS, instructions
+from .guidance import describe_tools, instructions
 from .stdio import INVALID_PARAMS, Json, RpcError, Stdio, as_object
-from .tools import SCHEMAS, call_tool, text_result
+from .tools import SCHEMAS, Tools, text_result
 
 if TYPE_CHECKING:
     from .inner_waker import InnerWaker
@@ -22,26 +21,28 @@ _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Bridge:
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
-        self._harness = harness_of(launch)
-        self._admitted = self._harness.admit_bridge(launch)
-        self._woken = not launch._record["pulls"]
-        self._client = Client(launch._home, launch._record["token"])
+    def __init__(self, folder: LaunchFolder) -> None:
+        self._folder = folder
+        self._harness = _registry.load(folder.record.adapter)
+        self._admitted = self._harness.admit_bridge(launch := Launch(folder.path))
+        self._woken = not folder.record.pulls
+        self._tools = Tools(folder, launch, self._harness)
         self._stdio = Stdio()
         self._waker: InnerWaker | None = None
 
     def serve(self) -> int:
         if self._admitted:
-            self._launch._announce_bridge()
+            self._folder.announce_bridge()
         if self._admitted and self._woken and self._harness.wakes_from_bridge:
             from .inner_waker import InnerWaker
 
-            self._waker = InnerWaker(self._launch, self._harness, self._stdio.notify)
+            self._waker = InnerWaker(self._folder, self._harness, self._stdio.notify)
         methods = {
             "initialize": self._initialize,
             "ping": lambda params: {},
-            "tools/list": lambda params: {"tools": TOOLS if self._admitted else []},
+            "tools/list": lambda params: {
+                "tools": describe_tools(self._folder.record.harnesses) if self._admitted else []
+            },
             "tools/call": self._call,
         }
         with suppress(KeyboardInterrupt, BrokenPipeError):
@@ -59,7 +60,7 @@ class Bridge:
             "protocolVersion": wanted if wanted in _PROTOCOLS else _PROTOCOLS[0],
             "capabilities": {"tools": {}, **(self._waker.session.capabilities if self._waker else {})},
             "serverInfo": {"name": "ax", "version": VERSION},
-            "instructions": instructions(self._launch.name, woken=self._woken) if self._admitted else "",
+            "instructions": instructions(self._folder.record.name, woken=self._woken) if self._admitted else "",
         }
 
     def _answered(self, method: str) -> None:
@@ -69,12 +70,12 @@ class Bridge:
             self._waker.tools_listed()
         else:
             with suppress(AxError, OSError):  # after a crash this brings the broker back, and so the wakers
-                self._client.connect()
+                self._tools.client.connect()
 
     def _call(self, params: Json) -> Json:
         name, arguments, meta = params.get("name"), as_object(params, "arguments"), as_object(params, "_meta")
         if self._admitted and isinstance(name, str) and name in SCHEMAS:
-            return call_tool(self._client, self._launch, self._harness, name, arguments, meta)
+            return self._tools.call(name, arguments, meta)
         if name == "hook" and self._waker and (answer := self._waker.hook(arguments, meta)) is not None:
             return text_result(answer)
         raise RpcError(INVALID_PARAMS, f"Unknown tool: {str(name)[:60]}")

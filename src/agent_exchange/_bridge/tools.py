@@ -1,27 +1,20 @@
-"""Carrying out a tool call."""
+"""Carrying out a tool call. Its arguments come from a model, so each is checked against the tool's schema."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import ax_command
-from agent_exchange.adapter import SPAWN_TOOL, Harness, Launch
+from agent_exchange.adapter import Harness, Launch
 
 from .guidance import TOOLS
 from .paging import compact, part_of
 
 Json = dict[str, Any]
 
-_REQUESTS = {
-    "list_agents": "agents",
-    "send_message": "send",
-    "reply": "reply",
-    "get_message": "get",
-    "ack_message": "ack",
-    "delivery_status": "track",
-}
 _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "string": ("a string", lambda value: type(value) is str),
     "number": ("a number", lambda value: type(value) in (int, float)),
@@ -32,15 +25,57 @@ _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 SCHEMAS = {tool["name"]: tool["inputSchema"] for tool in TOOLS}
 
 
-def call_tool(client: Client, launch: Launch, harness: Harness, name: str, arguments: Json, meta: Json) -> Json:
-    """The MCP result, for a success or a refusal."""
-    try:
-        request: Json = _checked(name, arguments) | {"conversation": harness.caller(meta)}
-        offset = request.pop("offset", 0)
-        result = _spawn(launch, request) if name == SPAWN_TOOL else client.call(_REQUESTS[name], **request)
-        return text_result(compact(part_of(result, offset, harness.result_bytes)))
-    except AxError as error:
-        return text_result(compact(error.as_json())) | {"isError": True}
+class Tools:
+    """Each tool is the method of the same name."""
+
+    def __init__(self, folder: LaunchFolder, launch: Launch, harness: Harness) -> None:
+        self.client = Client(folder.home, folder.record.token)
+        self._launch = launch
+        self._harness = harness
+
+    def call(self, tool: str, arguments: Json, meta: Json) -> Json:
+        """The MCP result, for a success or a refusal."""
+        try:
+            if self._harness.is_subagent(self._launch, meta):
+                raise AxError("subagent", "AX is for the main agent. Give it your result, and it will pass that on.")
+            self.client.conversation = self._harness.caller(meta)
+            return text_result(compact(getattr(self, tool)(**_checked(tool, arguments))))
+        except AxError as error:
+            return text_result(compact(error.as_json())) | {"isError": True}
+
+    def list_agents(self) -> Mapping[str, object]:
+        return self.client.agents()
+
+    def send_message(
+        self, target: str, text: str, client_message_id: str | None = None, ttl_seconds: float | None = None
+    ) -> Mapping[str, object]:
+        return self.client.send(target, text, key=client_message_id, ttl=ttl_seconds)
+
+    def reply(self, message_id: str, text: str, client_message_id: str | None = None) -> Mapping[str, object]:
+        return self.client.reply(message_id, text, key=client_message_id)
+
+    def get_message(self, message_id: str | None = None, thread: bool = False, offset: int = 0) -> Mapping[str, object]:
+        return part_of(dict(self.client.get(message_id, thread=thread)), offset, self._harness.result_bytes)
+
+    def ack_message(self, message_id: str) -> Mapping[str, object]:
+        return self.client.ack(message_id)
+
+    def delivery_status(self, message_id: str) -> Mapping[str, object]:
+        return self.client.track(message_id)
+
+    def spawn_agent(self, **request: object) -> Mapping[str, object]:
+        """In a process of its own, which can afford to load every adapter and terminal."""
+        import subprocess
+
+        command = ax_command("_spawn", str(self._launch.folder))
+        wanted = json.dumps(request | {"conversation": self.client.conversation})
+        done = subprocess.run(command, input=wanted, capture_output=True, text=True, errors="replace")
+        if not done.stdout:
+            raise AxError("internal", f"the launch failed: {done.stderr.strip()[-500:]} See `ax spawn-status`.")
+        result: Json = json.loads(done.stdout)
+        if "error" in result:
+            raise AxError(result["error"], result["message"])
+        return result
 
 
 def text_result(text: str) -> Json:
@@ -65,17 +100,3 @@ def _checked(tool: str, arguments: Json) -> Json:
         if not fits(value):
             raise AxError("bad_request", f"{name} must be {kind}.")
     return given
-
-
-def _spawn(launch: Launch, request: Json) -> Json:
-    """In a process of its own, which can afford to load every adapter and terminal."""
-    import subprocess
-
-    command = ax_command("_spawn", str(launch.folder))
-    done = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True, errors="replace")
-    if not done.stdout:
-        raise AxError("internal", f"the launch failed: {done.stderr.strip()[-500:]} See `ax spawn-status`.")
-    result: Json = json.loads(done.stdout)
-    if "error" in result:
-        raise AxError(result["error"], result["message"])
-    return result

@@ -14,6 +14,7 @@ from agent_exchange._system.home import Home, try_lock
 from agent_exchange._system.log import log, log_to
 from agent_exchange._system.process import clean_environment, poll, start_detached
 from agent_exchange._system.release import VERSION, ax_command
+from agent_exchange._system.settings import read_config
 
 from .context import Context, Frame
 from .exchange import Exchange
@@ -47,7 +48,7 @@ class Daemon:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._config_stamp = self._stamp_config()
-        config = home.read_config()
+        config = read_config(home)
         self._store = Store(home.mailbox)
         self._exchange = Exchange(Context(home, self._store, config, self._now, self))
         self._server = Server(self._exchange)
@@ -137,7 +138,7 @@ class Daemon:
             return
         self._config_stamp = stamp
         try:
-            self._exchange.context.config, self._exchange.config_error = self._home.read_config(), None
+            self._exchange.context.config, self._exchange.config_error = read_config(self._home), None
         except AxError as error:
             self._exchange.config_error = error
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agent_exchange._protocol.names import ATTACHED, SCRIPT
+from agent_exchange._protocol.addresses import ATTACH_LABEL as ATTACHED
+from agent_exchange._protocol.addresses import SCRIPT_LABEL as SCRIPT
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.requests import View
 from agent_exchange._protocol.results import AgentInfo

@@ -3,8 +3,8 @@
 import json
 
 from agent_exchange._protocol import requests
+from agent_exchange._protocol.addresses import check_name
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.names import check_name
 from agent_exchange._protocol.phases import LAUNCH_BUDGET, MAX_DEPTH, MAY_FOLLOW, Phase
 from agent_exchange._protocol.results import Spawned
 

@@ -7,8 +7,10 @@ import shlex
 import shutil
 
 from agent_exchange._protocol import requests
+from agent_exchange._protocol.addresses import ATTACH_LABEL as ATTACHED
+from agent_exchange._protocol.addresses import NOTICES, USER, check_name
+from agent_exchange._protocol.addresses import SCRIPT_LABEL as SCRIPT
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.names import ATTACHED, NOTICES, SCRIPT, USER, check_name
 from agent_exchange._protocol.phases import MAY_FOLLOW, Phase
 from agent_exchange._protocol.rules import Event
 from agent_exchange._protocol.states import UNSEEN, Policy, Status

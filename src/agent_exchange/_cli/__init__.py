@@ -18,7 +18,7 @@ def main() -> int:
         code = _run(command, words)
         sys.stdout.flush()
     except AxError as error:
-        from .text import visible
+        from agent_exchange._protocol.text import visible
 
         if command in COMMANDS and "--json" in words:
             print(json.dumps(error.as_json()))
@@ -40,10 +40,10 @@ def _run(command: str, words: list[str]) -> int:
     if command in COMMANDS:
         return int(import_module(f"{__name__}.{command.replace('-', '_')}").run(words))
     if command.startswith("_"):
-        from .internal import COMMANDS as INTERNAL
+        from .internal import find
 
-        if command in INTERNAL:
-            return INTERNAL[command](*words)
+        if internal := find(command):
+            return internal(*words)
     from agent_exchange.adapter._registry import installed
 
     if command in (adapters := installed()):

@@ -8,7 +8,7 @@ from .text import print_json
 def run(words: list[str]) -> int:
     options = Parser("agents", "[--json]", "ax agents", "ax agents --json | jq -r '.[].name'").read(words)
     with speaker() as client:
-        agents = client.call("agents", detail=True)["agents"]
+        agents = client.agents(detail=True)["agents"]
     if options.json:
         print_json(agents)
     elif not agents:

@@ -6,12 +6,13 @@ import subprocess
 from contextlib import suppress
 
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.text import visible
 from agent_exchange._system.home import Home
-from agent_exchange._system.launch_record import read_record
+from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange._system.settings import config_in_force
 from agent_exchange._terminals import Unconfirmed, terminal_from
 
 from .catalog import DONE
-from .text import visible
 
 _SECONDS = 30
 # The text is an argument, and never part of the script.
@@ -21,7 +22,7 @@ _APPLESCRIPT = 'on run argv\ndisplay notification (item 1 of argv) with title "A
 def deliver(home: Home, alert: dict[str, str]) -> int:
     launch = alert.pop("launch", None)
     text = visible(alert["text"]).replace("\n", " ")
-    if command := home.read_config().notify.command:
+    if command := config_in_force(home).notify.command:
         _run(["/bin/sh", "-c", command] if isinstance(command, str) else command, json.dumps(alert) + "\n")
     elif launch and _announce(home, launch, f"AX: {text}"):
         pass
@@ -35,7 +36,7 @@ def deliver(home: Home, alert: dict[str, str]) -> int:
 
 def _announce(home: Home, launch: str, text: str) -> bool:
     with suppress(AxError, Unconfirmed):
-        if terminal := read_record(home.launch_folder(launch)).get("terminal"):
+        if terminal := LaunchFolder(home.launch_folder(launch)).record.terminal:
             return terminal_from(terminal).announce(text)
     return False
 

@@ -23,6 +23,5 @@ def run(words: list[str]) -> int:
     with speaker(options.alias) as client:
         if piped and len(join_input(typed, piped).encode(errors="replace")) > client.greeting()["message_bytes"]:
             piped = save_input(client.home, piped)
-        question = {"text": join_input(typed, piped), "client_message_id": options.key, "ttl_seconds": options.ttl}
-        sent = client.call("send", target=options.target, awaited=True, **question)
+        sent = client.send(options.target, join_input(typed, piped), key=options.key, ttl=options.ttl, awaited=True)
         return print_reply(client, sent["message_id"], options)

@@ -1,7 +1,6 @@
-from contextlib import suppress
-
 from agent_exchange._client import Connection
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.results import About
 from agent_exchange._system.home import Home
 
 from .catalog import DONE
@@ -22,9 +21,8 @@ def run(words: list[str]) -> int:
     about = ask_broker(home, stop=options.action == "stop")
     running = bool(about) and options.action == "status"
     if options.json:
-        print_json(
-            {"running": running, "pid": about.get("pid"), "version": about.get("version"), "home": str(home.root)}
-        )
+        pid, version = (about["pid"], about["version"]) if about else (None, None)
+        print_json({"running": running, "pid": pid, "version": version, "home": str(home.root)})
     elif about:
         print(f"The broker {'is running' if running else 'has stopped'}: pid {about['pid']}, AX {about['version']}.")
     else:
@@ -32,17 +30,15 @@ def run(words: list[str]) -> int:
     return DONE
 
 
-def ask_broker(home: Home, *, stop: bool) -> dict[str, object]:
-    """Empty if there is no broker. None is started."""
+def ask_broker(home: Home, *, stop: bool) -> About | None:
+    """None if there is no broker. None is started."""
     try:
         with Connection(home) as connection:
-            about = dict(connection.call("about"))
+            about = connection.about()
             if stop:
-                connection.call("stop")
-                with suppress(ConnectionError):
-                    connection.receive()  # ends when the broker does
+                connection.stop_broker()
             return about
     except (FileNotFoundError, ConnectionError):
-        return {}
+        return None
     except TimeoutError:
         raise AxError("broker_unavailable", f"the broker does not answer. Its pid is in {home.log}.") from None

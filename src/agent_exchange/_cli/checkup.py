@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
-from agent_exchange._client import Client
+from agent_exchange._client import Client, LogFilter
 from agent_exchange._client.history import read_log
 from agent_exchange._client.speaker import speaker
 from agent_exchange._launch.versions import as_numbers, check_age, find_executable, read_version
@@ -14,7 +14,8 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import UNSEEN, Policy, State, Status
 from agent_exchange._system.home import Home
-from agent_exchange._terminals import note_terminal
+from agent_exchange._system.settings import read_config
+from agent_exchange._terminals import locate_pane
 from agent_exchange.adapter import Arguments, _registry
 
 _LOW_DISK_BYTES = 50 << 20
@@ -34,7 +35,7 @@ def findings() -> Iterator[Finding]:
         yield from _exchange()
         for found in harnesses:
             yield from found
-    if terminal := note_terminal(os.environ):
+    if terminal := locate_pane(os.environ):
         yield Finding("ok", "terminal", f"{terminal['kind']}: an agent launched here can open peers.")
     else:
         yield Finding("note", "terminal", "neither tmux nor iTerm2. Messaging works, but no pane can be opened.")
@@ -49,13 +50,13 @@ def _exchange() -> Iterator[Finding]:
         else:
             yield Finding("ok", subject, f"{home.root}, private to you.")
         subject = "config"
-        home.read_config()
+        read_config(home)
         yield Finding("ok", subject, f"{home.config}." if home.config.exists() else "none, so the defaults hold.")
         subject = "broker"
         with speaker(home=home) as client:
-            about = client.call("about")
+            about = client.about()
             yield Finding("ok", subject, f"AX {about['version']}, pid {about['pid']}. Its log is {home.log}.")
-            yield from map(_agent, client.call("agents", detail=True)["agents"])
+            yield from map(_agent, client.agents(detail=True)["agents"])
             yield from _mail(client)
     except AxError as error:
         yield Finding("problem", subject, error.message)
@@ -71,8 +72,8 @@ def _agent(agent: AgentInfo) -> Finding:
 
 def _mail(client: Client) -> Iterator[Finding]:
     """Queued mail is left out where its recipient's line gives the reason."""
-    told = [agent["note"] for agent in client.call("agents", detail=True)["agents"] if "note" in agent]
-    entries = read_log(client, 2000, statuses=[*UNSEEN, Status.FETCHED])
+    told = [agent["note"] for agent in client.agents(detail=True)["agents"] if "note" in agent]
+    entries = read_log(client, LogFilter(statuses=[*UNSEEN, Status.FETCHED]), 2000)
     stuck = [entry for entry in entries if entry.get("stuck") and entry["reason"] not in told]
     for entry in stuck[:_MAIL_TO_LIST]:
         yield Finding("problem", "mail", f"{entry['message_id']} is {entry['status']}: {entry['reason']}")

@@ -3,6 +3,7 @@ import re
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
 
+from agent_exchange._client import LogFilter
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.states import Policy, Status
@@ -83,13 +84,13 @@ def _candidates(before: list[str], current: str) -> list[str]:
     position = len([word for word in rest if not word.startswith("-")])
     if before[-1] == "--thread" or (command in _ID_FIRST and not position):
         with speaker() as client:
-            return [entry["message_id"] for entry in reversed(client.call("log", limit=20))]
+            return [entry["message_id"] for entry in reversed(client.log(LogFilter(), 20))]
     return _names() if command in _NAME_FIRST and not position else [*_CHOICES.get((command, position), ())]
 
 
 def _names() -> list[str]:
     with speaker() as client:
-        return [agent["name"] for agent in client.call("agents")["agents"]]
+        return [agent["name"] for agent in client.agents()["agents"]]
 
 
 def _options(command: str) -> list[str]:

@@ -81,7 +81,7 @@ def _stage(*names: str) -> Iterator[tuple[Client, list[_ScriptedAgent]]]:
             command = ax_command("attach", "-name", name, "--wake", "channel")
             bridge = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
             agents.append(_ScriptedAgent(stack.enter_context(bridge)))
-        poll(lambda: all(agent["ready"] for agent in client.call("agents")["agents"]), 10)
+        poll(lambda: all(agent["ready"] for agent in client.agents()["agents"]), 10)
         yield client, agents
 
 
@@ -108,6 +108,6 @@ def run(words: list[str]) -> int:
         narrate("api", "calls ack_message, which wakes nobody.")
         for title, letter in (("request", request), ("reply", reply)):
             out.print(f"\nThe {title}, as `ax status` shows it:")
-            out.print(timeline_view(client.call("track", message_id=letter["message_id"])))
+            out.print(timeline_view(client.track(letter["message_id"])))
     out.print(f"\n{_CLOSING}")
     return DONE

@@ -10,8 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agent_exchange._protocol.results import AgentInfo, LogEntry, Timeline
-
-from .text import visible
+from agent_exchange._protocol.text import visible
 
 _STYLES = {
     "green": ("idle", "acknowledged"),
@@ -31,7 +30,7 @@ def plain(text: str, style: str = "") -> Text:
     return Text(visible(text), style)
 
 
-def standing(word: str) -> Text:
+def coloured(word: str) -> Text:
     """A state or a status, in its colour."""
     return Text(word, next((style for style, words in _STYLES.items() if word in words), ""))
 
@@ -53,7 +52,7 @@ def agents_table(agents: list[AgentInfo]) -> Group:
         table.add_row(
             plain(agent["name"], "bold"),
             plain(agent["harness"]),
-            standing(agent["state"]),
+            coloured(agent["state"]),
             "yes" if agent["ready"] else "no",
             str(agent["backlog"]),
             plain(agent.get("permission_mode", "-")),
@@ -64,7 +63,7 @@ def agents_table(agents: list[AgentInfo]) -> Group:
 
 
 def timeline_view(timeline: Timeline) -> Group:
-    lines = [Text.assemble((timeline["message_id"], "bold"), "  ", standing(timeline["status"]))]
+    lines = [Text.assemble((timeline["message_id"], "bold"), "  ", coloured(timeline["status"]))]
     began = local_time(timeline["events"][0]["at"])
     for step in timeline["events"]:
         at = local_time(step["at"])
@@ -79,7 +78,7 @@ def entry_heading(entry: LogEntry) -> Text:
     return Text.assemble(
         (f"{local_time(entry['sent_at']):%b %d %H:%M:%S}  ", "dim"),
         (f"{entry['sender']} → {entry['recipient']}  ", "bold"),
-        standing(entry["status"]),
+        coloured(entry["status"]),
         (f"  {entry['message_id']}", "dim"),
     )
 

@@ -48,10 +48,10 @@ def _round_trip(name: str, timeout: float) -> Finding:
     token, began, subject = os.urandom(4).hex(), time.monotonic(), f"agent {name}"
     question = f"Token {token}. This is `ax doctor`, checking delivery. Reply with that token, and do nothing else."
     with speaker() as client:
-        for agent in client.call("agents", detail=True)["agents"]:
+        for agent in client.agents(detail=True)["agents"]:
             if agent["name"].lower() == name.removeprefix("@").lower() and agent["state"] == State.OFFLINE:
                 return Finding("problem", subject, agent["note"])
-        message_id = client.call("send", target=name, text=question, awaited=True)["message_id"]
+        message_id = client.send(name, question, awaited=True)["message_id"]
         try:
             with spinner() as watch:
                 reply = await_reply(client, message_id, timeout, watch)
@@ -59,7 +59,7 @@ def _round_trip(name: str, timeout: float) -> Finding:
             return Finding("problem", subject, error.message)
         finally:
             with suppress(AxError):  # a check that is over must not wake anyone later
-                client.call("resolve", message_id=message_id, action="abandon")
+                client.resolve(message_id, "abandon")
     if token not in reply["text"]:
         return Finding("problem", subject, f"its reply lacks the token. See `ax log --thread {message_id}`.")
     return Finding("ok", subject, f"it was woken, and sent the token back in {time.monotonic() - began:.1f} s.")

@@ -10,7 +10,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("name", metavar="NAME")
     options = parser.read(words)
     with speaker() as client:
-        result = client.call("forget", name=options.name)
+        result = client.forget(options.name)
     if options.json:
         print_json(result)
     else:

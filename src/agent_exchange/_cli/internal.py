@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home
+from agent_exchange._system.launch_folder import LaunchFolder
 
 
 def _broker(home: str) -> int:
@@ -17,32 +18,29 @@ def _broker(home: str) -> int:
 
 def _bridge(folder: str) -> int:
     from agent_exchange._bridge.server import Bridge
-    from agent_exchange.adapter import Launch
 
-    return Bridge(Launch(Path(folder))).serve()
+    return Bridge(LaunchFolder(Path(folder))).serve()
 
 
 def _waker(folder: str, *flags: str) -> int:
     from agent_exchange._waker.detached import serve
 
-    return serve(Path(folder), has_lock="--locked" in flags)
+    return serve(LaunchFolder(Path(folder)), has_lock="--locked" in flags)
 
 
-def _claude_start(folder: str) -> int:
-    from agent_exchange._harnesses.claude.start_hook import run
-    from agent_exchange.adapter import Launch
+def _hook(folder: str) -> int:
+    from agent_exchange.adapter import Launch, _registry
 
-    return run(Launch(Path(folder)))
+    return _registry.load(LaunchFolder(Path(folder)).record.adapter).run_hook(Launch(Path(folder)))
 
 
 def _spawn(folder: str) -> int:
     """The `spawn_agent` tool: its arguments on standard input, and its result on standard output."""
     from agent_exchange._launch.spawning import spawn
-    from agent_exchange.adapter import Launch
 
     try:
-        caller = Launch(Path(folder))
-        print(json.dumps(spawn(caller._home, caller, **{"cwd": caller.workspace} | json.load(sys.stdin))))
+        caller = LaunchFolder(Path(folder))
+        print(json.dumps(spawn(caller.home, caller, **{"cwd": caller.record.workspace} | json.load(sys.stdin))))
     except AxError as error:
         print(json.dumps(error.as_json()))
     return 0
@@ -66,7 +64,11 @@ def _complete(*words: str) -> int:
     return complete(list(words))
 
 
-COMMANDS: dict[str, Callable[..., int]] = {
-    command.__name__: command
-    for command in (_broker, _bridge, _waker, _claude_start, _spawn, _pane, _notify, _complete)
+_COMMANDS: dict[str, Callable[..., int]] = {
+    command.__name__: command for command in (_broker, _bridge, _waker, _hook, _spawn, _pane, _notify, _complete)
 }
+
+
+def find(command: str) -> Callable[..., int] | None:
+    """A session that AX 0.1 launched knows `_hook` as `_HARNESS_start`."""
+    return _hook if command.endswith("_start") else _COMMANDS.get(command)

@@ -4,17 +4,17 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
-from agent_exchange._client import Client
+from agent_exchange._client import Client, LogFilter
 from agent_exchange._client.history import read_log, watch
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.results import LogEntry
 from agent_exchange._protocol.states import Status
+from agent_exchange._protocol.text import visible
 
 from .catalog import DONE
 from .parsing import Parser, seconds
-from .text import print_json, visible
+from .text import print_json
 
 _LIMIT = 20
 _REMEMBERED = 10_000
@@ -22,15 +22,15 @@ _REMEMBERED = 10_000
 
 def run(words: list[str]) -> int:
     options = _read_options(words)
-    wanted = {key: vars(options)[key] for key in ("agent", "thread", "statuses", "since", "until")}
-    wanted["search"] = " ".join(options.words + options.search).encode(errors="replace").decode() or None
+    search = " ".join(options.words + options.search).encode(errors="replace").decode() or None
+    wanted = LogFilter(None, options.agent, options.thread, options.statuses, options.since, options.until, search)
     limit = None if options.all else options.limit or (None if options.thread else _LIMIT)
     with speaker() as client:
         if options.follow:
             for entry, is_new in _follow(client, limit, wanted):
                 _show(entry, options, whole=is_new)
-        elif not (entries := read_log(client, limit, **wanted)) and not options.json:
-            print("No messages match." if any(wanted.values()) else "No messages yet.")
+        elif not (entries := read_log(client, wanted, limit)) and not options.json:
+            print("No messages match." if any(wanted) else "No messages yet.")
         elif options.markdown:
             print(_as_markdown(entries))
         else:
@@ -79,18 +79,18 @@ def _moment(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is neither an age such as 2h nor a time such as 2026-03-01T14:00")
 
 
-def _follow(client: Client, limit: int | None, wanted: dict[str, Any]) -> Iterator[tuple[LogEntry, bool]]:
+def _follow(client: Client, limit: int | None, wanted: LogFilter) -> Iterator[tuple[LogEntry, bool]]:
     """Each entry that is new or has a new status, and whether it is new."""
     shown: dict[str, str] = {}
     began, caught_up = time.time(), False
     with speaker() as listener:
         for changed in watch(listener):
             if changed is not None:
-                entries = [entry for one in changed for entry in client.call("log", message_id=one, **wanted)]
+                entries = [entry for one in changed for entry in client.log(wanted._replace(message_id=one), 1)]
             elif caught_up:  # after a restart of the broker
-                entries = read_log(client, _REMEMBERED, **wanted | {"since": max(began, wanted["since"] or 0)})
+                entries = read_log(client, wanted._replace(since=max(began, wanted.since or 0)), _REMEMBERED)
             else:
-                entries, caught_up = read_log(client, limit, **wanted), True
+                entries, caught_up = read_log(client, wanted, limit), True
             for entry in sorted(entries, key=lambda entry: entry["sent_at"]):
                 if (before := shown.get(entry["message_id"])) != entry["status"]:
                     shown[entry["message_id"]] = entry["status"]

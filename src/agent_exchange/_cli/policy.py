@@ -20,7 +20,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("policy", choices=[policy.value for policy in Policy])
     options = parser.read(words)
     with speaker() as client:
-        result = client.call("policy", name=options.name, policy=options.policy)
+        result = client.set_policy(options.name, Policy(options.policy))
     if options.json:
         print_json(result)
     else:

@@ -17,6 +17,4 @@ def run(words: list[str]) -> int:
     options = parser.read(words)
     text = join_input(*split_input(options.text))
     with speaker(options.alias) as client:
-        return report(
-            client.call("reply", message_id=options.message_id, text=text, client_message_id=options.key), options
-        )
+        return report(client.reply(options.message_id, text, key=options.key), options)

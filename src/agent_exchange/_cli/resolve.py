@@ -16,7 +16,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("action", choices=["retry", "abandon"])
     options = parser.read(words)
     with speaker() as client:
-        result = client.call("resolve", message_id=options.message_id, action=options.action)
+        result = client.resolve(options.message_id, options.action)
     if options.json:
         print_json(result)
     else:

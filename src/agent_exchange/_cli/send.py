@@ -3,10 +3,11 @@ from argparse import Namespace
 
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.results import Sent
+from agent_exchange._protocol.text import visible
 
 from .catalog import DONE
 from .parsing import Parser, seconds
-from .text import join_input, print_json, split_input, visible
+from .text import join_input, print_json, split_input
 
 
 def add_text_arguments(parser: Parser) -> None:
@@ -43,7 +44,5 @@ def run(words: list[str]) -> int:
     options = parser.read(words)
     text = join_input(*split_input(options.text))
     with speaker(options.alias) as client:
-        sent = client.call(
-            "send", target=options.target, text=text, client_message_id=options.key, ttl_seconds=options.ttl
-        )
+        sent = client.send(options.target, text, key=options.key, ttl=options.ttl)
     return report(sent, options)

@@ -5,7 +5,7 @@ from agent_exchange._launch.launcher import NAME_FLAGS, read_arguments
 from agent_exchange._launch.spawning import spawn
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._system.home import Home
-from agent_exchange.adapter import Launch, _registry
+from agent_exchange.adapter import _registry
 
 from .catalog import DONE, FAILED
 from .parsing import Parser
@@ -32,7 +32,7 @@ def run(words: list[str]) -> int:
     if name is None:
         parser.error("give the agent a name with -name")
     home = Home.locate()
-    caller = Launch(folder) if (folder := enclosing_launch(home)) else None
+    caller = enclosing_launch(home)
     result = spawn(home, caller, options.harness, name, os.path.abspath(cwd or "."), rest.without("--json").words)
     if options.json or rest.find("--json"):
         print_json(result)

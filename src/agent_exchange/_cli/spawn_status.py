@@ -1,9 +1,10 @@
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.results import Spawned
+from agent_exchange._protocol.text import visible
 
 from .catalog import DONE
 from .parsing import Parser
-from .text import print_json, visible
+from .text import print_json
 
 
 def run(words: list[str]) -> int:
@@ -11,7 +12,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("name", metavar="NAME", nargs="?")
     options = parser.read(words)
     with speaker() as client:
-        reservations = client.call("reservations", name=options.name)
+        reservations = client.reservations(options.name)
     if options.json:
         print_json(reservations[0] if options.name else reservations)
     else:

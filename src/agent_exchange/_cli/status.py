@@ -10,7 +10,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("message_id", metavar="ID")
     options = parser.read(words)
     with speaker() as client:
-        timeline = client.call("track", message_id=options.message_id)
+        timeline = client.track(options.message_id)
     if options.json:
         print_json(timeline)
     else:

@@ -1,20 +1,11 @@
 """Text on its way in from a command line or a pipe, and out to a terminal."""
 
 import json
-import re
 import sys
 
 from agent_exchange._protocol.errors import AxError
 
 MAX_INPUT_BYTES = 10 << 20
-
-# Controls but tab and newline, the marks that reorder a line, and the stand-ins for bytes that were not UTF-8.
-_UNSAFE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-
-
-def visible(text: str) -> str:
-    """`text` with nothing in it that a terminal would obey."""
-    return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def print_json(value: object) -> None:

@@ -8,10 +8,11 @@ from agent_exchange._client.asking import await_reply
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import Progress
+from agent_exchange._protocol.text import visible
 
 from .catalog import DONE, INTERRUPTED
 from .parsing import Parser, seconds
-from .text import print_json, visible
+from .text import print_json
 
 
 def add_timeout(parser: Parser) -> None:

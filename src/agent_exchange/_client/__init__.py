@@ -1,6 +1,7 @@
 """The blocking client. It uses the standard library alone, as it loads in every bridge and every command."""
 
-from .client import Client, new_key
+from .client import Client
 from .connection import Connection
+from .operations import LogFilter, new_key
 
-__all__ = ["Client", "Connection", "new_key"]
+__all__ = ["Client", "Connection", "LogFilter", "new_key"]

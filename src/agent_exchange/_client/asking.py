@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import Letter, Progress
-from agent_exchange._protocol.states import FAILED, Status
 from agent_exchange._system.home import Home, write_private
 
 from .client import Client
@@ -31,14 +30,16 @@ def await_reply(
     client: Client, message_id: str, seconds: float | None, watch: Callable[[Progress], object] = lambda step: None
 ) -> Letter:
     """Raises AxError, with the code `timeout` or `no_reply`, or the status of mail that failed."""
-    for step in client.follow(message_id, seconds):
-        watch(step)
+    deadline = None if seconds is None else time.monotonic() + seconds
+    step = client.progress(message_id)
+    while True:
         if reply := step.get("reply"):
             return reply
-        if step["status"] == Status.ACKNOWLEDGED:
-            raise AxError("no_reply", f"{message_id} was acknowledged with no reply.", message_id=message_id)
-        if step["status"] in FAILED:
-            raise AxError(step["status"], f"{message_id} is {step['status']}: {step['reason']}", message_id=message_id)
-    step = client.call("track", message_id=message_id)
-    standing = f"It is {step['status']}: {step['reason']}" if "reason" in step else f"It is {step['status']}."
-    raise AxError("timeout", f"no reply to {message_id} yet. {standing}", message_id=message_id)
+        if failure := step.get("failure"):
+            raise AxError(failure["error"], failure["message"], message_id=message_id)
+        watch(step)
+        if not (later := client.await_progress(step, None if deadline is None else deadline - time.monotonic())):
+            reason = f": {step['reason']}" if "reason" in step else "."
+            text = f"no reply to {message_id} yet. It is {step['status']}{reason}"
+            raise AxError("timeout", text, message_id=message_id)
+        step = later

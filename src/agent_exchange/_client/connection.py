@@ -1,11 +1,26 @@
-"""One connection to the broker."""
+"""One connection to the broker, and the requests that mean nothing on another: the hello, a lease and a watch.
+
+Nothing here is ever repeated. A method raises OSError when the broker is absent, gone or silent, and AxError for what
+the broker refuses.
+"""
 
 import json
 import socket
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, cast
 
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.results import About, Grant, Greeting
+from agent_exchange._protocol.wire import WIRE_VERSION
 from agent_exchange._system.home import Home
+
+TYPE_CHECKING = False  # a command has no use for these modules
+if TYPE_CHECKING:
+    from agent_exchange._protocol.pushes import Push
+    from agent_exchange._protocol.sessions import Command, Milestone, Result, View
+    from agent_exchange._protocol.states import Outcome
+    from agent_exchange._system.process import Process
 
 TIMEOUT_SECONDS = 10.0
 
@@ -13,8 +28,6 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Connection:
-    """Raises OSError when the broker is absent, gone or silent, and AxError for what it refuses."""
-
     def __init__(self, home: Home) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
         self._unread = bytearray()
@@ -25,14 +38,58 @@ class Connection:
             self._socket.close()
             raise
 
-    def set_timeout(self, seconds: float | None) -> None:
-        if seconds != self._socket.gettimeout():
-            self._socket.settimeout(seconds)
+    def about(self) -> About:
+        return cast(About, self._ask({"op": "about"}))
 
-    def send(self, op: str, **fields: object) -> None:
-        self._socket.sendall(_encode({"op": op, **fields}).encode() + b"\n")
+    def stop_broker(self) -> None:
+        """Returns once the broker has ended."""
+        self._ask({"op": "stop"})
+        with suppress(ConnectionError):
+            self._read_frame()
 
-    def receive(self) -> dict[str, Any]:
+    def hello(self, token: str | None, alias: str | None) -> Greeting:
+        return cast(Greeting, self._ask({"op": "hello", "wire": WIRE_VERSION, "token": token, "alias": alias}))
+
+    def watch(self) -> None:
+        self._ask({"op": "watch"})
+
+    def lease(self, commands: "Collection[Command]") -> Grant:
+        return cast(Grant, self._ask({"op": "lease", "commands": list(commands)}))
+
+    # A waker does not wait for the answers to these three. `pushes` raises the error of one that is refused.
+
+    def report(
+        self, epoch: int, view: "View", process: "Process", milestones: "Sequence[Milestone]", *, sees_turns: bool
+    ) -> None:
+        facts = {"view": view, "process": process, "milestones": milestones, "sees_turns": sees_turns}
+        self.write({"op": "report", "epoch": epoch, **facts})
+
+    def receipt(self, epoch: int, attempt: str, outcome: "Outcome") -> None:
+        self.write({"op": "receipt", "epoch": epoch, "attempt": attempt, "outcome": outcome})
+
+    def done(self, epoch: int, order: int, result: "Result") -> None:
+        self.write({"op": "done", "epoch": epoch, "id": order, "result": result})
+
+    def pushes(self) -> "Iterator[Push]":
+        self.set_timeout(None)
+        while True:
+            if "push" in (frame := self._read_frame()):
+                yield cast("Push", frame)
+
+    # Frames.
+
+    def write(self, request: Mapping[str, object]) -> None:
+        with suppress(BrokenPipeError):  # the next read says why the broker hung up
+            self._socket.sendall(_encode(request).encode() + b"\n")
+
+    def read_answer(self) -> object:
+        return self._read_frame()["ok"]
+
+    def _ask(self, request: Mapping[str, object]) -> object:
+        self.write(request)
+        return self.read_answer()
+
+    def _read_frame(self) -> dict[str, Any]:
         while (end := self._unread.find(b"\n")) < 0:
             if not (data := self._socket.recv(65_536)):
                 raise ConnectionResetError("the broker closed the connection")
@@ -43,16 +100,14 @@ class Connection:
             raise AxError(frame["error"], frame["message"])
         return frame
 
-    def call(self, op: str, **fields: object) -> Any:
-        self.send(op, **fields)
-        return self.receive()["ok"]
+    def set_timeout(self, seconds: float | None) -> None:
+        if seconds != self._socket.gettimeout():
+            self._socket.settimeout(seconds)
 
-    def interrupt(self) -> None:
-        """End a `receive` that another thread is in."""
-        try:
+    def shut_down(self) -> None:
+        """End a read or a write that another thread is in."""
+        with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
-        except OSError:
-            return
 
     def close(self) -> None:
         self._socket.close()

@@ -5,10 +5,9 @@ import os
 import select
 import time
 from contextlib import suppress
-from typing import Any
 
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.wire import WIRE_VERSION
+from agent_exchange._protocol.results import Greeting
 from agent_exchange._system.home import Home, try_lock, write_private
 from agent_exchange._system.process import clean_environment, start_detached
 from agent_exchange._system.release import RANK, ax_command
@@ -24,21 +23,19 @@ _ABSENT = (FileNotFoundError, ConnectionRefusedError)
 _may_replace = True
 
 
-def dial(home: Home, token: str | None = None, alias: str | None = None) -> tuple[Connection, dict[str, Any]]:
+def dial(home: Home, token: str | None = None, alias: str | None = None) -> tuple[Connection, Greeting]:
     """A greeted connection, and the broker's greeting."""
     global _may_replace
     connection = _connect(home)
     try:
         if _may_replace:
             _may_replace = False
-            if connection.call("about")["rank"] < RANK:
+            if connection.about()["rank"] < RANK:
                 _record(home)
-                connection.call("stop")
-                with suppress(ConnectionError):
-                    connection.receive()  # ends when the old broker does
+                connection.stop_broker()
                 connection.close()
                 connection = _connect(home)
-        return connection, connection.call("hello", wire=WIRE_VERSION, token=token, alias=alias)
+        return connection, connection.hello(token, alias)
     except BaseException:
         connection.close()
         raise

@@ -3,22 +3,21 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from agent_exchange._protocol.results import LogEntry
 
 from .client import Client
+from .operations import LogFilter
 
 _PAGE = 1000
 
 
-def read_log(client: Client, limit: int | None, **wanted: Any) -> list[LogEntry]:
+def read_log(client: Client, wanted: LogFilter, limit: int | None) -> list[LogEntry]:
     """The newest `limit` matches, or all of them, oldest first."""
     entries: list[LogEntry] = []
     while limit is None or len(entries) < limit:
         size = _PAGE if limit is None else min(limit - len(entries), _PAGE)
-        before = entries[0]["message_id"] if entries else None
-        if not (page := client.call("log", limit=size, before=before, **wanted)):
+        if not (page := client.log(wanted, size, before=entries[0]["message_id"] if entries else None)):
             break
         entries[:0] = page
     return entries
@@ -30,12 +29,11 @@ def watch(client: Client) -> Iterator[list[str] | None]:
     `client` is of no other use meanwhile.
     """
     while True:
-        client.call("watch")
+        client.greeting()
         connection = client.connect()
-        connection.set_timeout(None)
-        yield None
         with suppress(OSError):
-            while True:
-                yield connection.receive()["messages"]
+            connection.watch()
+            yield None
+            yield from (push["messages"] for push in connection.pushes() if push["push"] == "changed")
         client.close()
         time.sleep(0.1)

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from agent_exchange._protocol.errors import UsageError
 from agent_exchange._system.home import Home
-from agent_exchange._system.launch_record import LAUNCH_VARIABLE, read_record
+from agent_exchange._system.launch_folder import LAUNCH_VARIABLE, LaunchFolder
 
 from .client import Client
 
 
-def enclosing_launch(home: Home) -> Path | None:
-    """The folder of the launch that this process is part of. Under another AX_HOME it is part of none."""
+def enclosing_launch(home: Home) -> LaunchFolder | None:
+    """The launch that this process is part of. Under another AX_HOME it is part of none."""
     folder = Path(os.environ.get(LAUNCH_VARIABLE, ""))
-    return folder if folder == home.launch_folder(folder.name) else None
+    return LaunchFolder(folder) if folder == home.launch_folder(folder.name) else None
 
 
 def speaker(alias: str | None = None, home: Home | None = None) -> Client:
@@ -23,4 +23,4 @@ def speaker(alias: str | None = None, home: Home | None = None) -> Client:
         return Client(home, alias=alias)
     if alias:
         raise UsageError("an agent's shell speaks as that agent, and cannot take another name.")
-    return Client(home, read_record(folder)["token"])
+    return Client(home, folder.record.token)

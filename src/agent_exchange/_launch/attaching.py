@@ -2,24 +2,40 @@
 
 import os
 
-from agent_exchange._harnesses.channel import Attached
-from agent_exchange._protocol.names import ATTACHED, check_name
+from agent_exchange._protocol.addresses import ATTACH_LABEL, check_name
 from agent_exchange._system.home import Home
-from agent_exchange.adapter import Launch
+from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange.adapter import BridgeSession, Harness, Launch, Link, Outcome, Session, Wake, channel
 
-from .enrolling import enroll
+from .enrolling import enroll, new_record
 
 
-def attach(home: Home, name: str, *, pulls: bool, new: bool = False) -> Launch:
-    record = {
-        "name": check_name(name),
-        "harness": ATTACHED,
-        "adapter": f"{Attached.__module__}:{Attached.__name__}",
-        "workspace": os.getcwd(),
-        "executable": "",
-        "wrapped": False,
-        "pulls": pulls,
-    }
-    launch, _, lock = enroll(home, Attached(), record, new=new)
+def attach(home: Home, name: str, *, pulls: bool, new: bool = False) -> LaunchFolder:
+    record = new_record(check_name(name), ATTACH_LABEL, f"{__name__}:{Attached.__name__}", os.getcwd())
+    folder, _, lock = enroll(home, Attached(), record._replace(pulls=pulls), new=new)
     os.close(lock)
-    return launch
+    return folder
+
+
+class Attached(Harness):
+    title = "the MCP client"
+    command = ATTACH_LABEL
+    wakes_from_bridge = True
+    bridge_remedy = "If that lasts, restart the MCP server `ax` in its client."
+    commands = ()
+
+    def session(self, launch: Launch, link: Link) -> Session:
+        return _AttachedSession(launch, link)
+
+
+class _AttachedSession(BridgeSession):
+    capabilities = channel.CAPABILITIES
+
+    def connect(self) -> None:
+        self.link.show(conversation=ATTACH_LABEL, unconfirmed=channel.UNPROVEN)
+
+    def wake(self, wake: Wake) -> Outcome:
+        return channel.push(self, wake)
+
+    def named_by_model(self, attempt: str) -> None:
+        channel.mark_proven(self.launch)

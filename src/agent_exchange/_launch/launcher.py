@@ -5,17 +5,18 @@ import signal
 from collections.abc import Sequence
 from typing import NoReturn
 
+from agent_exchange._protocol.addresses import check_name
 from agent_exchange._protocol.errors import AxError, UsageError
-from agent_exchange._protocol.names import check_name
 from agent_exchange._system.home import Home
-from agent_exchange._system.launch_record import LAUNCH_VARIABLE
+from agent_exchange._system.launch_folder import LAUNCH_VARIABLE, LaunchFolder
 from agent_exchange._system.log import open_log
 from agent_exchange._system.process import start_detached
 from agent_exchange._system.release import ax_command
+from agent_exchange._terminals import locate_pane
 from agent_exchange.adapter import Arguments, Harness, Launch, _registry
 
-from .enrolling import enroll
-from .surroundings import note_surroundings
+from .enrolling import enroll, new_record
+from .inheritance import inherited_env
 from .versions import check_version, find_executable
 
 NAME_FLAGS = ("-name", "--name", "-n")
@@ -43,7 +44,13 @@ def run_command_line(adapters: dict[str, str], harness_name: str, words: Sequenc
 
 
 def launch_agent(
-    adapters: dict[str, str], harness_name: str, name: str, words: Sequence[str], **wishes: object
+    adapters: dict[str, str],
+    harness_name: str,
+    name: str,
+    words: Sequence[str],
+    *,
+    new: bool = False,
+    reservation: str | None = None,
 ) -> NoReturn:
     harness = _registry.load(adapters[harness_name])
     arguments = read_arguments(harness, words)
@@ -54,26 +61,23 @@ def launch_agent(
     executable = find_executable(harness)
     home = Home.locate()
     check_version(home, harness, executable)
-    record = {
-        "name": name,
-        "harness": harness_name,
-        "adapter": adapters[harness_name],
-        "workspace": workspace,
-        "executable": executable,
-        "wrapped": _is_script(executable),
-        "pulls": False,
-        **note_surroundings(adapters),
-    }
-    launch, conversation, lock = enroll(home, harness, record, resumes=intent.resumes, **wishes)
-    os.environ.update({LAUNCH_VARIABLE: str(launch.folder), "AX_HOME": str(home.root)})
+    record = new_record(name, harness_name, adapters[harness_name], workspace)._replace(
+        executable=executable,
+        wrapped=_is_script(executable),
+        terminal=locate_pane(os.environ),
+        inherited_env=inherited_env(adapters),
+        harnesses=list(adapters),
+    )
+    folder, conversation, lock = enroll(home, harness, record, new=new, resumes=intent.resumes, reservation=reservation)
+    os.environ.update({LAUNCH_VARIABLE: str(folder.path), "AX_HOME": str(home.root)})
     try:
-        plan = harness.plan(launch, arguments, conversation if intent.resumes else None)
+        plan = harness.plan(Launch(folder.path), arguments, conversation if intent.resumes else None)
         if not harness.wakes_from_bridge:
-            _start_waker(launch, lock)
+            _start_waker(folder, lock)
         os.environ.update(plan.environment)
         _become(executable, plan.arguments)
     except BaseException:
-        launch._clear_up()
+        folder.clear_up()
         raise
 
 
@@ -82,11 +86,9 @@ def _is_script(executable: str) -> bool:
         return file.read(2) == b"#!"
 
 
-def _start_waker(launch: Launch, lock: int) -> None:
-    with open(open_log(launch.folder / "waker.log"), "wb") as log:
-        start_detached(
-            ax_command("_waker", str(launch.folder), "--locked"), os.environ, output=log.fileno(), keep=[lock]
-        )
+def _start_waker(folder: LaunchFolder, lock: int) -> None:
+    with open(open_log(folder.waker_log), "wb") as log:
+        start_detached(ax_command("_waker", str(folder.path), "--locked"), os.environ, output=log.fileno(), keep=[lock])
 
 
 def _become(executable: str, arguments: Sequence[str]) -> NoReturn:

@@ -5,28 +5,40 @@ import os
 from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
-from typing import Any, NoReturn, cast
+from typing import NamedTuple, NoReturn
 
 from agent_exchange._client import Client
+from agent_exchange._protocol.addresses import check_name
 from agent_exchange._protocol.errors import AxError, UsageError
-from agent_exchange._protocol.names import check_name
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.results import Spawned
 from agent_exchange._system.home import Home, write_private
+from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import ax_command
-from agent_exchange._terminals import Note, Unconfirmed, terminal_from
-from agent_exchange.adapter import Launch, _registry
+from agent_exchange._system.settings import config_in_force
+from agent_exchange._terminals import PaneLocation, Unconfirmed, locate_pane, terminal_from
+from agent_exchange.adapter import _registry
 
+from .inheritance import inherit, inherited_env
 from .launcher import launch_agent, passes_through, read_arguments
-from .surroundings import note_surroundings
 from .versions import find_executable
 
 _MAX_ARGUMENT_BYTES = 65_536
 
 
+class Ticket(NamedTuple):
+    """What a new pane is to launch. It goes by file, as a terminal's command line could expand or cut it."""
+
+    harness: str
+    name: str
+    cwd: str
+    args: list[str]
+    inherited_env: dict[str, str | None]
+
+
 def spawn(
     home: Home,
-    caller: Launch | None,
+    caller: LaunchFolder | None,
     harness: str,
     name: str,
     cwd: str,
@@ -35,26 +47,25 @@ def spawn(
 ) -> Spawned:
     """This takes on the caller's settings, so it is for a process that does nothing else."""
     adapters = _registry.installed()
-    # Nothing launched an attached client, so it is where this process is.
-    around = caller._record if caller and "terminal" in caller._record else note_surroundings(adapters)
-    _take_on(around["carried"])
+    if caller and caller.record.inherited_env is not None:
+        location, variables = caller.record.terminal, caller.record.inherited_env
+    else:  # nothing launched an attached client, so it is where this process is
+        location, variables = locate_pane(os.environ), inherited_env(adapters)
+    inherit(variables)
     cwd = _check_request(adapters, harness, check_name(name), cwd, args)
-    if not (terminal := around["terminal"]):
+    if not location:
         raise AxError(
             "no_terminal",
             "this session did not start in tmux or iTerm2, so AX cannot open a pane. "
             f"The person can run `ax {harness} -name {name}` in another terminal.",
         )
-    window = home.read_config().spawn.window
     reservation = os.urandom(8).hex()
-    request = {"harness": harness, "name": name, "cwd": cwd, "args": list(args)}
-    with Client(home, caller._record["token"] if caller else None) as client:
-        origin = json.dumps(terminal, sort_keys=True)
-        answer = client.call("reserve", id=reservation, origin=origin, conversation=conversation, **request)
-        if answer.pop("created"):
-            outcome = _open_pane(home.ticket(reservation), request | {"carried": around["carried"]}, terminal, window)
-            answer = client.call("opened", id=reservation, **outcome)
-    return cast(Spawned, answer)
+    with Client(home, caller.record.token if caller else None) as client:
+        client.conversation = conversation
+        spawned = client.reserve(reservation, json.dumps(location, sort_keys=True), harness, name, cwd, args)
+        if spawned.pop("created"):
+            return _open_pane(client, reservation, Ticket(harness, name, cwd, list(args), variables), location)
+    return spawned
 
 
 def _check_request(adapters: dict[str, str], harness_name: str, name: str, cwd: str, args: Sequence[str]) -> str:
@@ -75,39 +86,29 @@ def _check_request(adapters: dict[str, str], harness_name: str, name: str, cwd: 
     return os.path.realpath(cwd)
 
 
-def _open_pane(ticket: Path, contents: dict[str, Any], terminal: Note, window: bool) -> dict[str, str]:
-    """Only the ticket's path crosses the terminal's command line, where text could be expanded or cut."""
+def _open_pane(client: Client, reservation: str, ticket: Ticket, location: PaneLocation) -> Spawned:
+    path, window = client.home.ticket(reservation), config_in_force(client.home).spawn.window
     try:
-        write_private(ticket, json.dumps(contents))
-        pane, note = terminal_from(terminal).open(ax_command("_pane", str(ticket)), window=window)
+        write_private(path, json.dumps(ticket._asdict()))
+        pane, remark = terminal_from(location).open(ax_command("_pane", str(path)), window=window)
     except Unconfirmed as silence:
-        return {"phase": Phase.UNCERTAIN, "note": f"{silence}."}
+        return client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")
     except (AxError, OSError) as error:
-        ticket.unlink(missing_ok=True)
-        return {"phase": Phase.FAILED, "note": str(error)[:2000]}
-    return {"phase": Phase.PANE_CREATED, "pane": pane, "note": note}
+        path.unlink(missing_ok=True)
+        return client.opened(reservation, Phase.FAILED, note=str(error))
+    return client.opened(reservation, Phase.PANE_CREATED, pane=pane, note=remark)
 
 
-def start_in_pane(ticket: Path) -> NoReturn:
-    home = Home.at(ticket.parent.parent)
+def start_in_pane(path: Path) -> NoReturn:
+    home = Home.at(path.parent.parent)
     try:
-        contents = json.loads(ticket.read_bytes())
-        ticket.unlink()
-        _take_on(contents["carried"] | {"AX_HOME": str(home.root), "PWD": contents["cwd"]})
-        os.chdir(contents["cwd"])
-        launch_agent(
-            _registry.installed(), contents["harness"], contents["name"], contents["args"], reservation=ticket.name
-        )
+        ticket = Ticket(**json.loads(path.read_bytes()))
+        path.unlink()
+        inherit(ticket.inherited_env | {"AX_HOME": str(home.root), "PWD": ticket.cwd})
+        os.chdir(ticket.cwd)
+        launch_agent(_registry.installed(), ticket.harness, ticket.name, ticket.args, reservation=path.name)
     except (AxError, OSError) as error:
         # The pane is about to close, so the status is the only place where anyone will read this.
         with Client(home) as client:
-            client.call("opened", id=ticket.name, phase=Phase.FAILED, note=str(error)[:2000])
+            client.opened(path.name, Phase.FAILED, note=str(error))
         raise
-
-
-def _take_on(variables: dict[str, str | None]) -> None:
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value

@@ -1,34 +1,82 @@
-"""What the broker answers. These keys are public: the tools and `--json` print them as they are."""
+"""What the broker answers. The tools and `--json` print these keys as they are, so none is ever renamed."""
 
 from typing import NotRequired, TypedDict
+
+from .phases import Phase
+from .states import Policy, State, Status
+
+
+class About(TypedDict):
+    pid: int
+    version: str
+    rank: list[int]
+    wire: int
+    troubles: NotRequired[list[str]]  # what keeps failing in the background
+
+
+class Greeting(TypedDict):
+    you: str
+    rank: list[int]
+    message_bytes: int
+
+
+class Enrolled(TypedDict):
+    name: str
+    conversation: str | None
+    earlier: NotRequired[str | None]  # the id of the launch that this one replaces
 
 
 class AgentInfo(TypedDict):
     name: str
     harness: str
-    state: str
+    state: State
     ready: bool
     workspace: str
     note: NotRequired[str]
     # The rest is for people. A model is spared the tokens.
     backlog: NotRequired[int]
-    policy: NotRequired[str]
+    policy: NotRequired[Policy]
     permission_mode: NotRequired[str]
+
+
+class Listing(TypedDict):
+    you: str
+    agents: list[AgentInfo]
+
+
+class PolicySet(TypedDict):
+    name: str
+    policy: Policy
+
+
+class Rebound(TypedDict):
+    name: str
+    moved: bool
+
+
+class Forgotten(TypedDict):
+    name: str
+    refused: int
 
 
 class Spawned(TypedDict):
     name: str
-    phase: str
+    phase: Phase
     ready: bool
     launches_left: int
     pane: NotRequired[str]
     note: NotRequired[str]
+    created: NotRequired[bool]  # only from `reserve`: the caller is the one to open the pane
 
 
 class Sent(TypedDict):
     message_id: str
-    status: str
+    status: Status
     note: NotRequired[str]
+
+
+class Acknowledged(TypedDict):
+    status: Status
 
 
 class Step(TypedDict):
@@ -38,7 +86,7 @@ class Step(TypedDict):
 
 class Timeline(TypedDict):
     message_id: str
-    status: str
+    status: Status
     events: list[Step]
     reason: NotRequired[str]
 
@@ -49,14 +97,25 @@ class Letter(TypedDict):
     text: str
     sent_at: str
     in_reply_to: NotRequired[str]
+    urgent: NotRequired[bool]
     note: NotRequired[str]
     thread: NotRequired[list["Letter"]]
     already_fetched: NotRequired[bool]
     remaining: NotRequired[int]
 
 
+class NoMail(TypedDict):
+    remaining: int
+
+
+class Failure(TypedDict):
+    error: str
+    message: str
+
+
 class Progress(Timeline):
     reply: NotRequired[Letter]
+    failure: NotRequired[Failure]  # no reply is to come
 
 
 class LogEntry(Timeline):
@@ -67,3 +126,16 @@ class LogEntry(Timeline):
     thread_id: str
     stuck: NotRequired[bool]  # it will not move unless the person acts
     in_reply_to: NotRequired[str]
+
+
+class OpenWake(TypedDict):
+    attempt: str
+    conversation: str
+    epoch: int  # of the lease that it was offered to
+    status: Status
+
+
+class Grant(TypedDict):
+    epoch: int
+    conversation: str | None
+    unsettled: list[OpenWake]

@@ -1,7 +1,7 @@
 """The broker's wire: one JSON object a line.
 
 A client sends `{"op": ...}` (see `requests`), and gets `{"ok": result}` or `{"error": code, "message": ...}`, in
-order. A waker or a watcher also gets `{"push": ...}` frames. Fields are only ever added, and unknown ones are ignored.
+order. A waker or a watcher also gets `pushes`. Fields are only ever added, and unknown ones are ignored.
 """
 
 WIRE_VERSION = 1

@@ -1,15 +1,11 @@
-"""The state folder, and where each thing lives in it."""
+"""The state folder, and where each thing lives in it. Only its owner may read or write any of it."""
 
 import fcntl
 import os
 import stat
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agent_exchange._protocol.errors import AxError
-
-if TYPE_CHECKING:
-    from agent_exchange._protocol.config import Config
 
 _SOCKET_PATH_BYTES = 100  # macOS allows 104, and Linux 108
 
@@ -18,12 +14,14 @@ class Home:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.config = root / "config.toml"
+        self.last_good_config = root / "config.last-good.toml"
         self.mailbox = root / "mailbox.db"
         self.log = root / "broker.log"
         self.broker_lock = root / "broker.lock"
         self.start_lock = root / "start.lock"
         self.broker_command = root / "broker.json"
         self.files = root / "files"
+        self.launches = root / "launches"
 
     @classmethod
     def locate(cls) -> "Home":
@@ -38,7 +36,7 @@ class Home:
         return socket_path(self.root / "broker.sock")
 
     def launch_folder(self, launch_id: str) -> Path:
-        return self.root / "launches" / launch_id
+        return self.launches / launch_id
 
     def ticket(self, reservation_id: str) -> Path:
         return self.root / "tickets" / reservation_id
@@ -48,14 +46,6 @@ class Home:
 
     def journal(self, name: str) -> Path:
         return self.root / "wakers" / f"{name.lower()}.journal"
-
-    def read_config(self) -> "Config":
-        from agent_exchange._protocol.config import parse_config  # msgspec takes longer to load than all of `ax send`
-
-        try:
-            return parse_config(self.config.read_bytes() if self.config.exists() else b"", str(self.config))
-        except OSError as error:
-            raise AxError("bad_config", f"cannot read {self.config}: {error.strerror}.") from error
 
 
 def private_folder(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""A background process's log: its standard error, kept to a bounded size."""
+"""A background process's log: its standard error, kept to a bounded size. Writing to it never fails."""
 
 import os
 import sys
@@ -40,3 +40,20 @@ def log_failure(doing: str) -> None:
     log(f"failed while {doing}")
     with suppress(OSError):
         sys.excepthook(*sys.exc_info())
+
+
+class Complaints:
+    """Work that is tried over and over is logged once for each way in which it fails."""
+
+    def __init__(self) -> None:
+        self.current: dict[str, str] = {}  # by what was being done: how it last failed
+
+    def add(self, doing: str, cause: object) -> bool:
+        """True if it is news."""
+        if is_news := self.current.get(doing) != str(cause):
+            self.current[doing] = str(cause)
+            log(f"failed while {doing}: {cause}")
+        return is_news
+
+    def clear(self, doing: str) -> None:
+        self.current.pop(doing, None)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from agent_exchange._protocol.errors import AxError
 
-from .terminal import Note, Opened, Unconfirmed, run_client
+from .terminal import Opened, PaneLocation, Unconfirmed, run_client
 
 # The first use waits for the person to answer the system's question about automation.
 _SECONDS = 45
@@ -37,12 +37,12 @@ end run
 
 
 class ITerm:
-    def __init__(self, note: Note) -> None:
-        self._osascript = note["executable"]
-        self._session = note["session"]
+    def __init__(self, location: PaneLocation) -> None:
+        self._osascript = location["executable"]
+        self._session = location["session"]
 
     @staticmethod
-    def detect(environment: Mapping[str, str]) -> Note | None:
+    def detect(environment: Mapping[str, str]) -> PaneLocation | None:
         session = environment.get("ITERM_SESSION_ID", "").partition(":")[2]
         # An editor that was started from iTerm2 passes the id on to its own terminals.
         if session and environment.get("TERM_PROGRAM") == "iTerm.app" and (executable := shutil.which("osascript")):

@@ -7,12 +7,13 @@ from typing import NamedTuple, Protocol
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.process import clean_environment
 
-Note = dict[str, str]
+# How to find one pane again. Each terminal has its own keys.
+PaneLocation = dict[str, str]
 
 
 class Opened(NamedTuple):
     pane: str
-    note: str = ""
+    remark: str = ""  # for the caller, if it did not open as asked
 
 
 class Unconfirmed(Exception):
@@ -20,13 +21,13 @@ class Unconfirmed(Exception):
 
 
 class Terminal(Protocol):
-    def __init__(self, note: Note) -> None: ...
+    def __init__(self, location: PaneLocation) -> None: ...
 
     @staticmethod
-    def detect(environment: Mapping[str, str]) -> Note | None: ...
+    def detect(environment: Mapping[str, str]) -> PaneLocation | None: ...
 
     def open(self, argv: Sequence[str], *, window: bool) -> Opened:
-        """Run `argv` beside the noted pane, without taking the focus. AxError means that nothing was opened."""
+        """Run `argv` beside the located pane, without taking the focus. AxError means that nothing was opened."""
 
     def announce(self, text: str) -> bool:
         """Show the person a line. False if this terminal has no way, or nobody is looking."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.process import Process
 
-from .terminal import Note, Opened, Unconfirmed, run_client
+from .terminal import Opened, PaneLocation, Unconfirmed, run_client
 
 _SECONDS = 10
 _NO_ROOM = re.compile(r"no space for|too small")
@@ -16,13 +16,13 @@ _ANNOUNCE_MILLISECONDS = "8000"
 
 
 class Tmux:
-    def __init__(self, note: Note) -> None:
-        self._client = [note["executable"], "-S", note["socket"]]
-        self._server = Process(int(note["server"]), note["server_started"])
-        self._pane = note["pane"]
+    def __init__(self, location: PaneLocation) -> None:
+        self._client = [location["executable"], "-S", location["socket"]]
+        self._server = Process(int(location["server"]), location["server_started"])
+        self._pane = location["pane"]
 
     @staticmethod
-    def detect(environment: Mapping[str, str]) -> Note | None:
+    def detect(environment: Mapping[str, str]) -> PaneLocation | None:
         server = re.fullmatch(r"(.+),(\d+),-?\d+", environment.get("TMUX", ""), re.DOTALL)
         pane = environment.get("TMUX_PANE", "")
         if not server or not re.fullmatch(r"%\d+", pane) or not (executable := shutil.which("tmux")):

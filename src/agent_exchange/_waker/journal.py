@@ -33,7 +33,10 @@ class Journal:
         self._lines = 0
         self._complete_since: int | None = None  # a lease epoch
         self.entries: dict[str, Entry] = {}
-        for line in path.read_bytes().splitlines() if path.exists() else ():
+        saved = b""
+        with suppress(OSError):  # with no journal, nothing counts as proved
+            saved = path.read_bytes()
+        for line in saved.splitlines():
             with suppress(ValueError, KeyError, TypeError):  # a line that a full disk or a loss of power cut short
                 self._load(json.loads(line))
 
@@ -53,7 +56,7 @@ class Journal:
         return attempt not in self.entries and self._complete_since is not None and epoch >= self._complete_since
 
     def record(self, attempt: str, entry: Entry) -> None:
-        """Raises OSError if the entry may not be in the file."""
+        """Raises OSError or AxError if the entry may not be in the file."""
         self.entries[attempt] = entry
         if self._file is None or self._lines > len(self.entries) + _SPARE_LINES:
             self.save()

@@ -1,90 +1,110 @@
-"""The waker's connection to the broker, held and renewed by a thread of its own."""
+"""The waker's connection to the broker. It is renewed after any failure, for as long as the waker runs.
+
+One thread reads and another writes, so neither a stopped broker nor any number of receipts can hold the waker up.
+What does not arrive is said again under the next lease.
+"""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from queue import SimpleQueue
+from typing import Protocol
 
 from agent_exchange._client.connection import Connection
 from agent_exchange._client.dial import dial
-from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.pushes import Push
+from agent_exchange._protocol.results import Grant
+from agent_exchange._protocol.sessions import Command, Milestone, Result, View
+from agent_exchange._protocol.states import Outcome
 from agent_exchange._system.home import Home
-from agent_exchange._system.log import log
+from agent_exchange._system.log import Complaints
+from agent_exchange._system.process import Process
 
 from .loop import Backoff, Loop
 
-Frame = dict[str, Any]
+_Write = Callable[[Connection, int], None]  # given the lease's connection and epoch
 
-# With more requests than this unanswered the broker is stopped, and a further send could block.
-_MAX_UNANSWERED = 32
+
+class Holder(Protocol):
+    """Called on the loop's thread."""
+
+    def granted(self, grant: Grant) -> None: ...
+    def pushed(self, push: Push) -> None: ...
 
 
 class Lease:
-    """`handle` gets each push on the loop's thread, and `{"push": "granted", ...}` for each new lease."""
-
-    def __init__(self, home: Home, token: str, loop: Loop, handle: Callable[[Frame], None]) -> None:
+    def __init__(self, home: Home, token: str, commands: Collection[Command], loop: Loop) -> None:
         self._home = home
         self._token = token
+        self._commands = commands
         self._loop = loop
-        self._handle = handle
-        self._connection: Connection | None = None
-        self._epoch = 0
-        self._sent = self._answered = 0
+        self._writes: SimpleQueue[_Write | None] | None = None
 
-    def start(self) -> None:
-        threading.Thread(target=self._hold, daemon=True).start()
+    def start(self, holder: Holder) -> None:
+        threading.Thread(target=self._hold, args=[holder], daemon=True).start()
 
-    def send(self, op: str, **fields: object) -> None:
-        """What does not arrive is said again under the next lease."""
-        if not (connection := self._connection):
-            return
-        self._sent += 1
-        with suppress(OSError):
-            if self._sent - self._answered <= _MAX_UNANSWERED or op == "receipt":
-                connection.send(op, epoch=self._epoch, **fields)
-                return
-        self._connection = None
-        connection.interrupt()
+    def report(self, view: View, process: Process, milestones: Sequence[Milestone], *, sees_turns: bool) -> None:
+        self._write(lambda broker, epoch: broker.report(epoch, view, process, milestones, sees_turns=sees_turns))
 
-    def _hold(self) -> None:
-        pauses = Backoff(0.02, 2)
-        complaint = ""
+    def receipt(self, attempt: str, outcome: Outcome) -> None:
+        self._write(lambda broker, epoch: broker.receipt(epoch, attempt, outcome))
+
+    def done(self, order: int, result: Result) -> None:
+        self._write(lambda broker, epoch: broker.done(epoch, order, result))
+
+    def flush(self, seconds: float) -> None:
+        """Wait until all that has been said is written."""
+        if self._writes:
+            written = threading.Event()
+            self._write(lambda broker, epoch: written.set())
+            written.wait(seconds)
+
+    def _write(self, write: _Write) -> None:
+        if self._writes:
+            self._writes.put(write)
+
+    def _hold(self, holder: Holder) -> None:
+        pauses, complaints = Backoff(0.02, 2), Complaints()
         while True:
             began = time.monotonic()
             try:
-                self._serve_one()
-            except (OSError, AxError) as error:
-                if isinstance(error, AxError) and error.code == "unauthorized":
-                    return  # the launch has ended, and the waker is on its way out
-                if complaint != str(error):
-                    log(f"no lease: {(complaint := str(error))}")
+                self._serve_one(holder)
+            except Exception as error:  # even `unauthorized`: a repaired mailbox knows the launch again
+                complaints.add("holding the lease", error)
                 if time.monotonic() - began > 1 and isinstance(error, ConnectionResetError):
                     pauses.reset()
             time.sleep(pauses.next())
 
-    def _serve_one(self) -> None:
+    def _serve_one(self, holder: Holder) -> None:
         connection, _ = dial(self._home, self._token)
-        try:
-            grant = connection.call("lease")
+        with connection:
+            grant = connection.lease(self._commands)
             connection.set_timeout(None)
-            self._answered = 0
-            self._loop.post(partial(self._begin, connection, grant))
-            while True:
-                if "push" in (frame := connection.receive()):
-                    self._loop.post(partial(self._handle, frame))
-                else:
-                    self._answered += 1
-        finally:
-            connection.interrupt()
-            self._loop.post(partial(self._end, connection))
+            writes: SimpleQueue[_Write | None] = SimpleQueue()
+            writer = threading.Thread(target=_write_all, args=[connection, grant["epoch"], writes], daemon=True)
+            writer.start()
+            try:
+                self._loop.post(partial(self._begin, writes, holder, grant))
+                for push in connection.pushes():
+                    self._loop.post(partial(holder.pushed, push))
+            finally:
+                self._loop.post(self._end)
+                connection.shut_down()
+                writes.put(None)
+                writer.join()
 
-    def _begin(self, connection: Connection, grant: Frame) -> None:
-        self._connection, self._epoch, self._sent = connection, grant["epoch"], 0
-        self._handle({"push": "granted", **grant})
+    def _begin(self, writes: "SimpleQueue[_Write | None]", holder: Holder, grant: Grant) -> None:
+        self._writes = writes
+        holder.granted(grant)
 
-    def _end(self, connection: Connection) -> None:
-        """On the loop's thread, so that no send is using the descriptor."""
-        self._connection = None
-        connection.close()
+    def _end(self) -> None:
+        self._writes = None
+
+
+def _write_all(connection: Connection, epoch: int, writes: "SimpleQueue[_Write | None]") -> None:
+    with suppress(OSError):
+        for write in iter(writes.get, None):
+            write(connection, epoch)
+    connection.shut_down()  # so that the reader starts afresh

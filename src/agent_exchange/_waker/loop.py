@@ -1,4 +1,4 @@
-"""One thread that runs callbacks: those posted by other threads, and those whose time has come."""
+"""All of a waker's work runs on one thread: the callbacks that other threads post, and those whose time has come."""
 
 import time
 from collections.abc import Callable
@@ -8,7 +8,8 @@ Callback = Callable[[], object]
 
 
 class Loop:
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.now = clock
         self._posted: SimpleQueue[Callback] = SimpleQueue()
         self._timers: dict[Callback, float] = {}
 
@@ -16,22 +17,22 @@ class Loop:
         self._posted.put(callback)
 
     def later(self, seconds: float, callback: Callback) -> None:
-        self._timers[callback] = time.monotonic() + seconds
+        self._timers[callback] = self.now() + seconds
 
     def cancel(self, callback: Callback) -> None:
         self._timers.pop(callback, None)
 
-    def next(self) -> Callback:
-        while True:
-            due = min(self._timers, key=self._timers.__getitem__, default=None)
-            left = self._timers[due] - time.monotonic() if due else None
-            if due and left is not None and left <= 0:
-                del self._timers[due]
-                return due
-            try:
-                return self._posted.get(timeout=left)
-            except Empty:
-                continue
+    def next(self, *, wait: bool = True) -> Callback | None:
+        """None if nothing was ready, or if the time has come to ask again."""
+        first = min(self._timers, key=self._timers.__getitem__, default=None)
+        left = self._timers[first] - self.now() if first else None
+        if first and left is not None and left <= 0:
+            del self._timers[first]
+            return first
+        try:
+            return self._posted.get(wait, left)
+        except Empty:
+            return None
 
 
 class Backoff:

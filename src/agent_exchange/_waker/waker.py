@@ -1,66 +1,91 @@
-"""Between the broker's offers and one harness's session: each wake is journaled, sent once, and accounted for."""
+"""Between the broker and one harness's session. No failure ends it, and none is passed over in silence.
+
+It starts afresh with the harness after each failure, and meanwhile its report says what is wrong.
+"""
 
 import threading
-from collections.abc import Callable
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar, Unpack
 
-from agent_exchange._protocol.states import OPEN, Outcome
-from agent_exchange._system.log import log, log_failure, trim
+from agent_exchange._protocol.pushes import Offer, Order, Push
+from agent_exchange._protocol.results import Grant
+from agent_exchange._protocol.sessions import Cause, Command, Ending, Milestone, Result, View
+from agent_exchange._protocol.states import Outcome, State
+from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange._system.log import Complaints, log_failure, trim
 from agent_exchange.adapter import BridgeSession, Harness, Launch, Missing, Unavailable, Wake
-from agent_exchange.adapter._session import View
 from agent_exchange.adapter.rpc import Refused
 
-from .journal import Entry, Journal
-from .lease import Frame, Lease
+from .journal import Journal
+from .lease import Lease
 from .loop import Backoff, Callback, Loop
+from .wakes import Unrecorded, Wakes
 
 T = TypeVar("T")
 
 _EXIT_CHECK_SECONDS = 1
 _TRIM_SECONDS = 60
-# The message of a wake with one of these outcomes may still be read through it.
-_STILL_OUT = (Outcome.PENDING, Outcome.UNCERTAIN, Outcome.ACCEPTED)
+_FLUSH_SECONDS = 2
+# A backend's socket comes and goes as it starts. An error that lasts longer than this is shown.
+_PASSING_SECONDS = 10
+_MILESTONES_KEPT = 8
+_DETAIL_CHARACTERS = 200
 
 
 class Waker:
     """The `Link` of its session."""
 
-    def __init__(self, launch: Launch, harness: Harness) -> None:
+    def __init__(
+        self, folder: LaunchFolder, harness: Harness, loop: Loop | None = None, lease: Lease | None = None
+    ) -> None:
         self.bound: str | None = None
-        self.wakes: dict[str, Wake] = {}
-        self._launch = launch
+        self._folder = folder
         self._harness = harness
-        self._harness_name: str = launch._record["harness"]
-        self._process = launch._process()
-        self._loop = Loop()
-        self._lease = Lease(launch._home, launch._record["token"], self._loop, self._on_push)
+        self._process = folder.harness_process()
+        self._loop = loop or Loop()
+        self._lease = lease or Lease(folder.home, folder.record.token, harness.commands, self._loop)
         self._view = View()
         self._reported: View | None = None
+        self._milestones: deque[Milestone] = deque(maxlen=_MILESTONES_KEPT)
+        self._sees_turns = harness.reports_turns
         self._trouble = ""  # with the connection
+        self._failing_since: float | None = None
         self._lacking = ""  # a native call that has gone
+        self._complaints = Complaints()
         self._connected = self._running = False
-        self._generation = 0
+        self._generation = 0  # of the connection
         self._session_timers: set[Callback] = set()
-        self._to_recall: set[str] = set()
+        self._orders: list[Order] = []  # whose results are still to come
         self._reconnections = Backoff(0.02, 1)
-        self._retries = Backoff(0.25, 300)
-        self.session = harness.session(launch, self)
+        self.session = harness.session(Launch(folder.path), self)
 
     def run(self) -> None:
         """Returns after `stop`, or once the harness has ended. The caller holds the name's lock."""
-        self._journal = Journal(self._launch._home.journal(self._launch.name))
+        self.start()
+        while self._running:
+            if callback := self._loop.next():
+                self.step(callback)
+        self._guarded(self.session.close)
+        self._lease.flush(_FLUSH_SECONDS)
+
+    def start(self) -> None:
+        record = self._folder.record
+        journal = Journal(self._folder.home.journal(record.name))
+        self._wakes = Wakes(journal, record.harness, self._lease, self._loop, self._report_again)
         self._running = True
-        self._lease.start()
+        self._lease.start(self)
         if not isinstance(self.session, BridgeSession):  # a bridge sees its input close
             self._check_for_exit()
             self._trim_backend_log()
-        while self._running:
-            self._guarded(self._loop.next())
-            self._guarded(self._recall)
-            self._report()
-        self._guarded(self.session.close)
+
+    def step(self, callback: Callback) -> None:
+        self._guarded(callback)
+        self._guarded(self._recall)
+        self._report()
 
     def stop(self) -> None:
         self._running = False
@@ -72,26 +97,48 @@ class Waker:
             self.stop()
 
     def _trim_backend_log(self) -> None:
-        trim(self._launch._backend_log)
+        trim(self._folder.backend_log)
         self._loop.later(_TRIM_SECONDS, self._trim_backend_log)
 
     # What the session may ask for.
 
+    @property
+    def wakes(self) -> Mapping[str, Wake]:
+        return self._wakes.out
+
     def show(self, **changes: Unpack[View]) -> None:
+        was_working = self._view.get("state", State.IDLE) != State.IDLE
         self._view.update(changes)
+        if not self._harness.reports_turns and (state := changes.get("state")):
+            self._sees_turns |= state != State.IDLE
+            if was_working and state == State.IDLE:
+                self.turn_ended(Ending.COMPLETED)
 
     def settle(self, attempt: str, outcome: Outcome, note: str = "") -> None:
-        known = self._journal.entries.get(attempt)
-        entry = Entry(outcome, self._harness_name, note or (known.note if known else ""))
-        if entry == known:
-            return
-        with suppress(OSError):  # the entry that was written before the wake still prevents a second one
-            self._journal.record(attempt, entry)
-        if outcome in _STILL_OUT and attempt in self.wakes:
-            self.wakes[attempt] = self.wakes[attempt]._replace(outcome=outcome, note=entry.note)
-        else:
-            self.wakes.pop(attempt, None)
-        self._send_receipt(attempt, outcome)
+        self._wakes.settle(attempt, outcome, note)
+
+    def turn_ended(self, ending: Ending, cause: Cause = Cause.PROVIDER, detail: str = "") -> None:
+        detail = " ".join(detail.encode(errors="replace").decode().split())[:_DETAIL_CHARACTERS]
+        self._add_milestone(Milestone(ending=ending, cause=cause, detail=detail))
+
+    def compacted(self) -> None:
+        self._add_milestone(Milestone(compacted=True))
+
+    def _add_milestone(self, milestone: Milestone) -> None:
+        if self._view.get("conversation") == self.bound:
+            # The wall clock, so that a successor's numbers are higher still.
+            last = self._milestones[-1]["number"] if self._milestones else 0
+            self._milestones.append(milestone | {"number": max(time.time_ns() // 1000, last + 1)})
+            self._report_again()
+
+    def finish(self, command: Command, result: Result) -> None:
+        for order in [order for order in self._orders if order["command"] == command]:
+            self._orders.remove(order)
+            self._lease.done(order["id"], result)
+            self._report_again()  # for the wakes that it took back
+
+    def now(self) -> float:
+        return self._loop.now()
 
     def later(self, seconds: float, callback: Callback) -> None:
         self._session_timers.add(callback)
@@ -119,41 +166,54 @@ class Waker:
     # The harness's side.
 
     def _guarded(self, work: Callback) -> None:
-        """No failure ends the waker: it starts afresh with the harness, and says what is wrong meanwhile."""
+        title = self._harness.title
         try:
             work()
-        except Missing as missing:
-            self._lack(missing)
+        except Unrecorded:
+            return  # the report names the journal's problem
+        except Missing as call:
+            self._lacking = f"this {title} lacks the call {call}. Upgrade AX, or use version {self._harness.tested}."
         except Unavailable as error:
+            self._failing_since = None
             self._disconnect(str(error))
-        except OSError:
-            self._disconnect("")
+        except OSError as error:
+            self._complaints.add(f"reaching {title}", repr(error))
+            self._failing_since = self.now() if self._failing_since is None else self._failing_since
+            lasts = self.now() - self._failing_since > _PASSING_SECONDS
+            self._disconnect(
+                f"AX cannot reach {title} ({str(error) or repr(error)}), and keeps trying." if lasts else ""
+            )
         except Refused as error:
-            self._disconnect(f"{self._harness.title} refused {error}")
+            self._disconnect(f"{title} refused {error}")
         except Exception:
             log_failure("talking to the harness")
-            self._disconnect(f"AX did not understand {self._harness.title}. See {self._launch.folder}/waker.log.")
-
-    def _lack(self, call: Missing) -> None:
-        harness = self._harness
-        self._lacking = f"this {harness.title} lacks the call {call}. Upgrade AX, or use version {harness.tested}."
+            self._disconnect(f"AX did not understand {title}. See {self._folder.waker_log}.")
 
     def _connect(self) -> None:
         self.session.connect()
         self._connected, self._trouble = True, ""
-        self._process = self._launch._unwrap(self._harness.command)
-        self._to_recall = set(self.wakes)
-        self._loop.later(1, self._reconnections.reset)
+        self._wakes.to_recall = set(self.wakes)
+        self._loop.later(1, self._connection_holds)
+        try:
+            self._process = self._folder.look_behind_wrapper(self._harness.command)
+        except OSError as error:  # the wrapper's own process serves nearly as well
+            self._complaints.add("looking behind the harness's wrapper script", error)
+
+    def _connection_holds(self) -> None:
+        self._failing_since = None
+        self._reconnections.reset()
 
     def _disconnect(self, trouble: str) -> None:
-        if trouble and trouble != self._trouble:
-            log(trouble)
+        if trouble:
+            self._complaints.add("talking to the harness", trouble)
         self._connected, self._trouble = False, trouble
         self._generation += 1
-        for callback in (*self._session_timers, self._reconnections.reset):
+        for callback in (*self._session_timers, self._connection_holds):
             self._loop.cancel(callback)
         self._session_timers.clear()
-        with suppress(Exception):
+        for command in Command:
+            self.finish(command, Result.FAILED)
+        with suppress(Exception):  # it is undoing a connection that has failed already
             self.session.disconnect()
         self._loop.later(self._reconnections.next(), self._reconnect)
 
@@ -162,26 +222,20 @@ class Waker:
             self._connect()
 
     def _recall(self) -> None:
-        while self._connected and self._to_recall:
-            if wake := self.wakes.get(self._to_recall.pop()):
+        while self._connected and self._wakes.to_recall:
+            if wake := self.wakes.get(self._wakes.to_recall.pop()):
                 self.settle(wake.attempt, self.session.recall(wake))
 
-    def _wake(self, offer: Frame) -> None:
-        wake = Wake(offer["attempt"], offer["conversation"])
+    def _wake(self, offer: Offer) -> None:
+        wake = Wake(offer["attempt"], offer["conversation"], letter=offer["letter"])
         if not self._can_wake(wake):
             self.settle(wake.attempt, Outcome.DECLINED)
             return
-        try:
-            self._journal.record(wake.attempt, Entry(Outcome.PENDING, self._harness_name))
-        except OSError as error:
-            log(f"cannot write the journal, so no wake is sent: {error}")
-            self.settle(wake.attempt, Outcome.DECLINED)
-            return
-        self.wakes[wake.attempt] = wake
         outcome = Outcome.UNCERTAIN
         try:
-            outcome = self.session.wake(wake._replace(letter=offer["letter"]))
-        except (Missing, Refused):
+            self._wakes.begin(wake._replace(letter=None))
+            outcome = self.session.wake(wake)
+        except (Missing, Refused, Unrecorded):
             outcome = Outcome.DECLINED
             raise
         finally:
@@ -191,84 +245,67 @@ class Waker:
     def _can_wake(self, wake: Wake) -> bool:
         """Things may have changed since the report that the broker went by."""
         view = self._current_view()
-        hindered = view.get("problem") or view.get("deferred") or not view.get("tools")
+        deferred = view.get("deferred") and not (wake.urgent and view.get("steers"))
+        hindered = view.get("problem") or deferred or not view.get("tools")
         return not hindered and view.get("conversation") == wake.conversation and self._process.seems_alive()
+
+    def _obey(self, order: Order) -> None:
+        command = order["command"]
+        if command not in self._harness.commands or not self._connected:
+            self._lease.done(order["id"], Result.FAILED if command in self._harness.commands else Result.UNSUPPORTED)
+            return
+        self._orders.append(order)
+        result: Result | None = Result.FAILED
+        try:
+            if command == Command.TELL:
+                self.session.tell(order["text"])
+                result = Result.DONE
+            else:
+                result = self.session.interrupt()
+        finally:
+            if result:
+                self.finish(command, result)
 
     # The broker's side.
 
-    def _on_push(self, frame: Frame) -> None:
-        match frame["push"]:
-            case "offer":
-                self._wake(frame)
-            case "released":
-                self.wakes.pop(frame["attempt"], None)
-                self._journal.drop(frame["attempt"])
-                if frame["by_id"] and isinstance(self.session, BridgeSession):
-                    self.session.named_by_model(frame["attempt"])
-            case "granted":
-                self._resume(frame["epoch"], frame["unsettled"])
-                self._bind(frame["conversation"])
-                if not self._generation and not self._connected:  # not before: a session needs to know the binding
-                    self._connect()
-            case "bound":
-                self._bind(frame["conversation"])
-            case "detached" if self._connected:
-                self.session.tell(frame["text"])
+    def granted(self, grant: Grant) -> None:
+        self._orders.clear()
+        self._wakes.resume(grant)
+        self._report_again()
+        self._bind(grant["conversation"])
+        if not self._generation and not self._connected:  # not before: a session needs to know the binding
+            self._connect()
+
+    def pushed(self, push: Push) -> None:
+        if push["push"] == "offer":
+            self._wake(push)
+        elif push["push"] == "released":
+            self._wakes.release(push["attempt"])
+            if push["by_id"] and isinstance(self.session, BridgeSession):
+                self.session.named_by_model(push["attempt"])
+        elif push["push"] == "bound":
+            self._bind(push["conversation"])
+        elif push["push"] == "command":
+            self._obey(push)
 
     def _bind(self, conversation: str | None) -> None:
         changed, self.bound = conversation != self.bound, conversation
         if changed and self._connected:
             self.session.bound_changed()
 
-    def _resume(self, epoch: int, unsettled: list[Frame]) -> None:
-        """Account for every wake that the broker has out, before any report lets it offer another."""
-        self._journal.begin(epoch, {wake["attempt"] for wake in unsettled})
-        with suppress(OSError):
-            self._journal.save()
-        followed, self.wakes, self._reported = self.wakes, {}, None
-        for open_wake in unsettled:
-            attempt = open_wake["attempt"]
-            outcome, harness, note = self._last_known(open_wake)
-            self._send_receipt(attempt, outcome)
-            if outcome not in _STILL_OUT:
-                continue
-            if harness != self._harness_name:  # after --new: nothing here can ask the harness that had it
-                self.settle(attempt, Outcome.CANCELLED if outcome is Outcome.ACCEPTED else Outcome.UNCERTAIN)
-                continue
-            self.wakes[attempt] = Wake(attempt, open_wake["conversation"], outcome, note)
-            if attempt not in followed:
-                self._to_recall.add(attempt)
-
-    def _last_known(self, wake: Frame) -> Entry:
-        entry = self._journal.entries.get(wake["attempt"])
-        if wake["status"] not in OPEN and (not entry or entry.outcome in _STILL_OUT):
-            return (entry or Entry(Outcome.ACCEPTED, self._harness_name))._replace(outcome=Outcome.ACCEPTED)
-        unsent = self._journal.proves_unsent(wake["attempt"], wake["epoch"])
-        return entry or Entry(Outcome.DECLINED if unsent else Outcome.PENDING, self._harness_name)
-
-    def _send_receipt(self, attempt: str, outcome: Outcome) -> None:
-        if outcome is Outcome.PENDING:
-            return
-        self._lease.send("receipt", attempt=attempt, outcome=outcome)
-        if outcome in (Outcome.DECLINED, Outcome.DIED):
-            # The broker now waits for a report. Pause, or a wake that keeps failing would do so in a tight loop.
-            self._loop.later(self._retries.next(), self._ask_for_offers)
-        elif outcome is not Outcome.UNCERTAIN:
-            self._retries.reset()
-
-    def _ask_for_offers(self) -> None:
-        self._reported = None
-
     def _current_view(self) -> View:
         view = self._view.copy()
         view["tools"] = self._connected and view.get("tools", False)
-        view["problem"] = (self._lacking or self._trouble or view.get("problem", ""))[:1000]
+        view["problem"] = (self._lacking or self._trouble or self._wakes.problem or view.get("problem", ""))[:1000]
         return view
+
+    def _report_again(self) -> None:
+        self._reported = None
 
     def _report(self) -> None:
         if self._running and (view := self._current_view()) != self._reported:
             self._reported = view
-            self._lease.send("report", view=view, process=self._process)
+            self._lease.report(view, self._process, list(self._milestones), sees_turns=self._sees_turns)
 
 
 def _throw(error: Exception) -> None:

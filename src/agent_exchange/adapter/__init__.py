@@ -1,10 +1,14 @@
 """What a harness's adapter is written against. The guide is `docs/adding-a-harness.md`.
 
-`adapter.rpc` and `adapter.plugin` hold helpers for the two usual ways of reaching a harness.
+The built-in adapters import nothing else of AX. `adapter.rpc`, `adapter.plugin` and `adapter.channel` hold helpers for
+the usual ways of reaching a harness.
 """
 
-from agent_exchange._protocol.errors import UsageError
+from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._protocol.sessions import Cause, Command, Ending, Result
 from agent_exchange._protocol.states import Outcome, State
+from agent_exchange._system.process import poll
+from agent_exchange._system.release import VERSION
 
 from ._arguments import Arguments
 from ._harness import MESSAGING_TOOLS, SPAWN_TOOL, Harness, Intent, Plan
@@ -14,8 +18,13 @@ from ._session import BridgeSession, Link, Missing, Session, Unavailable, Wake
 __all__ = [
     "MESSAGING_TOOLS",
     "SPAWN_TOOL",
+    "VERSION",
     "Arguments",
+    "AxError",
     "BridgeSession",
+    "Cause",
+    "Command",
+    "Ending",
     "Harness",
     "Intent",
     "Launch",
@@ -23,9 +32,11 @@ __all__ = [
     "Missing",
     "Outcome",
     "Plan",
+    "Result",
     "Session",
     "State",
     "Unavailable",
     "UsageError",
     "Wake",
+    "poll",
 ]

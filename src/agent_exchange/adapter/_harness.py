@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
+from agent_exchange._protocol.sessions import Command
+
 from ._arguments import Arguments
 from ._launch import Launch
 from ._session import Link, Session
@@ -51,6 +53,10 @@ class Harness:
     wakes_from_bridge: ClassVar[bool] = False
     # What the person can do when that bridge has died.
     bridge_remedy: ClassVar[str] = ""
+    # What its session can be told to do. Each is the `Session` method of the same name.
+    commands: ClassVar[Collection[Command]] = (Command.TELL,)
+    # Its session calls `Link.turn_ended`. Otherwise each step from busy to idle counts as a completed turn.
+    reports_turns: ClassVar[bool] = False
 
     def check(self, arguments: Arguments) -> Intent:
         """Raise `UsageError` for what cannot work. Nothing has been started or stored yet."""
@@ -78,3 +84,11 @@ class Harness:
     def caller(self, meta: Mapping[str, Any]) -> str | None:
         """The conversation that made a tool call, if the call's `_meta` says."""
         return None
+
+    def is_subagent(self, launch: Launch, meta: Mapping[str, Any]) -> bool:
+        """Whether a tool call comes from a subagent. Mail is for the main agent, so such a call is refused."""
+        return False
+
+    def run_hook(self, launch: Launch) -> int:
+        """What `launch.hook_command` does, for a harness that runs commands as hooks. Returns the exit code."""
+        raise NotImplementedError

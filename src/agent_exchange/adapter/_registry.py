@@ -5,7 +5,6 @@ from importlib import import_module
 from agent_exchange._protocol.errors import AxError, UsageError
 
 from ._harness import Harness
-from ._launch import Launch
 
 GROUP = "agent_exchange.harnesses"
 
@@ -30,7 +29,3 @@ def load(adapter: str) -> Harness:
     except Exception as error:
         raise AxError("bad_adapter", f"cannot load the adapter {adapter}: {error}. Reinstall its package.") from error
     return harness
-
-
-def harness_of(launch: Launch) -> Harness:
-    return load(launch._record["adapter"])

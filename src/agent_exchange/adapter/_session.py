@@ -2,14 +2,19 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol, TypedDict, TypeVar, Unpack
+from typing import Any, NamedTuple, Protocol, TypeVar, Unpack
 
 from agent_exchange._protocol.results import Letter
-from agent_exchange._protocol.states import Outcome, State
+from agent_exchange._protocol.sessions import Cause, Command, Ending, Result, View
+from agent_exchange._protocol.states import Outcome
+from agent_exchange._protocol.text import visible
 
 from ._launch import Launch
 
 T = TypeVar("T")
+
+_PREVIEW_CHARACTERS = 1500
+_PREVIEW_LINES = 20
 
 
 class Unavailable(Exception):
@@ -38,24 +43,28 @@ class Wake(NamedTuple):
         """Differs for each attempt, so that it can be looked for in the harness's records."""
         return f"AX message {self.message_id} (wake {self.attempt.partition('.')[2]})"
 
+    @property
+    def urgent(self) -> bool:
+        """It should join a running turn at the next tool boundary, but never close a dialog."""
+        return bool(self.letter and self.letter.get("urgent"))
+
     def text(self, tool_prefix: str) -> str:
         """The fixed wake. It holds nothing of the peer's, so it may go through a user-prompt API."""
         get, reply, ack = (tool_prefix + tool for tool in ("get_message", "reply", "ack_message"))
         return f"{self.heading} is waiting. Read it with {get}, then answer with {reply}, or else {ack}."
 
+    def preview(self) -> str:
+        """The message, shortened and inert, for a harness that can draw text which its model does not get."""
+        if not self.letter:
+            return ""
+        lines = visible(self.letter["text"][:_PREVIEW_CHARACTERS]).strip().splitlines()
+        cut = len(self.letter["text"]) > _PREVIEW_CHARACTERS or len(lines) > _PREVIEW_LINES
+        more = [f"… `ax log --thread {self.message_id}` shows the rest."] if cut else []
+        return "\n".join([*(f"│ {line}" for line in lines[:_PREVIEW_LINES]), *more])
+
     def letter_json(self) -> str:
         """The whole message, for an API that frames it as a peer's and expands nothing in it."""
         return json.dumps(self.letter, ensure_ascii=False, separators=(",", ":"))
-
-
-class View(TypedDict, total=False):
-    conversation: str | None  # the one on screen: None if unknown, and "" for a blank screen
-    state: State  # idle, busy or waiting
-    tools: bool  # AX's MCP server is loaded
-    problem: str  # why it cannot be woken, and the remedy
-    deferred: str  # why a wake has to wait, as a sentence
-    unconfirmed: str  # why a receipt may be late, as a sentence
-    permission_mode: str
 
 
 class Link(Protocol):
@@ -73,7 +82,23 @@ class Link(Protocol):
         """Mail is offered while the bound conversation is shown, with tools, and with no problem or deferral."""
 
     def settle(self, attempt: str, outcome: Outcome, note: str = "") -> None:
-        """Record native evidence. `note` is kept with it, for a later `Session.recall`."""
+        """Record native evidence. `note` is kept with it, for a later `Session.recall`.
+
+        Settle PENDING with a note before sending a wake. If that cannot be recorded this raises, and the wake counts
+        as declined. A later note can be lost in a power cut, so a missing note proves nothing.
+        """
+
+    def turn_ended(self, ending: Ending, cause: Cause = Cause.PROVIDER, detail: str = "") -> None:
+        """A turn of the bound conversation's main agent is over, whoever started it. The rest is for a failure."""
+
+    def compacted(self) -> None:
+        """The bound conversation has been replaced by a summary."""
+
+    def finish(self, command: Command, result: Result) -> None:
+        """Bring the result of a command whose method returned None."""
+
+    def now(self) -> float:
+        """Seconds on the clock that `later` goes by."""
 
     def later(self, seconds: float, callback: Callable[[], object]) -> None:
         """Each callback has one timer, which this sets anew. A disconnection cancels it."""
@@ -110,6 +135,14 @@ class Session:
 
     def tell(self, text: str) -> None:
         """Show the person a line in the harness, where it has a way."""
+
+    def interrupt(self) -> Result | None:
+        """End the running turn. Return None if `link.finish` will bring the result.
+
+        No wake may be lost by it. Where the harness allows, take the waiting ones back and settle them as DIED, so
+        that the person's own message can come first.
+        """
+        return Result.UNSUPPORTED
 
     def close(self) -> None:
         """The harness has ended. Settle what its end did to `link.wakes`."""

@@ -5,7 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, ClassVar, TypeVar
+from functools import partial
+from typing import ClassVar, Literal, TypeVar
 
 from rich.text import Text
 from textual.app import App, ComposeResult
@@ -16,12 +17,12 @@ from textual.widgets import DataTable, Footer, Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from agent_exchange._cli.display import plain
-from agent_exchange._cli.text import visible
 from agent_exchange._client import Client, new_key
 from agent_exchange._client.history import watch
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import AgentInfo
+from agent_exchange._protocol.results import AgentInfo, Sent
 from agent_exchange._protocol.states import Policy
+from agent_exchange._protocol.text import visible
 
 from . import snapshot, views
 from .dialogs import Compose, Resolve
@@ -166,10 +167,10 @@ class Inbox(App[None]):
     def _say(self, text: str) -> None:
         self.notify(visible(text), markup=False)
 
-    async def _call(self, op: str, **fields: object) -> Any:
+    async def _try(self, work: Callable[[Client], T]) -> T | None:
         """None if it is refused. The person is then told why."""
         try:
-            return await self._use(lambda client: client.call(op, **fields))
+            return await self._use(work)
         except AxError as error:
             self._say(error.message)
             return None
@@ -179,40 +180,44 @@ class Inbox(App[None]):
             self._say("No agents yet. Start one with `ax claude -name api`.")
         return self._agents[self._roster.cursor_row] if self._agents else None
 
-    def _compose(self, heading: str, op: str, **fields: object) -> None:
+    def _compose(self, heading: str, post: Callable[[Client, str, str], Sent]) -> None:
+        """`post` is given the text and its retry key."""
         keys: dict[str, str] = {}  # one for each text, so that a second Enter after a silence stores no second copy
 
         async def send(text: str) -> None:
             key = keys.setdefault(text, new_key())
-            sent = await self._use(lambda client: client.call(op, text=text, client_message_id=key, **fields))
+            sent = await self._use(lambda client: post(client, text, key))
             self._say(sent.get("note", "Sent."))
 
         self.push_screen(Compose(heading, send))
 
     def action_write(self) -> None:
         if agent := self._chosen_agent():
-            self._compose(f"To {agent['name']}", "send", target=agent["name"])
+            name = agent["name"]
+            self._compose(f"To {name}", lambda client, text, key: client.send(name, text, key=key))
 
     def action_reply(self) -> None:
         if self._thread and (entry := self._thread.to_answer):
-            self._compose(f"Reply to {entry['sender']} → {entry['recipient']}", "reply", message_id=entry["message_id"])
+            heading = f"Reply to {entry['sender']} → {entry['recipient']}"
+            self._compose(heading, lambda client, text, key: client.reply(entry["message_id"], text, key=key))
         else:
             self._say("Nothing in this thread is to you or from you. Press w to write to an agent.")
 
     async def action_done(self) -> None:
         unread = self._thread.unread if self._thread else []
         for entry in unread:
-            await self._call("ack", message_id=entry["message_id"])
+            await self._try(partial(Client.ack, message_id=entry["message_id"]))
         if not unread:
             self._say("No mail of yours is waiting in this thread.")
 
     async def action_hold(self) -> None:
         if agent := self._chosen_agent():
             policy = Policy.HOLD if agent["policy"] == Policy.ACCEPT else Policy.ACCEPT
-            await self._call("policy", name=agent["name"], policy=policy)
+            await self._try(lambda client: client.set_policy(agent["name"], policy))
 
     async def action_rebind(self) -> None:
-        if (agent := self._chosen_agent()) and (result := await self._call("rebind", name=agent["name"])):
+        agent = self._chosen_agent()
+        if agent and (result := await self._try(partial(Client.rebind, name=agent["name"]))):
             self._say(f"{agent['name']} {'now' if result['moved'] else 'already'} has the conversation on its screen.")
 
     def action_resolve(self) -> None:
@@ -220,9 +225,9 @@ class Inbox(App[None]):
             self._say("Nothing in this thread needs resolving.")
             return
 
-        async def resolve(action: str | None) -> None:
+        async def resolve(action: Literal["retry", "abandon"] | None) -> None:
             if action:
-                await self._call("resolve", message_id=entry["message_id"], action=action)
+                await self._try(lambda client: client.resolve(entry["message_id"], action))
 
         self.push_screen(Resolve(entry), resolve)
 

@@ -1,7 +1,7 @@
 """The console's two dialogs."""
 
 from collections.abc import Awaitable, Callable
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -47,7 +47,7 @@ class Compose(ModalScreen[None]):
             self.dismiss()
 
 
-class Resolve(ModalScreen[str | None]):
+class Resolve(ModalScreen[Literal["retry", "abandon"] | None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "dismiss('retry')", "retry"),
         Binding("a", "dismiss('abandon')", "abandon"),

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from agent_exchange._client import Client
-from agent_exchange._protocol.names import USER
+from agent_exchange._client import Client, LogFilter
+from agent_exchange._protocol.addresses import USER
 from agent_exchange._protocol.results import AgentInfo, LogEntry
 from agent_exchange._protocol.states import FINISHED, UNSEEN, Status
 
@@ -46,14 +46,14 @@ class Snapshot(NamedTuple):
 
 def take(client: Client, search: str) -> Snapshot:
     """Unfinished mail is there however old it is."""
-    entries = client.call("log", search=search, limit=_RECENT)
-    entries += client.call("log", search=search, statuses=list(_RESOLVABLE), limit=_RECENT)
+    entries = client.log(LogFilter(search=search), _RECENT)
+    entries += client.log(LogFilter(search=search, statuses=list(_RESOLVABLE)), _RECENT)
     threads: dict[str, Thread] = {}
     for entry in sorted({entry["message_id"]: entry for entry in entries}.values(), key=lambda entry: entry["sent_at"]):
         thread = threads[entry["thread_id"]] = threads.pop(entry["thread_id"], Thread([]))
         thread.entries.append(entry)
-    return Snapshot(client.call("agents", detail=True)["agents"], list(reversed(threads.values())))
+    return Snapshot(client.agents(detail=True)["agents"], list(reversed(threads.values())))
 
 
 def whole_thread(client: Client, thread_id: str) -> Thread:
-    return Thread(client.call("log", thread=thread_id, limit=_RECENT))
+    return Thread(client.log(LogFilter(thread=thread_id), _RECENT))

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from agent_exchange._cli.display import local_time, plain, short_path, standing
+from agent_exchange._cli.display import coloured, local_time, plain, short_path
 from agent_exchange._protocol.results import AgentInfo, LogEntry
 from agent_exchange._protocol.states import Policy
 
@@ -12,7 +12,7 @@ AGENT_COLUMNS = ("agent", "harness", "state", "mail", "workspace")
 
 
 def agent_row(agent: AgentInfo) -> list[Text]:
-    state = standing(agent["state"])
+    state = coloured(agent["state"])
     if agent["policy"] != Policy.ACCEPT:
         state.append(f", {agent['policy']}", "yellow")
     backlog = str(agent["backlog"] or "")
@@ -46,7 +46,7 @@ def _entry_view(entry: LogEntry) -> Text:
         f"{step['event']}\xa0{_span((local_time(step['at']) - began).total_seconds())}" for step in entry["events"]
     )
     lines = [
-        Text.assemble((f"{entry['sender']} → {entry['recipient']}  ", "bold"), standing(entry["status"])),
+        Text.assemble((f"{entry['sender']} → {entry['recipient']}  ", "bold"), coloured(entry["status"])),
         Text(f"{began:%b %d %H:%M:%S}  {entry['message_id']}", "dim"),
         plain(entry["text"].rstrip()),
         Text(" · ".join(steps), "dim italic"),

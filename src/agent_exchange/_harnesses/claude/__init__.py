@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from agent_exchange._system.release import ax_command
 from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Harness, Intent, Launch, Link, Plan, Session, UsageError
 
 from .session import PREFIX, ROUTE_VARIABLE, STATES, ClaudeSession
@@ -47,6 +46,7 @@ class Claude(Harness):
     result_bytes = 45_000
     wakes_from_bridge = True
     bridge_remedy = "Claude Code does not restart an MCP server: type `/mcp reconnect ax` in it."
+    commands = ()
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)
@@ -76,6 +76,11 @@ class Claude(Harness):
     def session(self, launch: Launch, link: Link) -> Session:
         return ClaudeSession(launch, link)
 
+    def run_hook(self, launch: Launch) -> int:
+        from .start_hook import run
+
+        return run(launch)
+
     def diagnose(self) -> Iterator[str]:
         for path, settings in saved_settings(Path.cwd()):
             if (inbound := settings.get("crossSessionInbound")) in ("hold", "refuse"):
@@ -89,7 +94,7 @@ class Claude(Harness):
 
 def _hooks(launch: Launch) -> dict[str, Any]:
     """All but SessionStart call the running bridge, and so start no process. That one can come before the bridge."""
-    command, *rest = ax_command("_claude_start", str(launch.folder))
+    command, *rest = launch.hook_command
     hooks: dict[str, Any] = {"SessionStart": {"type": "command", "command": command, "args": rest}}
     for event in STATES:
         fields = (*_HOOK_FIELDS, "prompt") if event == "UserPromptSubmit" else _HOOK_FIELDS

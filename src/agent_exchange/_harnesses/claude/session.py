@@ -5,14 +5,11 @@ import json
 import os
 import re
 import socket
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from agent_exchange._harnesses import channel
-from agent_exchange._system.process import poll
-from agent_exchange.adapter import BridgeSession, Launch, Link, Outcome, State, Wake
+from agent_exchange.adapter import BridgeSession, Launch, Link, Outcome, State, Wake, channel, poll
 
 PREFIX = "mcp__ax__"
 ROUTE_VARIABLE = "AX_CLAUDE_WAKE"
@@ -108,12 +105,12 @@ class ClaudeSession(BridgeSession):
                 return Outcome.DECLINED
             self._posted.add(wake.attempt)
             inbox.sendall("".join(json.dumps(frame) + "\n" for frame in frames).encode())
-        self._rested_at = max(self._rested_at, time.monotonic()) + _SECONDS_PER_POST
+        self._rested_at = max(self._rested_at, self.link.now()) + _SECONDS_PER_POST
         self._keep_pace()
         return Outcome.PENDING
 
     def _keep_pace(self) -> None:
-        wait = self._rested_at - time.monotonic() - (_BURST - 1) * _SECONDS_PER_POST
+        wait = self._rested_at - self.link.now() - (_BURST - 1) * _SECONDS_PER_POST
         self.link.show(deferred=_PACED if wait > 0 else "")
         if wait > 0:
             self.link.later(wait, self._keep_pace)
@@ -123,7 +120,7 @@ class ClaudeSession(BridgeSession):
 
     def named_by_model(self, attempt: str) -> None:
         if self._by_channel:
-            channel.note_proof(self.launch)
+            channel.mark_proven(self.launch)
 
     def hook(self, arguments: Mapping[str, Any], meta: Mapping[str, Any]) -> str | None:
         event = arguments.get("hook_event_name")

@@ -1,4 +1,4 @@
-"""The person's Claude Code settings. Grok obeys their permission rules too."""
+"""The person's Claude Code settings."""
 
 import json
 import os

@@ -5,7 +5,6 @@ import socket
 import sys
 from contextlib import suppress
 
-from agent_exchange._protocol.errors import AxError
 from agent_exchange.adapter import Launch
 
 from .session import BELL_SOCKET, BOUND_FILE, PREFIX, SHOWN_FILE
@@ -23,17 +22,10 @@ def run(launch: Launch) -> int:
         "Once you have sent, end your turn: a reply wakes you."
     )
     output: dict[str, object] = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}
-    if bound not in (None, conversation) and not _names_follow(launch):
+    if bound not in (None, conversation) and not launch.name_follows_screen():
         output["systemMessage"] = (
             f"AX: the name {launch.name} stays with its own conversation, and its mail waits. "
             f"To move it here, run `ax rebind {launch.name}`."
         )
     print(json.dumps(output))
     return 0
-
-
-def _names_follow(launch: Launch) -> bool:
-    try:
-        return launch._home.read_config().agents.follow
-    except AxError:
-        return False

@@ -28,6 +28,7 @@ class Codex(Harness):
     )
     settings_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
     result_bytes = 36_000
+    commands = ()
 
     def check(self, arguments: Arguments) -> Intent:
         from .flags import check

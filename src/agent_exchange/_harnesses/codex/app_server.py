@@ -7,7 +7,7 @@ from typing import Any
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import unix_connect
 
-from agent_exchange._system.release import VERSION
+from agent_exchange.adapter import VERSION
 from agent_exchange.adapter.rpc import Json, check
 
 # A thread's subscriber would otherwise be sent every token that the model writes.

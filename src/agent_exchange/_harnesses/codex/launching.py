@@ -1,7 +1,6 @@
 """Starting Codex's backend, and the command line that attaches the TUI to it."""
 
-from agent_exchange._protocol.errors import AxError
-from agent_exchange.adapter import SPAWN_TOOL, Arguments, Launch, Plan
+from agent_exchange.adapter import SPAWN_TOOL, Arguments, AxError, Launch, Plan
 
 from . import flags
 

@@ -51,6 +51,7 @@ class Grok(Harness):
     )
     settings_variables = ("GROK_HOME", "GROK_CONFIG_PATH")
     result_bytes = 19_000
+    commands = ()
 
     def check(self, arguments: Arguments) -> Intent:
         from .settings import refuse_sandbox

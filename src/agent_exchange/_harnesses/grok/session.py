@@ -180,7 +180,7 @@ class GrokSession(Session):
 
     def recall(self, wake: Wake) -> Outcome:
         # The queue goes with its leader, though the history still lists it.
-        if wake.note not in (self._leader_name, _RAN):
+        if wake.note not in ("", self._leader_name, _RAN):
             return Outcome.DIED
         if wake.outcome is Outcome.ACCEPTED:
             return Outcome.ACCEPTED
@@ -188,9 +188,12 @@ class GrokSession(Session):
         if not (cwd := next((row["cwd"] for row in rows if row["sessionId"] == wake.conversation), None)):
             return Outcome.UNCERTAIN
         prompts = self._rpc.call("_x.ai/prompt_history", cwd=cwd, sessionId=wake.conversation)["prompts"]
-        return Outcome.ACCEPTED if any(wake.heading in prompt for prompt in prompts) else Outcome.DECLINED
+        if not any(wake.heading in prompt for prompt in prompts):
+            return Outcome.DECLINED
+        # With no note, nothing says whether the leader that took it is this one.
+        return Outcome.ACCEPTED if wake.note else Outcome.UNCERTAIN
 
     def close(self) -> None:
         for wake in list(self.link.wakes.values()):
-            if wake.note != _RAN:
+            if wake.note not in ("", _RAN):
                 self.link.settle(wake.attempt, Outcome.DIED)

@@ -1,14 +1,15 @@
 """What AX has to know of the person's Grok settings, so that it never loosens them."""
 
+import json
 import os
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from agent_exchange._harnesses.claude.settings import saved_settings
 from agent_exchange.adapter import Arguments, UsageError
 
 
@@ -31,9 +32,18 @@ def asks_for(tools: list[str], workspace: Path) -> list[str]:
     """Those that an `ask` rule covers. Grok's request does not say that a rule caused it."""
     files = [*_machine_files(), *(folder / ".grok/config.toml" for folder in (workspace, *workspace.parents))]
     permissions = [layer.get("permission", {}) for _, layer in _layers(files)]
-    permissions += [settings.get("permissions", {}) for _, settings in saved_settings(workspace)]
+    permissions += _borrowed_permissions(workspace)
     patterns = [pattern for permission in permissions for pattern in _ask_patterns(permission)]
     return [tool for tool in tools if any(fnmatchcase(tool, pattern) for pattern in patterns)]
+
+
+def _borrowed_permissions(workspace: Path) -> Iterator[dict[str, Any]]:
+    """Grok also obeys the rules that it finds in `.claude` folders."""
+    shared = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    for folder in (shared, *(above / ".claude" for above in (workspace, *workspace.parents))):
+        for name in ("settings.json", "settings.local.json"):
+            with suppress(OSError, ValueError, TypeError, KeyError):  # a file that Grok cannot read has no effect
+                yield dict(json.loads((folder / name).read_bytes())["permissions"])
 
 
 def _ask_patterns(permission: dict[str, Any]) -> Iterator[str]:

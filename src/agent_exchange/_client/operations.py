@@ -1,0 +1,162 @@
+"""One typed method for each request in `_protocol.requests`. Each says for itself whether it may be made twice."""
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, cast
+
+from agent_exchange._protocol import results
+from agent_exchange._protocol.errors import AxError, too_large
+from agent_exchange._protocol.phases import Phase
+from agent_exchange._protocol.states import Policy, Status
+from agent_exchange._protocol.wire import MAX_MESSAGE_BYTES
+from agent_exchange._system.launch_folder import LaunchRecord
+
+
+class Call(NamedTuple):
+    """A request, and what to do when its answer is lost."""
+
+    op: str
+    fields: dict[str, object]
+    repeatable: bool = True  # made twice, it has the effect of one
+    retry_key: str | None = None  # with which the caller can make it again later
+
+
+class LogFilter(NamedTuple):
+    message_id: str | None = None
+    agent: str | None = None
+    thread: str | None = None
+    statuses: Sequence[Status] = ()
+    since: float | None = None
+    until: float | None = None
+    search: str | None = None
+
+
+def new_key() -> str:
+    """The time comes first so that new keys land together in the mailbox's index."""
+    return f"{time.time_ns() >> 20:011x}{os.urandom(6).hex()}"
+
+
+class Operations:
+    """A target is passed on as it was typed: only the broker can say which names come near a wrong one."""
+
+    def _perform(self, call: Call) -> object:
+        raise NotImplementedError
+
+    def _await(self, call: Call, seconds: float | None) -> object:
+        """For a request that the broker answers when something happens. None if `seconds` pass first."""
+        raise NotImplementedError
+
+    def about(self) -> results.About:
+        return cast(results.About, self._perform(Call("about", {})))
+
+    # Names.
+
+    def enroll(
+        self, launch_id: str, record: LaunchRecord, *, new: bool, resumes: bool, reservation: str | None
+    ) -> results.Enrolled:
+        fields: dict[str, object] = {
+            "launch": launch_id,
+            "name": record.name,
+            "harness": record.harness,
+            "workspace": record.workspace,
+            "token": record.token,
+            "process": record.process,
+            "pulls": record.pulls,
+            "waker": record.waker,
+            "remedy": record.remedy,
+            "new": new,
+            "resumes": resumes,
+            "reservation": reservation,
+        }
+        return cast(results.Enrolled, self._perform(Call("enroll", fields)))
+
+    def leave(self) -> None:
+        self._perform(Call("leave", {}))
+
+    def agents(self, *, detail: bool = False) -> results.Listing:
+        return cast(results.Listing, self._perform(Call("agents", {"detail": detail})))
+
+    def set_policy(self, name: str, policy: Policy) -> results.PolicySet:
+        return cast(results.PolicySet, self._perform(Call("policy", {"name": name, "policy": policy})))
+
+    def rebind(self, name: str) -> results.Rebound:
+        return cast(results.Rebound, self._perform(Call("rebind", {"name": name})))
+
+    def forget(self, name: str) -> results.Forgotten:
+        return cast(results.Forgotten, self._perform(Call("forget", {"name": name}, repeatable=False)))
+
+    # Mail.
+
+    def send(
+        self, target: str, text: str, *, key: str | None = None, ttl: float | None = None, awaited: bool = False
+    ) -> results.Sent:
+        return self._post("send", text, key, {"target": target, "ttl_seconds": ttl, "awaited": awaited})
+
+    def reply(self, message_id: str, text: str, *, key: str | None = None) -> results.Sent:
+        return self._post("reply", text, key, {"message_id": message_id})
+
+    def _post(self, op: str, text: str, key: str | None, fields: dict[str, object]) -> results.Sent:
+        _check_text(text)
+        key = new_key() if key is None else key
+        call = Call(op, fields | {"text": text, "client_message_id": key}, retry_key=key)
+        return cast(results.Sent, self._perform(call))
+
+    def get(
+        self, message_id: str | None = None, *, thread: bool = False
+    ) -> results.Letter | results.Sent | results.NoMail:
+        """`Sent` is for a message whose text is withheld."""
+        call = Call("get", {"key": new_key(), "message_id": message_id, "thread": thread})
+        return cast(results.Letter | results.Sent | results.NoMail, self._perform(call))
+
+    def await_mail(self, key: str, seconds: float | None) -> results.Letter | None:
+        """The same `key` gives the same message again."""
+        return cast(results.Letter | None, self._await(Call("get", {"key": key, "block": True}), seconds))
+
+    def ack(self, message_id: str) -> results.Acknowledged:
+        return cast(results.Acknowledged, self._perform(Call("ack", {"message_id": message_id})))
+
+    def track(self, message_id: str) -> results.Timeline:
+        return cast(results.Timeline, self._perform(Call("track", {"message_id": message_id})))
+
+    def progress(self, message_id: str) -> results.Progress:
+        """Takes the reply, if there is one."""
+        return cast(results.Progress, self._perform(Call("wait", {"message_id": message_id})))
+
+    def await_progress(self, last: results.Progress, seconds: float | None) -> results.Progress | None:
+        known = {"message_id": last["message_id"], "seen": len(last["events"]), "reason": last.get("reason", "")}
+        return cast(results.Progress | None, self._await(Call("wait", known), seconds))
+
+    def log(self, wanted: LogFilter, limit: int, *, before: str | None = None) -> list[results.LogEntry]:
+        call = Call("log", {**wanted._asdict(), "limit": limit, "before": before})
+        return cast(list[results.LogEntry], self._perform(call))
+
+    def resolve(self, message_id: str, action: Literal["retry", "abandon"]) -> results.Sent:
+        call = Call("resolve", {"message_id": message_id, "action": action}, repeatable=False)
+        return cast(results.Sent, self._perform(call))
+
+    # Opening peers.
+
+    def reserve(
+        self, reservation_id: str, origin: str, harness: str, name: str, cwd: str, args: Sequence[str]
+    ) -> results.Spawned:
+        wanted = {"id": reservation_id, "origin": origin, "harness": harness, "name": name, "cwd": cwd}
+        return cast(results.Spawned, self._perform(Call("reserve", {**wanted, "args": list(args)})))
+
+    def opened(self, reservation_id: str, phase: Phase, *, pane: str = "", note: str = "") -> results.Spawned:
+        call = Call("opened", {"id": reservation_id, "phase": phase, "pane": pane, "note": note[:2000]})
+        return cast(results.Spawned, self._perform(call))
+
+    def reservations(self, name: str | None) -> list[results.Spawned]:
+        return cast(list[results.Spawned], self._perform(Call("reservations", {"name": name})))
+
+
+def _check_text(text: object) -> None:
+    if not isinstance(text, str):
+        return  # the broker names the mistake
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise AxError("bad_text", "the text is not valid UTF-8: it holds a lone surrogate or a stray byte.") from None
+    if size > MAX_MESSAGE_BYTES:
+        raise too_large(size, None)

@@ -1,0 +1,77 @@
+"""What an agent is called, and what kind of correspondent it is.
+
+An address is `[TEAM/]NAME[@MACHINE]`. Each part follows the one rule for a name, so an address holds nothing that a
+prompt, a shell or a path could expand.
+"""
+
+import re
+from enum import StrEnum
+from typing import NamedTuple
+
+from .errors import AxError
+
+USER = "user"
+NOTICES = "ax"
+
+
+class Kind(StrEnum):
+    """Who stands behind a name."""
+
+    PERSON = "person"
+    AX = "ax"  # the sender of notices
+    SCRIPT = "script"  # a command of the person's, run with `--from`
+    PULLER = "puller"  # a program or an MCP client that asks for its mail
+    CHANNEL = "channel"  # an MCP client that is woken through a Channel
+    HARNESS = "harness"  # launched through an adapter
+
+    @property
+    def is_woken(self) -> bool:
+        return self in (Kind.CHANNEL, Kind.HARNESS)
+
+    @property
+    def is_attached(self) -> bool:
+        """It started by itself, and not through `ax HARNESS`."""
+        return self in (Kind.PULLER, Kind.CHANNEL)
+
+    @property
+    def acts_for_person(self) -> bool:
+        return self in (Kind.PERSON, Kind.SCRIPT)
+
+
+# What stands in the place of a harness's name for the kinds that have none.
+ATTACH_LABEL = "attach"
+SCRIPT_LABEL = "script"
+
+
+class Address(NamedTuple):
+    name: str
+    team: str = ""
+    machine: str = ""
+
+    @classmethod
+    def parse(cls, typed: str) -> "Address":
+        """Takes `user` and `ax` too, as they can be written to or searched for."""
+        local, at, machine = typed.removeprefix("@").partition("@")
+        team, slash, name = local.rpartition("/")
+        for part in (name, *([team] if slash else []), *([machine] if at else [])):
+            _check_spelling(part)
+        return cls(name, team, machine)
+
+    def __str__(self) -> str:
+        return (f"{self.team}/" if self.team else "") + self.name + (f"@{self.machine}" if self.machine else "")
+
+
+def check_name(name: str) -> str:
+    """For a name that someone is about to take."""
+    _check_spelling(name)
+    if name.lower() in (USER, NOTICES):
+        raise AxError("bad_name", f'"{name}" is reserved. Choose another name.')
+    return name
+
+
+def _check_spelling(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,47}", name):
+        raise AxError(
+            "bad_name",
+            f"{name[:60]!r} cannot be a name. Start with a letter, and use up to 48 letters, digits, _ and -.",
+        )

@@ -1,0 +1,58 @@
+"""What the broker sends unasked. A client passes over a push that it does not know."""
+
+from typing import Literal, TypedDict
+
+from .results import Letter
+from .sessions import Command
+
+
+class Offer(TypedDict):
+    """To a waker: wake this conversation for this message."""
+
+    push: Literal["offer"]
+    attempt: str
+    conversation: str
+    epoch: int
+    letter: Letter
+
+
+class Released(TypedDict):
+    """To a waker: this wake needs no more following."""
+
+    push: Literal["released"]
+    attempt: str
+    by_id: bool  # the model named the message itself
+
+
+class Bound(TypedDict):
+    """To a waker: the name now stands for this conversation."""
+
+    push: Literal["bound"]
+    conversation: str | None
+
+
+class Order(TypedDict):
+    """To a waker: carry this command out, and answer with `done`."""
+
+    push: Literal["command"]
+    id: int
+    command: Command
+    text: str
+
+
+class Detached(TypedDict):
+    """In place of the command `tell`, to a waker of AX 0.1."""
+
+    push: Literal["detached"]
+    text: str
+
+
+class Changed(TypedDict):
+    """To a watcher, after each commit."""
+
+    push: Literal["changed"]
+    messages: list[str]
+    agents: bool
+
+
+Push = Offer | Released | Bound | Order | Detached | Changed

@@ -1,0 +1,65 @@
+"""What a harness's session tells the broker, and what the broker may ask it to do."""
+
+from enum import StrEnum
+from typing import TypedDict
+
+from .states import State
+
+
+class View(TypedDict, total=False):
+    conversation: str | None  # the one on screen: None if unknown, and "" for a blank screen
+    state: State  # idle, busy or waiting
+    tools: bool  # AX's MCP server is loaded
+    problem: str  # why it cannot be woken, and the remedy
+    deferred: str  # why a wake has to wait, as a sentence
+    steers: bool  # an urgent wake can join the running turn, whatever `deferred` says
+    unconfirmed: str  # why a receipt may be late, as a sentence
+    permission_mode: str
+
+
+class Ending(StrEnum):
+    """How a turn ended."""
+
+    COMPLETED = "completed"
+    FAILED = "failed"  # the model's provider gave no answer, and the harness has stopped trying
+    INTERRUPTED = "interrupted"  # by the person
+
+
+class Cause(StrEnum):
+    """Why a turn failed."""
+
+    RATE_LIMIT = "rate_limit"
+    SIGN_IN = "sign_in"
+    BILLING = "billing"
+    PROVIDER = "provider"  # any other error
+
+    @classmethod
+    def of_status(cls, http_status: int | None) -> "Cause":
+        return {429: cls.RATE_LIMIT, 401: cls.SIGN_IN, 403: cls.SIGN_IN, 402: cls.BILLING}.get(
+            http_status or 0, cls.PROVIDER
+        )
+
+
+class Milestone(TypedDict, total=False):
+    """The end of a turn, or a compaction. A report repeats the latest ones, so that a lost connection loses none."""
+
+    number: int  # higher than that of any earlier one
+    ending: Ending
+    cause: Cause
+    detail: str  # the harness's own words for the failure
+    compacted: bool
+
+
+class Command(StrEnum):
+    TELL = "tell"  # show the person a line
+    INTERRUPT = "interrupt"  # end the running turn
+
+
+class Result(StrEnum):
+    """What came of a command."""
+
+    DONE = "done"
+    DELAYED = "delayed"  # it takes effect once the running tool has ended
+    NEEDLESS = "needless"  # no turn was running
+    FAILED = "failed"
+    UNSUPPORTED = "unsupported"

@@ -1,0 +1,101 @@
+"""A launch's private folder. Its record holds the launch's credential, and never changes.
+
+Running sessions outlive an upgrade, so the names of these files and of the record's keys stay as they are.
+"""
+
+import fcntl
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agent_exchange._protocol.errors import AxError
+
+from .home import Home, open_private, try_lock, write_private
+from .process import Process, end_group
+
+# Set for the harness and all that it starts. It names the launch's folder.
+LAUNCH_VARIABLE = "AX_LAUNCH"
+_RECORD = "launch.json"
+_BACKEND = "backend.json"
+_BRIDGES = "bridges.lock"
+_PROCESS = "process.json"
+_STORED_AS = {"inherited_env": "carried"}
+
+
+class LaunchRecord(NamedTuple):
+    name: str
+    harness: str
+    adapter: str  # as `module:class`
+    workspace: str
+    token: str
+    process: Process
+    executable: str = ""
+    wrapped: bool = False  # the executable is a script that starts the harness
+    pulls: bool = False  # nothing wakes it
+    waker: list[str] | None = None  # the command that restarts its waker, unless that runs in the bridge
+    remedy: str = ""  # what the person can do when that bridge has died
+    # The rest is for the peers that it opens. An attached client has none of it.
+    terminal: dict[str, str] | None = None
+    inherited_env: dict[str, str | None] | None = None
+    harnesses: list[str] | None = None
+
+
+class LaunchFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.home = Home(path.parent.parent)
+        self.backend_log = path / "backend.log"
+        self.waker_log = path / "waker.log"
+        if not (saved := self.read(_RECORD)):
+            remedy = f"Start the agent again with `ax`, or unset {LAUNCH_VARIABLE}."
+            raise AxError("unauthorized", f"the launch that this process belongs to has ended. {remedy}")
+        saved["process"] = Process(*saved["process"])
+        keys = {field: _STORED_AS.get(field, field) for field in LaunchRecord._fields}
+        self.record = LaunchRecord(**{field: saved[key] for field, key in keys.items() if key in saved})
+
+    @classmethod
+    def create(cls, path: Path, record: LaunchRecord) -> "LaunchFolder":
+        saved = {_STORED_AS.get(field, field): value for field, value in record._asdict().items()}
+        write_private(path / _RECORD, json.dumps(saved))
+        return cls(path)
+
+    def write(self, name: str, value: object) -> Path:
+        return write_private(self.path / name, json.dumps(value))
+
+    def read(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except FileNotFoundError:
+            return None
+
+    def harness_process(self) -> Process:
+        return Process(*(self.read(_PROCESS) or self.record.process))
+
+    def look_behind_wrapper(self, command: str) -> Process:
+        """The harness itself, which can outlive the wrapper script that started it."""
+        if self.record.wrapped and not self.read(_PROCESS) and (child := self.record.process.child_named(command)):
+            self.write(_PROCESS, child)
+        return self.harness_process()
+
+    def backend(self) -> Process | None:
+        return Process(*saved) if (saved := self.read(_BACKEND)) else None
+
+    def set_backend(self, backend: Process) -> None:
+        self.write(_BACKEND, backend)
+
+    def announce_bridge(self) -> None:
+        """Lasts for as long as this process does."""
+        fcntl.flock(open_private(self.path / _BRIDGES, os.O_RDWR), fcntl.LOCK_SH)
+
+    def has_bridge(self) -> bool:
+        if (lock := try_lock(self.path / _BRIDGES)) is not None:
+            os.close(lock)
+        return lock is None
+
+    def clear_up(self) -> None:
+        import shutil
+
+        if backend := self.backend():
+            end_group(backend)
+        shutil.rmtree(self.path, ignore_errors=True)

@@ -1,0 +1,28 @@
+"""Waking through an MCP Channel: a notification that the client may show to its model, and never confirms.
+
+So a write counts as acceptance only once the model has shown, in this launch, that it gets them.
+"""
+
+from agent_exchange._protocol.states import Outcome
+
+from ._launch import Launch
+from ._session import BridgeSession, Wake
+
+CAPABILITIES = {"experimental": {"claude/channel": dict[str, str]()}}
+METHOD = "notifications/claude/channel"
+UNPROVEN = (
+    "It went out on a Channel, which gives no receipt, and is dropped in silence where Channels are off. "
+    "Nothing has come back through that route yet."
+)
+_PROOF = "channel-works"
+
+
+def push(session: BridgeSession, wake: Wake) -> Outcome:
+    session.notify(METHOD, {"content": wake.letter_json(), "meta": {"message_id": wake.message_id}})
+    return Outcome.ACCEPTED if session.launch.read(_PROOF) else Outcome.PENDING
+
+
+def mark_proven(launch: Launch) -> None:
+    """Call this from `BridgeSession.named_by_model`."""
+    if not launch.read(_PROOF):
+        launch.write(_PROOF, True)
