@@ -209,9 +209,9 @@ def connect_crowd(box, stack, count):
         launch = {"launch": token, "token": token, "process": Process.of(os.getpid())}
         box.call("enroll", name=f"idle{number}", harness="attach", workspace="/", **launch)
         connection = stack.enter_context(Connection(Home.at(box.state)))
-        connection.call("hello", wire=1, token=token)
+        connection.hello(token, None)
         view = {"conversation": "attach", "tools": True}
-        connection.send("report", epoch=connection.call("lease")["epoch"], view=view)
+        connection.report(connection.lease([])["epoch"], view, launch["process"], [], sees_turns=False)
 
 
 def scale(run):

@@ -1,10 +1,11 @@
-"""One run: agents that send and acknowledge, a killer, and a person who looks at uncertain mail."""
+"""One run: agents that send, and read promptly, late or never; a killer; and a person who looks at uncertain mail."""
 
 import os
 import random
 import signal
 import threading
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import SimpleQueue
@@ -21,32 +22,45 @@ _QUIET_SECONDS = 12
 MUTATIONS = {
     "barrier": (
         "_broker/leases.py",
-        "        unsettled = [\n",
+        "        unsettled = [message for message in self._messages",
         "        for message in self._messages.waiting(agent.id, IN_FLIGHT):\n"
         "            self._delivery.advance(message, Event.WAKE_DIED)\n"
-        "        unsettled = [\n",
+        "        unsettled = [message for message in self._messages",
     ),
     "commit": (
-        "_broker/exchange.py",
-        "            self._database.commit()\n",
-        "            if self._batch.changed_agents:\n                self._database.commit()\n",
+        "_broker/transactions.py",
+        "            if not failure:\n",
+        "            if not failure and batch.agents_changed:\n",
     ),
 }
+# Of every four agents, one reads each message late and one never reads after its first.
+_PROMPT, _LAGGING, _DEAF = "prompt", "lagging", "deaf"
+_HABITS = (_PROMPT, _LAGGING, _PROMPT, _DEAF)
+_LAG_MESSAGES = 50
 
 
 class Agent:
-    def __init__(self, box, ledger, name):
-        self.box, self.ledger, self.name = box, ledger, name
-        self._unread = SimpleQueue()
+    def __init__(self, box, ledger, name, habit):
+        self.box, self.ledger, self.name, self.habit = box, ledger, name, habit
+        self._unread, self._behind = SimpleQueue(), deque()
         self._attach()
         threading.Thread(target=self._acknowledge, daemon=True).start()
 
     def _attach(self):
+        self._proof_due = True
         self.bridge = McpClient.attach(self.box, self.name, on_wake=self._woken)
 
     def _woken(self, letter):
-        self.ledger.note_wake(self.name, letter["text"])
-        self._unread.put(letter["message_id"])
+        if letter["sender"] != "ax":
+            self.ledger.note_wake(self.name, letter["text"])
+        # A new bridge sends no second wake until its model has shown that the Channel works.
+        if self.habit == _PROMPT or self._proof_due:
+            self._proof_due = False
+            self._unread.put(letter["message_id"])
+        elif self.habit == _LAGGING:
+            self._behind.append(letter["message_id"])
+            if len(self._behind) > _LAG_MESSAGES:
+                self._unread.put(self._behind.popleft())
 
     def _acknowledge(self):
         while message := self._unread.get():
@@ -84,8 +98,11 @@ class Storm:
 
     def run(self):
         try:
-            self.box.configure("[limits]\nsends_per_minute = 0\n[notify]\nenabled = false\n")
-            self.agents += [Agent(self.box, self.ledger, f"agent{number}") for number in range(self.agent_count)]
+            self.box.configure("[limits]\nsends_per_minute = 0\nbacklog = 1000000\n[notify]\nenabled = false\n")
+            self.agents += [
+                Agent(self.box, self.ledger, f"agent{number}", _HABITS[number % len(_HABITS)])
+                for number in range(self.agent_count)
+            ]
             with ThreadPoolExecutor(self.agent_count) as pool:
                 senders = [pool.submit(self._send_all, index) for index in range(self.agent_count)]
                 try:
@@ -130,15 +147,17 @@ class Storm:
                 self.killed["brokers"] += 1
 
     def _drain(self):
-        """As the person would, look at the recipient of each uncertain message, and retry one that never came."""
+        """As the person would, look at the recipient of each uncertain message, and say whether it came."""
         seen, changed_at = 0, time.monotonic()
         while time.monotonic() - changed_at < _QUIET_SECONDS:
-            if not self.box.call("log", statuses=["queued", "offered", "uncertain", "accepted"], limit=1):
+            if not self.box.call("log", statuses=["queued", "offered", "uncertain"], limit=1):
+                time.sleep(0.5)  # for the last wakes to be read from their pipes
                 return
             for entry in self.box.call("log", statuses=["uncertain"]):
-                if time.monotonic() - changed_at > 2 and not self.ledger.has_woken(entry["text"]):
+                if time.monotonic() - changed_at > 2:
                     self.uncertain.add(entry["message_id"])
-                    self.box.call("resolve", message_id=entry["message_id"], action="retry")
+                    action = "abandon" if entry["sender"] == "ax" or self.ledger.has_woken(entry["text"]) else "retry"
+                    self.box.call("resolve", message_id=entry["message_id"], action=action)
             if self.ledger.woken() > seen:
                 seen, changed_at = self.ledger.woken(), time.monotonic()
             time.sleep(0.2)

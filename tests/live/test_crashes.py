@@ -1,7 +1,5 @@
 """AX's processes, and the harnesses' backends, are killed or replaced under running sessions."""
 
-import time
-
 import pytest
 
 from tests.conftest import has_failed
@@ -136,7 +134,6 @@ def test_a_reinstall_needs_no_closed_session(installed):
     world.ax("agents")
     assert world.json("broker", "status")["version"] == "99.0.0"
     until(lambda: claude.info()["ready"] and codex.info()["ready"], "reconnection")
-    time.sleep(1)
     assert world.events(confirmed) == ["queued", "offered", "accepted"]
     gate.open()
     codex.read_once(confirmed)

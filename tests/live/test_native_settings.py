@@ -191,9 +191,8 @@ def test_opencode_is_not_woken_while_an_undo_is_pending(world):
     agent.ask("to be undone")
     agent.type("/undo")
     agent.shows("/redo")
-    time.sleep(1)
     message = world.send("web", "after the redo")
-    assert "/undo" in world.track(message)["reason"]
+    until(lambda: "/undo" in world.track(message).get("reason", ""), "deferral")
     agent.clear_draft()
     agent.keys("C-x", "r")
     agent.read_once(message)

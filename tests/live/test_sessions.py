@@ -1,6 +1,6 @@
 """Conformance, on each real harness: how a name and its conversation begin, move, end and come back."""
 
-import time
+import re
 
 import pytest
 
@@ -29,7 +29,7 @@ def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world,
     # This conversation has never had a turn.
     (agent.workspace / ("CLAUDE.md" if harness == "claude" else "AGENTS.md")).write_text("the-rules-of-the-project")
     agent.start().ready().ask("remember the word heron")
-    assert "the-rules-of-the-project" in agent.conversation() or grok_has_reconnected(world)
+    assert "the-rules-of-the-project" in agent.conversation() or (harness == "grok" and grok_has_reconnected(world))
     assert (agent.conversation_id() == first) == (harness != "grok")  # whose empty session is replaced
     agent.exit()
 
@@ -89,7 +89,7 @@ def test_an_exit_with_a_wake_outstanding_needs_no_resolving(world, harness):
     agent = world.launch(harness, "api")
     agent.occupy()
     message = world.send("api", "just before the exit")
-    time.sleep(1)
+    agent.holds(message)
     agent.exit()
     world.reach(message, "queued", 15)
     agent.start().ready()
@@ -100,15 +100,13 @@ def test_a_new_conversation_with_a_wake_outstanding_needs_no_resolving(world, ha
     agent = world.launch(harness, "api")
     gate = agent.occupy()
     message = world.send("api", "just before the change")
-    time.sleep(1)
+    agent.holds(message)
     agent.type(agent.dialect.NEW)
-    time.sleep(2)
-    gate.open()
     # A harness may put the command off, or turn it down, while it works. The wake then runs first.
-    until(lambda: agent.info()["state"] == "detached" or message in agent.brain.wakes, "either")
-    time.sleep(2)
-    world.ax("rebind", "api")
-    world.reach(message, "acknowledged")
+    put_off = "queued messages|disabled while"
+    until(lambda: agent.info()["state"] == "detached" or re.search(put_off, agent.screen()), "answer to the command")
+    gate.open()
+    until(lambda: world.call("rebind", name="api") and world.track(message)["status"] == "acknowledged", "delivery")
     assert agent.brain.wakes == [message]
 
 

@@ -1,7 +1,5 @@
 """Conformance, on a running session of each real harness: when a wake arrives, and what it carries."""
 
-import time
-
 import pytest
 
 from tests.rig.model import Call
@@ -39,7 +37,7 @@ def test_every_harness_asks_every_other_and_is_woken_by_the_reply(stage, asker, 
 def test_a_busy_agent_reads_its_mail_after_its_work(agent):
     gate = agent.occupy()
     message = agent.world.send(agent.name, "while you are busy")
-    time.sleep(1)
+    agent.holds(message)
     assert message not in agent.brain.wakes
     assert agent.world.track(message)["reason"]
     gate.open()
@@ -52,7 +50,7 @@ def test_an_approval_reaches_the_person_and_mail_waits_behind_it(agent):
     agent.reach("waiting")
     sent = agent.world.call("send", target=agent.name, text="under the dialog")
     assert "dialog" in sent["note"]
-    time.sleep(1.5)
+    agent.holds(sent["message_id"])
     assert agent.dialect.DIALOG in agent.screen()
     assert not made.exists()
     agent.approve()
@@ -100,7 +98,7 @@ def test_mail_arrives_after_an_interruption(agent):
 def test_a_wake_that_is_outstanding_at_an_interruption_still_runs_once(agent):
     gate = agent.occupy()
     message = agent.world.send(agent.name, "before Esc")
-    time.sleep(1)
+    agent.holds(message)
     agent.interrupt()
     agent.read_once(message)
     gate.open()

@@ -8,7 +8,7 @@ import socket
 import sqlite3
 import stat
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -18,6 +18,7 @@ import pytest
 from agent_exchange._broker.server import peer_uid
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home
+from tests.rig import stand_in
 from tests.rig.installation import Installation
 from tests.rig.mcp_client import McpClient
 from tests.rig.sandbox import Sandbox
@@ -131,8 +132,8 @@ def test_on_a_full_disk_a_send_fails_whole_and_later_ones_work(box, web):
 @pytest.mark.parametrize(
     ("offset", "damage", "cause"),
     [
-        (0, b"not a database at all", "move it away"),
-        (100, b"\xff" * 400, "move it away"),
+        (0, b"not a database at all", "ax repair"),
+        (100, b"\xff" * 400, "ax repair"),
         (18, b"\x03", "Make it writable"),  # the header's mark of a file that may only be read, even by root
         (60, (99).to_bytes(4, "big"), "newer AX"),
     ],
@@ -187,6 +188,85 @@ def test_an_old_bridge_never_brings_an_old_broker_back(box, web, tmp_path):
     box.kill_broker()
     round_trip(box, web)
     assert box.json("broker", "status")["version"] == "99.0.0"
+
+
+def test_the_last_good_settings_outlive_the_broker(box):
+    box.configure("[limits]\nmessage_bytes = 20")
+    web = McpClient.ready(box, "web")
+    box.configure("[limits]\nbaklog = 5")
+    box.kill_broker()
+    web.send("web", "short enough")
+    assert web.wake()["text"] == "short enough"
+    with pytest.raises(AxError, match="limit of 20"):
+        web.send("user", "x" * 21)
+    assert "baklog" in box.refusal("agents")
+    box.configure("")
+    assert box.send("user", "x" * 21)
+
+
+def test_an_agent_with_200_unread_wakes_is_woken_after_a_restart(box, web):
+    round_trip(box, web)
+    for number in range(200):
+        last = box.send("web", f"unread {number}")
+        web.wake()
+    box.reach(last, "accepted")
+    box.ax("broker", "stop")
+    round_trip(box, web)
+
+
+def test_a_waker_that_was_once_unauthorized_comes_back(box, web):
+    box.sql("UPDATE launches SET token_hash = 'wrong ' || token_hash")
+    box.kill_broker()
+    until(lambda: "not connected" in box.info("web").get("note", ""), "refusal of the waker")
+    time.sleep(0.5)  # for several refusals
+    box.sql("UPDATE launches SET token_hash = substr(token_hash, 7)")
+    round_trip(box, web)
+
+
+def limit_files():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+
+@pytest.mark.parametrize("requests", [b"", HELLO, HELLO + b'{"op":"watch"}\n'], ids=["silent", "idle", "staying"])
+def test_at_the_limit_of_open_files_commands_and_mail_go_on(box, requests):
+    box.ax("agents", preexec_fn=limit_files)
+    web, broker = McpClient.ready(box, "web"), psutil.Process(box.broker_pid())
+    with ExitStack() as crowd:
+        connections = [crowd.enter_context(dial(box)) for _ in range(400)]
+        for connection in connections:
+            with suppress(ConnectionError):
+                connection.sendall(requests)
+        assert [agent["name"] for agent in box.json("agents")] == ["web"]
+        round_trip(box, web)
+        assert broker.num_fds() < 256
+        if b"watch" in requests:
+            assert "ulimit -n" in box.refusal("ask", "web", "may I wait too?")
+    assert (box.broker_pid(), "Too many open files" in (box.state / "broker.log").read_text()) == (broker.pid, False)
+
+
+def test_the_broker_answers_while_ps_and_a_fork_hang(tmp_path):
+    """As on macOS, where a look at a process runs `ps`."""
+    hanging, installation = tmp_path / "hanging", Installation(tmp_path / "env")
+    hang = f'    while "_broker" in sys.argv and os.path.exists({str(hanging)!r}):\n        time.sleep(0.1)\n'
+    installation.change("_system/process.py", 'HAS_PROC = sys.platform == "linux"', "HAS_PROC = False")
+    installation.change("_system/process.py", "    env = {", f"{hang}    env = {{")
+    installation.change("_broker/background.py", "    try:\n", f"    import os, sys\n{hang}    try:\n")
+    box = Sandbox(installation.scripts)
+    try:
+        box.configure("[notify]\ncommand = 'true'")
+        stand_in.install(box)
+        harness, web = box.start("claude", "-name", "api"), McpClient.ready(box, "web")
+        stand_in.runs(box, 1)
+        hanging.touch()
+        time.sleep(1.5)  # for a tick
+        web.send("user", "which raises an alert")
+        assert "already running" in box.refusal("claude", "-name", "api")
+        round_trip(box, web)
+        hanging.unlink()
+        harness.kill()  # and nobody reaps it
+        until(lambda: box.info("api")["state"] == "offline", "release of the name")
+    finally:
+        box.close()
 
 
 def test_a_month_of_sleep_costs_no_mail_and_no_agent(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from agent_exchange._bridge.guidance import TOOLS
 from agent_exchange._cli.catalog import COMMANDS
 from agent_exchange._protocol.config import Config, parse_config
-from agent_exchange._protocol.rules import NEXT
+from agent_exchange._protocol.lifecycle import NEXT
 from agent_exchange.adapter import _registry
 from tests.rig.terminal import until
 from tests.rig.world import BUILT_IN

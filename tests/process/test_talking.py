@@ -42,6 +42,16 @@ def test_an_ask_fails_at_once_when_no_reply_can_come(box, web):
     assert "refused" in box.refusal("ask", "web", "ever?")
 
 
+def test_a_repeated_key_for_mail_that_failed_fails_the_command(box, web):
+    box.ax("policy", "web", "hold")
+    message = box.ax("send", "web", "soon", "--key", "k", "--ttl", "0.1").strip()
+    box.reach(message, "expired")
+    advice = box.refusal("send", "web", "soon", "--key", "k", "--ttl", "0.1")
+    box.ax("policy", "web", "accept")
+    box.ax(*re.search(r"`ax (resolve .*?)`", advice)[1].split())
+    assert web.wake()["message_id"] == message
+
+
 def test_a_time_out_or_ctrl_c_says_how_to_go_on(box, web):
     advice = box.refusal("ask", "web", "slow one", "--timeout", "0.2", "--key", "k", code=3)
     message = web.wake()["message_id"]

@@ -1,20 +1,22 @@
 """The broker's real rules and store in this process, with a clock that the test moves and no sockets."""
 
-import itertools
 import json
 import os
+import sqlite3
+from contextlib import contextmanager
+from unittest import mock
 
 import msgspec
 
-from agent_exchange._broker.context import Context, Peer
+from agent_exchange._broker.context import Connection, Context
 from agent_exchange._broker.exchange import Exchange
-from agent_exchange._broker.store import Store
+from agent_exchange._mailbox import Mailbox
 from agent_exchange._protocol.config import parse_config
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import Process
 
-_keys = itertools.count()
+from .sandbox import with_key
 
 
 class Broker:
@@ -22,18 +24,23 @@ class Broker:
         self.home, self.now = Home.at(folder), now
         self.config = parse_config(b"", "")
         self.alerts, self.wakers_started = [], []
-        self.alert, self.start_waker = self.alerts.append, self.wakers_started.append
+        self.start_waker, self.condition_of = self.wakers_started.append, Process.condition
         self._open()
 
+    def alert(self, alert):
+        self.alerts.append(alert._asdict())
+
     def _open(self):
-        self.store = Store(self.home.mailbox)
-        self.exchange = Exchange(Context(self.home, self.store, self.config, lambda: self.now, self))
+        self.mailbox = Mailbox(self.home.mailbox)
+        context = Context(self.home, self.mailbox, self.config, lambda: self.now, self)
+        self.exchange = Exchange(context, stop=lambda: None, capacity=4096)
+        self.upkeep = self.exchange.services.upkeep
         self.lines = {}
         self.person = self.connect()
 
     def restart(self):
         """As after SIGKILL: what was not committed is gone, and so is every connection."""
-        self.store.database.close()
+        self.mailbox.database.close()
         self._open()
 
     def configure(self, text):
@@ -55,15 +62,26 @@ class Broker:
         return self.enroll(name, **fields).lease().show()
 
     def commit(self):
-        for peer, frame in self.exchange.commit():
-            if line := self.lines.get(peer):
-                line.hear(frame and json.loads(msgspec.json.encode(frame)))
+        for connection, frame in self.exchange.commit():
+            if line := self.lines.get(connection):
+                line.hear(json.loads(msgspec.json.encode(frame)))
 
     def wait(self, seconds, ticks=1):
         self.now += seconds
-        for work in (*[self.exchange.upkeep.tick] * ticks, self.exchange.upkeep.chores):
-            self.exchange.run(work)
+        for work in (*[self.upkeep.tick] * ticks, self.upkeep.chores):
+            work()
             self.commit()
+
+    def do_all_chores(self):
+        while self.upkeep.chores():
+            self.commit()
+        self.commit()
+
+    @contextmanager
+    def failing_commits(self):
+        error = sqlite3.OperationalError("database or disk is full")
+        with mock.patch.object(self.mailbox.database, "commit", side_effect=error):
+            yield
 
     def track(self, message):
         return self.person.call("track", message_id=message)
@@ -83,25 +101,19 @@ class Broker:
 
 class Line:
     def __init__(self, broker, token):
-        self.broker, self.token, self.peer = broker, token, Peer()
+        self.broker, self.token, self.connection = broker, token, Connection()
         self.answers, self.offers, self.pushes = [], [], []
-        self.hung_up = False
-        broker.lines[self.peer] = self
+        broker.lines[self.connection] = self
 
     def hear(self, frame):
-        if frame is None:
-            self.hung_up = True
-        elif "push" not in frame:
+        if "push" not in frame:
             self.answers.append(frame)
         else:
             (self.offers if frame["push"] == "offer" else self.pushes).append(frame)
 
     def post(self, op, **fields):
         """A request whose commit is still to come."""
-        defaults = {"send": "client_message_id", "reply": "client_message_id", "get": "key"}
-        if op in defaults:
-            fields.setdefault(defaults[op], f"key-{next(_keys)}")
-        self.broker.exchange.receive(self.peer, json.dumps({"op": op, **fields}).encode())
+        self.broker.exchange.receive(self.connection, json.dumps({"op": op, **with_key(op, fields)}).encode())
 
     def call(self, op, **fields):
         """None if the broker holds the answer back."""
@@ -126,8 +138,8 @@ class Line:
     def reply(self, message, text="an answer"):
         return self.call("reply", message_id=message, text=text)["message_id"]
 
-    def lease(self):
-        self.grant = self.call("lease")
+    def lease(self, commands=("tell", "interrupt")):
+        self.grant = self.call("lease", commands=commands)
         return self
 
     def show(self, conversation="first", **view):
@@ -141,8 +153,8 @@ class Line:
         return [offer["letter"]["message_id"] for offer in self.offers]
 
     def hang_up(self):
-        del self.broker.lines[self.peer]
-        self.broker.exchange.hang_up(self.peer)
+        del self.broker.lines[self.connection]
+        self.broker.exchange.hang_up(self.connection)
         self.broker.commit()
 
     def reconnect(self):

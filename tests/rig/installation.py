@@ -1,33 +1,46 @@
 """A copy of AX in an environment of its own, which a test may change."""
 
+import io
 import shutil
+import subprocess
 import sys
 import sysconfig
+import tarfile
 import venv
 from pathlib import Path
 
 import agent_exchange
 
-PACKAGE = Path(agent_exchange.__file__).parent
+CHECKOUT = Path(agent_exchange.__file__).parents[2]
+# Each release that programs were written against, or that users stored mail with.
+RELEASES = {"0.1.0": "a3a09a8"}
+
+
+def check_out(commit, folder):
+    """The project as it was, from its git history."""
+    archive = subprocess.run(["git", "-C", CHECKOUT, "archive", commit], check=True, stdout=subprocess.PIPE).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return Path(folder)
 
 
 class Installation:
-    """It borrows the libraries of the environment that runs the tests."""
+    """It borrows the libraries of the environment that runs the tests. `source` also gives it the Pi adapter."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, source=CHECKOUT):
         venv.create(folder, symlinks=True)
         self.scripts = Path(folder) / "bin"
         libraries = Path(folder) / f"lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
-        borrowed = [sysconfig.get_path("purelib"), PACKAGE.parents[1] / "examples/pi"]
+        borrowed = [sysconfig.get_path("purelib"), source / "examples/pi"]
         (libraries / "borrowed.pth").write_text("\n".join(map(str, borrowed)))
         (self.scripts / "ax").write_text(f"#!{self.scripts}/python\nimport agent_exchange.__main__\n")
         (self.scripts / "ax").chmod(0o755)
         self.package = libraries / "agent_exchange"
-        self.reinstall()
+        self.reinstall(source=source)
 
-    def reinstall(self, version=None):
+    def reinstall(self, version=None, source=CHECKOUT):
         shutil.rmtree(self.package, ignore_errors=True)
-        shutil.copytree(PACKAGE, self.package, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(source / "src/agent_exchange", self.package, ignore=shutil.ignore_patterns("__pycache__"))
         if version:
             self.change("_system/release.py", 'VERSION = "', f'VERSION = "{version}"  # was "')
 

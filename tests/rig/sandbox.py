@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from agent_exchange._client import Client, Connection, new_key
+from agent_exchange._client import Client, Connection, dial, new_key
 from agent_exchange._client.operations import Call
 from agent_exchange._system.home import Home
 
@@ -78,6 +78,7 @@ class Sandbox:
         """Ask the broker as the person, without the cost of a new process."""
         if not self.broker_pid():
             self.ax("agents", "--json")  # so that it has the sandbox's environment, and not the test's
+        dial._may_replace = False  # the sandbox's AX may be an older one on purpose
         with Client(Home.at(self.state)) as client:
             return client._perform(Call(op, with_key(op, fields)))
 
@@ -103,6 +104,10 @@ class Sandbox:
         """Go behind the broker's back. Returns the last statement's rows."""
         with closing(sqlite3.connect(self.state / "mailbox.db")) as mailbox, mailbox:
             return [mailbox.execute(statement).fetchall() for statement in script.split(";")][-1]
+
+    def stop_broker(self):
+        self.ax("broker", "stop")
+        until(lambda: not self.ax_processes("_broker"), "exit of the broker")
 
     def configure(self, text):
         self.state.mkdir(0o700, parents=True, exist_ok=True)

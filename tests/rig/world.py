@@ -175,6 +175,16 @@ class Agent:
         self.rest()
         return message
 
+    def holds(self, message):
+        """Wait until mail for a busy agent has got as far as it can."""
+        if self.harness == "opencode":
+            until(lambda: re.search("between turns|dialog", self.world.track(message)["reason"]), "deferral")
+        elif self.harness == "claude":  # which confirms only when its model takes it
+            journal = self.world.state / f"wakers/{self.name}.journal"
+            until(lambda: message in journal.read_text(), "post to the inbox")
+        else:
+            self.world.reach(message, "accepted")
+
     def read_once(self, *messages):
         """These are acknowledged, and were the last wakes: in this order, and once each."""
         for message in messages:

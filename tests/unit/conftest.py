@@ -13,7 +13,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 @pytest.fixture
 def broker(tmp_path):
     yield (broker := Broker(tmp_path / "ax"))
-    broker.store.database.close()
+    broker.mailbox.database.close()
 
 
 @pytest.fixture

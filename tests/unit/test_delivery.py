@@ -1,7 +1,5 @@
 """Offers, receipts, leases and the uncertain barrier."""
 
-import sqlite3
-
 import pytest
 
 
@@ -39,15 +37,13 @@ def test_nothing_is_said_before_it_is_on_disk(broker, api, web):
     assert broker.person.call("log") == []
 
 
-def test_a_failed_commit_takes_back_every_answer(broker, api, web, monkeypatch):
-    def fail():
-        raise sqlite3.OperationalError("database or disk is full")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(broker.store.database, "commit", fail)
+def test_a_failed_commit_takes_back_every_answer(broker, api, web):
+    with broker.failing_commits():
+        api.post("send", target="web", text="in the same batch")
         assert broker.person.refusal("send", target="web", text="never stored").code == "storage"
-    assert (web.offers, web.hung_up) == ([], True)
+    assert ([answer["error"] for answer in api.answers], web.offers) == (["storage"], [])
     assert broker.person.call("log") == []
+    assert [api.send("web")] == web.offered()
 
 
 def test_a_stale_waker_cannot_confirm_a_new_offer(broker, api, web):
@@ -155,7 +151,7 @@ def test_mail_that_cannot_be_offered_waits_with_a_reason(broker, api, web, view,
 
 def test_a_missing_waker_is_restarted_less_and_less_often(broker):
     line = broker.enroll("web", waker=["its", "command"])
-    broker.home.launch_folder(line.peer.launch).mkdir(parents=True)
+    broker.home.launch_folder(line.connection.caller.launch).mkdir(parents=True)
     broker.wait(1)
     assert broker.wakers_started == [["its", "command"]]
     broker.wait(100, ticks=100)

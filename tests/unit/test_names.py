@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
 
 
@@ -65,3 +66,17 @@ def test_forget_frees_the_name_refuses_its_mail_and_keeps_the_history(broker, ap
     successor = broker.launch("web", harness="grok")
     assert successor.refusal("get", message_id=message).code == "unknown_message"
     assert broker.person.call("log", agent="web")[0]["text"] == "for the old one"
+
+
+@pytest.mark.parametrize(
+    ("typed", "parts"),
+    [("api", ("api", "", "")), ("@shop/api", ("api", "shop", "")), ("shop/api@dev-1", ("api", "shop", "dev-1"))],
+)
+def test_an_address_is_read_and_written(typed, parts):
+    assert (Address.parse(typed), str(Address(*parts))) == (parts, typed.removeprefix("@"))
+
+
+@pytest.mark.parametrize("typed", ["", "@", "/api", "shop/", "a/b/c", "api@", "a@b@c", "a b", "api@$(x)"])
+def test_what_is_no_address_is_refused(typed):
+    with pytest.raises(AxError, match="cannot be a name"):
+        Address.parse(typed)

@@ -47,7 +47,7 @@ def test_any_frame_gets_at_most_one_answer_and_breaks_nothing(exchange, lines, a
     line = broker.enroll(f"a{len(broker.lines)}") if as_agent else broker.connect()
     for data in lines:
         line.answers.clear()
-        broker.exchange.receive(line.peer, data)
+        broker.exchange.receive(line.connection, data)
         broker.commit()
         assert len(line.answers) == 1 or b'"block": true' in data
         assert not [answer for answer in line.answers if answer.get("error") in ("internal", "storage")]

@@ -22,7 +22,7 @@ def test_every_typed_word_must_begin_a_word_of_the_message(tmp_path_factory, tex
         return all(any(word.lower().startswith(start.lower()) for word in words) for start in typed)
 
     assert found(broker, " ".join(typed)) == [" ".join(words) for words in texts if matches(words)]
-    broker.store.database.close()
+    broker.mailbox.database.close()
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,18 @@
 """Any order of sends, receipts, lost leases, crashes and time, against the real rules and store.
 
 The machine plays the harnesses, so it knows which wakes were really taken. Its receipts are true, but may come
-late, twice, out of order or never.
+late, twice, out of order or never. The invariants say what must never happen, and the teardown what must.
 """
 
 import tempfile
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from agent_exchange._broker.offering import Offering
 from tests.rig.exchange import Broker
 
 NAMES = ("api", "web")
@@ -35,12 +37,26 @@ class Exchange(RuleBasedStateMachine):
         self.progress = {}  # by attempt
 
     def teardown(self):
-        self.broker.store.database.close()
-        self.folder.cleanup()
+        try:
+            self.once_faults_stop_all_mail_that_can_move_does()
+        finally:
+            self.broker.mailbox.database.close()
+            self.folder.cleanup()
+
+    def once_faults_stop_all_mail_that_can_move_does(self):
+        """Every true receipt arrives, and every new wake is taken. Nobody reconnects, and no time passes."""
+        for name, attempt, outcome in list(self.receipts):
+            self.wakers[name].receipt(outcome, attempt)
+        for name in NAMES:
+            self.wakers[name].show()
+        for _ in range(2 * len(self.requests) + 2):
+            for name in NAMES:
+                self.take_offers(name, "accepted", prompt=True)
+        assert [row for row in self._rows() if row[2] in ("queued", "offered", "uncertain")] == []
 
     def _rows(self):
         query = "SELECT id, recipient, status, attempt, retry_key FROM messages WHERE sender = 1 ORDER BY seq"
-        return self.broker.store.database.run(query).fetchall()
+        return self.broker.mailbox.database.run(query).fetchall()
 
     def _send(self, request):
         message = self.broker.person.send(**request)
@@ -120,6 +136,11 @@ class Exchange(RuleBasedStateMachine):
         for name in NAMES:
             self._reconnect(name)
 
+    @rule(name=names)
+    def fail_a_commit(self, name):
+        with self.broker.failing_commits():
+            assert self.broker.person.refusal("send", **self._draft(name)).code == "storage"
+
     @rule(seconds=st.sampled_from([1, 60, 2000]))
     def let_time_pass(self, seconds):
         self.broker.wait(seconds)
@@ -167,3 +188,11 @@ class Exchange(RuleBasedStateMachine):
 
 TestExchange = Exchange.TestCase
 TestExchange.settings = settings(max_examples=2 * settings().max_examples, stateful_step_count=60)
+
+
+def test_the_machine_notices_a_broker_that_offers_nothing(monkeypatch):
+    monkeypatch.setattr(Offering, "offer_next", lambda self, agent_id: None)
+    machine = Exchange()
+    machine.send("web", None, "accepted")
+    with pytest.raises(AssertionError, match="queued"):
+        machine.teardown()

@@ -9,9 +9,9 @@ from agent_exchange._system.log import trim
 from agent_exchange._system.process import Process, poll
 
 
-@pytest.mark.parametrize("has_proc", sorted({process._HAS_PROC, False}))
+@pytest.mark.parametrize("has_proc", sorted({process.HAS_PROC, False}))
 def test_a_process_is_known_by_its_start_time_with_or_without_proc(monkeypatch, has_proc):
-    monkeypatch.setattr(process, "_HAS_PROC", has_proc)
+    monkeypatch.setattr(process, "HAS_PROC", has_proc)
     with subprocess.Popen(["sleep", "60"]) as child:
         known = Process.of(child.pid)
         assert (known.alive(), known.seems_alive(), Process(child.pid, "earlier").alive()) == (True, True, False)

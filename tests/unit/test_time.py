@@ -78,7 +78,7 @@ def test_a_jump_of_the_clock_costs_no_mail_and_no_agent(broker, api, web):
     web.show(deferred="Not now.")
     message = api.send("web", ttl_seconds=60)
     broker.now += 365 * DAY
-    broker.exchange.run(lambda: broker.exchange.upkeep.clock_jumped(365 * DAY))
+    broker.upkeep.clock_jumped(365 * DAY)
     broker.wait(1)
     assert (broker.status(done), broker.notices("api")) == ("acknowledged", [])
     assert web.show().offered() == [done, message]

@@ -1,82 +1,123 @@
-"""What the parts of the exchange share: the store, the clock, the config, and what waits for the next commit."""
+"""What the parts of the exchange share. None of them touches the world directly: all waits in the outbox."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from enum import StrEnum
+from typing import NamedTuple, Protocol
 
+from agent_exchange._mailbox import Mailbox
+from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.config import Config
+from agent_exchange._protocol.pushes import Push
 from agent_exchange._system.home import Home
+from agent_exchange._system.process import Condition, Process
 
-from .rows import USER_ID
-from .store import Store
+from .memory import Memory
 
-Frame = dict[str, Any]
+Frame = Mapping[str, object]
 
 
 @dataclass(eq=False)
-class Peer:
-    """One connection, and who has proved to be on it."""
-
-    greeted: bool = False
-    agent: int = USER_ID
-    launch: str | None = None  # set for an agent; the person and their scripts have none
+class Connection:
+    caller: "Caller | None" = None  # from its hello on
+    is_open: bool = True
 
 
-class Effects(Protocol):
-    """What the exchange does to the world besides answering."""
+class Caller(NamedTuple):
+    """Who has proved to be on a connection."""
 
-    def alert(self, alert: Frame) -> None: ...
+    connection: Connection
+    agent: int
+    kind: Kind
+    launch: str | None = None  # the person and their scripts have none
+
+
+class Need(StrEnum):
+    """Why the person is alerted. `notify.command` gets it as `event`."""
+
+    MAIL = "mail"
+    WAITING = "waiting"
+    DETACHED = "detached"
+    HELD = "held"
+    STUCK = "stuck"
+    PROBLEM = "problem"
+
+
+class Alert(NamedTuple):
+    event: Need
+    agent: str
+    text: str
+    message_id: str | None = None
+    launch: str | None = None  # whose terminal may show it
+
+
+class World(Protocol):
+    """All that the exchange needs from outside. No method may wait."""
+
+    def alert(self, alert: Alert) -> None: ...
     def start_waker(self, command: list[str]) -> None: ...
-    def stop(self) -> None: ...
+    def condition_of(self, process: Process) -> Condition: ...
 
 
 @dataclass
 class Outbox:
     """Nothing here leaves the broker before the commit that makes it true."""
 
-    frames: list[tuple[Peer, Frame | None]] = field(default_factory=list)  # None hangs up
+    frames: list[tuple[Connection, Frame]] = field(default_factory=list)
     actions: list[Callable[[], object]] = field(default_factory=list)
     changed_messages: set[str] = field(default_factory=set)
-    changed_agents: set[int] = field(default_factory=set)
-    # Recipients whose next message may now be ready to go.
-    stirred: set[int] = field(default_factory=set)
+    agents_changed: bool = False
 
     def absorb(self, other: "Outbox") -> None:
         self.frames += other.frames
         self.actions += other.actions
         self.changed_messages |= other.changed_messages
-        self.changed_agents |= other.changed_agents
+        self.agents_changed |= other.agents_changed
+
+
+# A message's id, an agent's id, or `SEARCH_INDEX`.
+Topic = str | int
+SEARCH_INDEX = "the search index"
+
+
+class Parked(NamedTuple):
+    """In place of an answer: make the request again when one of these has changed."""
+
+    topics: frozenset[Topic]
 
 
 @dataclass
 class Context:
     home: Home
-    store: Store
+    mailbox: Mailbox
     config: Config
     now: Callable[[], float]
-    effects: Effects
+    world: World
+    memory: Memory = field(default_factory=Memory)
     out: Outbox = field(default_factory=Outbox)
+    # What the present request has changed, and nobody has looked at yet.
+    dirty_topics: set[Topic] = field(default_factory=set)
 
-    def send(self, peer: Peer, frame: Frame | None) -> None:
-        self.out.frames.append((peer, frame))
+    def answer(self, connection: Connection, result: object) -> None:
+        self.out.frames.append((connection, {"ok": result}))
+
+    def push(self, connection: Connection, push: Push) -> None:
+        self.out.frames.append((connection, push))
 
     def agent_changed(self, agent_id: int) -> None:
-        self.out.changed_agents.add(agent_id)
-        self.out.stirred.add(agent_id)
+        self.out.agents_changed = True
+        self.dirty_topics.add(agent_id)
 
-    def alert(self, event: str, agent_id: int, text: str, message_id: str | None = None) -> None:
+    def message_changed(self, message_id: str, recipient: int) -> None:
+        self.out.changed_messages.add(message_id)
+        self.dirty_topics |= {message_id, recipient}
+
+    def name_of(self, agent_id: int) -> str:
+        return str(self.mailbox.agents.get(agent_id).address)
+
+    def alert(self, need: Need, agent_id: int, text: str, message_id: str | None = None) -> None:
         """Tell the person that they are needed at this agent."""
-        if not self.config.notify.enabled:
-            return
-        launch = self.store.agents.launch(agent_id)
-        alert = {"event": event, "agent": self.store.agents.get(agent_id).name, "text": text}
-        alert |= {"message_id": message_id} if message_id else {}
-        alert |= {"launch": launch.id} if launch else {}
-        self.out.actions.append(lambda: self.effects.alert(alert))
-
-
-@dataclass(frozen=True)
-class Parked:
-    """In place of an answer: ask again when this message, or this agent's mail, changes."""
-
-    topic: str | int
+        if self.config.notify.enabled:
+            launch = self.mailbox.agents.launch(agent_id)
+            alert = Alert(need, self.name_of(agent_id), text, message_id, launch.id if launch else None)
+            self.out.actions.append(lambda: self.world.alert(alert))

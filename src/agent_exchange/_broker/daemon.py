@@ -1,4 +1,4 @@
-"""The broker as a process: one for each state folder, for as long as it is of use."""
+"""The broker as a process: one for each state folder, for as long as it is of use and its mailbox is in place."""
 
 import asyncio
 import json
@@ -8,23 +8,28 @@ import signal
 import sqlite3
 import time
 from contextlib import suppress
+from functools import partial
 
+from agent_exchange._mailbox import Mailbox, files
+from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home, try_lock
+from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.log import log, log_to
-from agent_exchange._system.process import clean_environment, poll, start_detached
-from agent_exchange._system.release import VERSION, ax_command
-from agent_exchange._system.settings import read_config
+from agent_exchange._system.process import Condition, poll
+from agent_exchange._system.release import VERSION
+from agent_exchange._system.settings import config_in_force, read_config
 
-from .context import Context, Frame
+from .background import Background
+from .context import Alert, Context, Need
 from .exchange import Exchange
-from .server import Connection, Server
-from .store import Store
+from .server import Server
 from .upkeep import TICK_SECONDS
 
 _JUMP_SECONDS = 5
-_ALERTS_PER_TICK = 3
 _OPEN_FILES = 4096
+# For the mailbox, the log, locks, and the pipes of a process that is being started.
+_OWN_FILES = 32
 
 
 def serve(home: Home) -> int:
@@ -33,91 +38,127 @@ def serve(home: Home) -> int:
     # The last broker may be on its way out.
     if not poll(lambda: try_lock(home.broker_lock) is not None, 2):
         return 0
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # macOS starts a process with 256
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, _OPEN_FILES), hard))
     try:
-        asyncio.run(Daemon(home).run())
+        asyncio.run(Daemon(home, _raise_file_limit() - _OWN_FILES).run())
     except AxError as error:
         print(json.dumps(error.as_json()))
         return 1
     return 0
 
 
+def _raise_file_limit() -> int:
+    """macOS starts a process with 256."""
+    soft, hard = (_OPEN_FILES if limit < 0 else limit for limit in resource.getrlimit(resource.RLIMIT_NOFILE))
+    wanted = max(soft, min(hard, _OPEN_FILES))
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        return wanted
+    return soft
+
+
 class Daemon:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, capacity: int) -> None:
+        files.refuse_unrepaired(home.mailbox)
         self._home = home
-        self._config_stamp = self._stamp_config()
-        config = read_config(home)
-        self._store = Store(home.mailbox)
-        self._exchange = Exchange(Context(home, self._store, config, self._now, self))
-        self._server = Server(self._exchange)
         self._stopped = asyncio.Event()
         self._clock_offset = time.time() - time.monotonic()
-        self._last_needed = time.monotonic()
-        self._alerts_left = _ALERTS_PER_TICK
+        self._background = Background(home)
+        self._context = Context(home, Mailbox(home.mailbox), config_in_force(home), self._now, self._background)
+        self._database = self._context.mailbox.database
+        self._exchange = Exchange(self._context, self._stopped.set, capacity)
+        self._upkeep = self._exchange.services.upkeep
+        self._server = Server(self._exchange, capacity)
+        self._config_stamp: object = "unread"
+        self._rescued = False
+        self._reload_config()
+        self._find_running_launches()
 
     def _now(self) -> float:
         """Wall time, but a jump in it shows only once a tick has moved the deadlines along."""
         return time.monotonic() + self._clock_offset
 
+    def _find_running_launches(self) -> None:
+        """Before the loop starts, as it may run `ps`."""
+        for path in self._home.launches.glob("*"):
+            with suppress(AxError, OSError, ValueError):  # it is ending, or was never whole
+                folder = LaunchFolder(path)
+                if self._background.look_at(folder.harness_process()) is not Condition.ENDED:
+                    self._exchange.run(partial(self._exchange.services.launches.adopt, folder))
+        self._exchange.commit()
+
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
-        socket = self._home.socket
-        socket.unlink(missing_ok=True)
-        listener = await loop.create_unix_server(self._accept, socket, backlog=1024)
-        socket.chmod(0o600)
-        self._socket_inode = socket.stat().st_ino
+        self._server.listen(self._home.socket, self._reload_config)
+        self._socket_inode = self._home.socket.stat().st_ino
         log_to(self._home.log)
         log(f"AX {VERSION} started, pid {os.getpid()}")
-        loop.add_signal_handler(signal.SIGTERM, self.stop)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._stopped.set)
         self._tick()
         await self._stopped.wait()
         self._server.closing = True
         self._server.commit()
         if self._owns_socket():
-            socket.unlink()
-        listener.close()
-        self._store.database.close()
-
-    def _accept(self) -> Connection:
-        self._last_needed = time.monotonic()
-        self._reload_config()
-        return Connection(self._server)
+            self._home.socket.unlink()
+        if displacement := self._database.placement.check():
+            self._rescue(displacement)
+            os._exit(0)  # see `files.rescue`
+        self._database.close()
 
     def _tick(self) -> None:
         asyncio.get_running_loop().call_later(TICK_SECONDS, self._tick)
-        self._alerts_left = _ALERTS_PER_TICK
         self._reload_config()
-        if self._server.connections:
-            self._last_needed = time.monotonic()
+        if not self._owns_socket():
+            self._stopped.set()
+        elif displacement := self._database.placement.check():
+            self._rescue(displacement)
+        elif not self._rests():
+            self._upkeep.tick()
+            self._upkeep.attempt("looking for running agents", self._stop_if_unused)
+            self._do_chores(until=time.monotonic() + TICK_SECONDS * 0.9)
+
+    def _rests(self) -> bool:
+        if self._server.streams:
+            self._server.last_needed = time.monotonic()
         jump = time.time() - self._now()
         self._clock_offset += jump
         if abs(jump) > _JUMP_SECONDS:
-            self._exchange.run(lambda: self._exchange.upkeep.clock_jumped(jump))
-        elif self._server.connections and time.monotonic() < self._server.rests_until and self._owns_socket():
-            return
-        self._exchange.run(self._exchange.upkeep.tick)
-        self._exchange.run(self._stop_if_unused)
-        self._do_chores(until=time.monotonic() + TICK_SECONDS * 0.9)
+            self._upkeep.clock_jumped(jump)
+            return False
+        return bool(self._server.streams) and time.monotonic() < self._server.rests_until
 
     def _do_chores(self, until: float) -> None:
-        more: list[bool] = []
-        self._exchange.run(lambda: more.append(self._exchange.upkeep.chores()))
+        if self._stopped.is_set():
+            return
+        more = self._upkeep.chores()
         self._server.commit()
-        if any(more) and time.monotonic() < until:
-            asyncio.get_running_loop().call_later(0.01, self._do_chores, until)
+        if more and time.monotonic() < until:
+            asyncio.get_running_loop().call_later(0.005, self._do_chores, until)
         else:
             with suppress(sqlite3.Error):  # the next commit reports a bad disk
-                self._store.database.checkpoint()
-                self._server.rests_until = 0 if any(more) else time.monotonic() + self._exchange.upkeep.rest_seconds()
+                self._database.checkpoint()
+                self._server.rests_until = 0 if more else time.monotonic() + self._upkeep.rest_seconds()
 
     def _stop_if_unused(self) -> None:
-        if self._store.agents.launched_ids():
-            self._last_needed = time.monotonic()
-        unused = time.monotonic() - self._last_needed > self._exchange.context.config.broker.idle_seconds
-        if (unused and not self._server.connections) or not self._owns_socket():
-            self.stop()
+        if self._context.mailbox.agents.launched_ids():
+            self._server.last_needed = time.monotonic()
+        unused_for = time.monotonic() - self._server.last_needed
+        if unused_for > self._context.config.broker.idle_seconds and not self._server.streams:
+            self._stopped.set()
+
+    def _rescue(self, displacement: files.Displacement) -> None:
+        """Until this succeeds the broker stays, and refuses all mail: its open file may be the only copy."""
+        if self._rescued:
+            return
+        self._server.commit()
+        try:
+            files.rescue(self._database.connection, self._home.mailbox, displacement)
+        except (sqlite3.Error, OSError) as error:
+            self._upkeep.complaints.add("saving a rescue copy of the mailbox", error)
+            return
+        self._rescued = True
+        log(text := files.displaced_error(self._home.mailbox, displacement).message)
+        if self._context.config.notify.enabled:
+            self._background.alert(Alert(Need.PROBLEM, NOTICES, text))
+        asyncio.get_running_loop().call_later(0.2, self._stopped.set)  # time for that alert's process to start
 
     def _owns_socket(self) -> bool:
         """False once the state folder has been removed, or a cleaner has taken the socket."""
@@ -126,32 +167,15 @@ class Daemon:
         except OSError:
             return False
 
-    def _stamp_config(self) -> tuple[int, int] | None:
-        try:
-            found = os.stat(self._home.config)
-        except OSError:
-            return None
-        return found.st_mtime_ns, found.st_size
-
     def _reload_config(self) -> None:
-        if (stamp := self._stamp_config()) == self._config_stamp:
+        stamp = None
+        with suppress(OSError):
+            found = os.stat(self._home.config)
+            stamp = found.st_mtime_ns, found.st_size, found.st_mode
+        if stamp == self._config_stamp:
             return
         self._config_stamp = stamp
         try:
-            self._exchange.context.config, self._exchange.config_error = read_config(self._home), None
+            self._context.config, self._exchange.config_error = read_config(self._home, keep_copy=True), None
         except AxError as error:
             self._exchange.config_error = error
-
-    def alert(self, alert: Frame) -> None:
-        """A storm of alerts would help nobody. What they say also shows in `ax agents` and `ax inbox`."""
-        self._alerts_left -= 1
-        if self._alerts_left >= 0:
-            start_detached(
-                ax_command("_notify", str(self._home.root), json.dumps(alert)), clean_environment(), output=2
-            )
-
-    def start_waker(self, command: list[str]) -> None:
-        start_detached(command, clean_environment(), output=2)
-
-    def stop(self) -> None:
-        self._stopped.set()

@@ -1,118 +1,139 @@
-"""The broker's side of a waker: its lease, its reports and its receipts, and the binding that they concern."""
+"""The broker's side of a waker. Only the newest lease may report or bring a receipt, and a repeat changes nothing."""
 
+from msgspec.structs import replace
+
+from agent_exchange._mailbox.rows import Agent, Launch
 from agent_exchange._protocol import requests
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.rules import RECEIPT_EVENTS, Event
-from agent_exchange._protocol.states import IN_FLIGHT, Outcome, State
+from agent_exchange._protocol.lifecycle import RECEIPT_EVENTS, Event, Message
+from agent_exchange._protocol.pushes import Bound, Detached
+from agent_exchange._protocol.results import Grant, OpenWake, Rebound
+from agent_exchange._protocol.sessions import Command
+from agent_exchange._protocol.states import IN_FLIGHT, OPEN, Outcome, State
 
-from .context import Context, Frame, Peer
+from .access import Access
+from .context import Caller, Context, Need
 from .delivery import Delivery
-from .presence import Presence, Presences, is_detached
-from .reading import Reading
-from .roster import Roster
-from .rows import Agent, Launch
+from .offering import Offering
+from .orders import Orders
+from .presence import Presences, is_detached
+
+# A waker of AX 0.1 sends a receipt for each, and hangs up on itself once 32 are unanswered.
+_MOST_WAKES_FOR_OLD_WAKER = 24
 
 
 class Leases:
     def __init__(
-        self, context: Context, presences: Presences, roster: Roster, delivery: Delivery, reading: Reading
+        self,
+        context: Context,
+        presences: Presences,
+        access: Access,
+        delivery: Delivery,
+        offering: Offering,
+        orders: Orders,
     ) -> None:
         self._context = context
-        self._agents = context.store.agents
-        self._messages = context.store.messages
+        self._agents = context.mailbox.agents
+        self._messages = context.mailbox.messages
         self._presences = presences
-        self._roster = roster
+        self._access = access
         self._delivery = delivery
-        self._reading = reading
+        self._offering = offering
+        self._orders = orders
 
-    def grant(self, peer: Peer, request: requests.Lease) -> Frame:
-        agent = self._agents.get(self._roster.current_launch(peer).agent)
-        agent.epoch += 1
-        self._agents.save(agent)
-        unsettled = [
-            {**self._reading.wake(message), "status": message.status}
-            for message in self._messages.waiting(agent.id, IN_FLIGHT)
-            if not message.cancelled
-        ]
-        presence = self._presences[agent.id]
-        presence.lease, presence.takes_offers = peer, False
+    def grant(self, caller: Caller, request: requests.Lease) -> Grant:
+        agent = self._agents.get(self._access.current_launch(caller).agent)
+        agent = self._agents.update(agent.id, epoch=agent.epoch + 1)
+        commands = None if request.commands is None else frozenset(request.commands)
+        self._presences.update(agent.id, holder=caller.connection, commands=commands, takes_offers=False, revival=None)
         self._context.agent_changed(agent.id)
-        return {"epoch": agent.epoch, "conversation": agent.conversation, "unsettled": unsettled}
+        unsettled = [message for message in self._messages.waiting(agent.id, IN_FLIGHT) if not message.wake_cancelled]
+        if commands is None:
+            newest = unsettled[-_MOST_WAKES_FOR_OLD_WAKER:]
+            unsettled = [message for message in unsettled if message.status in OPEN or message in newest]
+        return Grant(epoch=agent.epoch, conversation=agent.conversation, unsettled=list(map(_open_wake, unsettled)))
 
-    def _holder(self, peer: Peer, epoch: int) -> tuple[Agent, Presence]:
-        agent, presence = self._agents.get(peer.agent), self._presences[peer.agent]
-        if presence.lease is not peer or epoch != agent.epoch:
-            raise AxError("stale_lease", f"lease {epoch} of {agent.name} has been replaced.")
-        return agent, presence
+    def _holder(self, caller: Caller, epoch: int) -> Agent:
+        agent = self._agents.get(caller.agent)
+        if self._presences[agent.id].lease is not caller.connection or epoch != agent.epoch:
+            raise AxError("stale_lease", f"lease {epoch} of {agent.address} has been replaced.")
+        return agent
 
-    def report(self, peer: Peer, request: requests.Report) -> None:
-        agent, presence = self._holder(peer, request.epoch)
-        launch = self._roster.current_launch(peer)
-        view = request.view
+    def report(self, caller: Caller, request: requests.Report) -> None:
+        agent, launch = self._holder(caller, request.epoch), self._access.current_launch(caller)
+        before, view = self._presences[agent.id].view, request.view
         if request.process and request.process != launch.process:
-            launch.pid, launch.process_started = request.process
-            self._agents.save_launch(launch)
+            pid, started = request.process
+            launch = self._agents.save_launch(replace(launch, pid=pid, process_started=started))
         if view.conversation is not None and view.conversation != launch.showing:
-            launch.showing = view.conversation
-            self._agents.save_launch(launch)
-            self._follow_screen(peer, agent, launch)
-        if view.problem and view.problem != presence.view.problem:
-            self._context.alert("problem", agent.id, f"{agent.name} cannot be woken: {view.problem}")
-        if view.state is State.IDLE and presence.view.state is not State.IDLE:
-            presence.rested_at = self._context.now()
-        presence.view, presence.takes_offers, presence.missed_ticks = view, True, 0
+            self._follow_screen(agent, self._agents.save_launch(replace(launch, showing=view.conversation)))
+        if view.problem and view.problem != before.problem:
+            self._context.alert(Need.PROBLEM, agent.id, f"{agent.address} cannot be woken: {view.problem}")
+        if view.state is State.IDLE and before.state is not State.IDLE:
+            self._presences.update(agent.id, rested_at=self._context.now())
+        self._presences.update(agent.id, view=view, takes_offers=True, missed_ticks=0)
         self._context.agent_changed(agent.id)
 
-    def _follow_screen(self, peer: Peer, agent: Agent, launch: Launch) -> None:
+    def _follow_screen(self, agent: Agent, launch: Launch) -> None:
         if self._context.config.agents.follow or not is_detached(agent, launch):
             self._bind(agent, launch)
+            return
+        name, presence = agent.address, self._presences[agent.id]
+        text = f"{name} shows another conversation, so its mail waits. Run `ax rebind {name}` to move it."
+        self._context.alert(Need.DETACHED, agent.id, text)
+        if presence.lease and presence.commands is None:
+            self._context.push(presence.lease, Detached(push="detached", text=text))
         else:
-            text = (
-                f"{agent.name} shows another conversation, so its mail waits. Run `ax rebind {agent.name}` to move it."
-            )
-            self._context.alert("detached", agent.id, text)
-            self._context.send(peer, {"push": "detached", "text": text})
+            self._orders.give(agent.id, Command.TELL, lambda result: None, text)  # the alert has said it too
 
     def _bind(self, agent: Agent, launch: Launch) -> None:
         # An empty id is a conversation that does not exist yet. The first one to appear takes the name.
-        agent.conversation, agent.workspace = launch.showing or None, launch.workspace
-        self._agents.save(agent)
+        agent = self._agents.update(agent.id, conversation=launch.showing or None, workspace=launch.workspace)
         if lease := self._presences[agent.id].lease:
-            self._context.send(lease, {"push": "bound", "conversation": agent.conversation})
+            self._context.push(lease, Bound(push="bound", conversation=agent.conversation))
         self._context.agent_changed(agent.id)
 
-    def rebind(self, peer: Peer, request: requests.Rebind) -> Frame:
-        agent = self._roster.find_enrolled(request.name)
+    def rebind(self, caller: Caller, request: requests.Rebind) -> Rebound:
+        agent = self._access.find_enrolled(request.name)
         launch = self._agents.launch(agent.id)
         if not launch or not self._presences.is_live(launch):
-            fresh = f"ax {agent.harness} -name {agent.name} --new"
-            raise AxError("offline", f"{agent.name} is offline. For a fresh conversation, run `{fresh}`.")
+            fresh = f"ax {agent.harness} -name {agent.address} --new"
+            raise AxError("offline", f"{agent.address} is offline. For a fresh conversation, run `{fresh}`.")
         if moved := is_detached(agent, launch):
             self._bind(agent, launch)
-        return {"name": agent.name, "moved": moved}
+        return Rebound(name=str(agent.address), moved=moved)
 
-    def receipt(self, peer: Peer, request: requests.Receipt) -> None:
-        agent, presence = self._holder(peer, request.epoch)
+    def receipt(self, caller: Caller, request: requests.Receipt) -> None:
+        agent = self._holder(caller, request.epoch)
         message_id, _, number = request.attempt.partition(".")
         message, attempt = self._messages.get(message_id), int(number)
         if not message or message.recipient != agent.id or not 0 < attempt <= message.attempt:
             return  # retention may have taken it
         if request.outcome in (Outcome.DECLINED, Outcome.DIED):
-            presence.takes_offers = False  # until the next report, or the same wake would fail in a loop
+            # Until the next report, or the same wake would fail in a loop.
+            self._presences.update(agent.id, takes_offers=False)
         for event in RECEIPT_EVENTS[request.outcome]:
             if self._messages.has_event(message, attempt, event):
                 continue  # a waker repeats its receipts after each reconnection
-            moved = attempt == message.attempt and self._delivery.advance(message, event)
-            if not moved and event is not Event.UNCERTAIN:
-                self._delivery.record(message, event, attempt)
+            if attempt == message.attempt and (moved := self._delivery.advance(message, event)):
+                message = moved
+            elif event is not Event.UNCERTAIN:
+                message = self._delivery.record_late(message, event, attempt)
 
-    def release(self, peer: Peer) -> None:
-        if not peer.launch:
-            return
-        presence = self._presences[peer.agent]
-        launch = self._agents.launch(peer.agent)
-        if launch and launch.id == peer.launch:
-            presence.connections -= 1
-            self._context.agent_changed(peer.agent)
-        if presence.lease is peer:
-            self._delivery.lose_lease(peer.agent)
+    def done(self, caller: Caller, request: requests.Done) -> None:
+        self._holder(caller, request.epoch)
+        self._orders.finish(caller.connection, request.id, request.result)
+
+    def hang_up(self, caller: Caller) -> None:
+        presence = self._presences[caller.agent]
+        if caller.connection in presence.connections:
+            self._presences.update(caller.agent, connections=presence.connections - {caller.connection})
+            self._context.agent_changed(caller.agent)
+        if presence.holder is caller.connection:
+            self._offering.lose_lease(caller.agent)
+            self._orders.fail_unanswered()
+
+
+def _open_wake(message: Message) -> OpenWake:
+    conversation = message.conversation or ""
+    return OpenWake(attempt=message.attempt_id, conversation=conversation, epoch=message.epoch, status=message.status)

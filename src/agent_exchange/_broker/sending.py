@@ -1,119 +1,128 @@
-"""Taking new mail: who may send what to whom, once."""
+"""Taking new mail. A retry key stores one copy, and no limit turns away a reply that someone is waiting for."""
 
-from collections import defaultdict, deque
-
-from agent_exchange._protocol import requests
+from agent_exchange._mailbox.rows import Agent
+from agent_exchange._protocol import lifecycle, requests
+from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.errors import AxError, too_large
+from agent_exchange._protocol.lifecycle import Event, Hold, Message
+from agent_exchange._protocol.reasons import Reason, Why
 from agent_exchange._protocol.results import Sent
-from agent_exchange._protocol.rules import Event
-from agent_exchange._protocol.states import Policy, Status
+from agent_exchange._protocol.states import FAILED, Policy, Status
 
-from .context import Context, Peer
+from .access import Access
+from .context import Caller, Context
 from .delivery import Delivery
-from .mailbox import Mailbox
-from .reading import Reading
-from .roster import Roster
-from .rows import NOTICES_ID, Agent, Hold, Message
+from .diagnosis import Diagnosis
+from .presenting import Presenter
+from .throttle import Throttle
+from .wording import word_reasons
 
 
 class Sending:
     def __init__(
-        self, context: Context, roster: Roster, mailbox: Mailbox, delivery: Delivery, reading: Reading
+        self, context: Context, access: Access, delivery: Delivery, diagnosis: Diagnosis, presenter: Presenter
     ) -> None:
         self._context = context
-        self._agents = context.store.agents
-        self._messages = context.store.messages
-        self._roster = roster
-        self._mailbox = mailbox
+        self._agents = context.mailbox.agents
+        self._messages = context.mailbox.messages
+        self._access = access
         self._delivery = delivery
-        self._reading = reading
-        self._recent_sends: defaultdict[int, deque[float]] = defaultdict(deque)
+        self._diagnosis = diagnosis
+        self._presenter = presenter
+        self._throttle = Throttle(context)
 
-    def send(self, peer: Peer, request: requests.Send) -> Sent:
-        if first := self._repeated(peer, request, request.target, None):
+    def send(self, caller: Caller, request: requests.Send) -> Sent:
+        if first := self._repeated(caller, request, request.target, None):
             return first
-        recipient = self._roster.find(request.target)
-        message = self._delivery.draft(peer.agent, recipient.id, request.client_message_id)
-        message.awaited = request.awaited
-        return self._post(peer, message, recipient, request.text, request.ttl_seconds)
+        recipient = self._access.find(request.target)
+        draft = self._delivery.draft(caller.agent, recipient.id, request.client_message_id)
+        draft = lifecycle.with_waiter(draft) if request.awaited else draft
+        return self._post(caller, draft, request.text, request.ttl_seconds)
 
-    def reply(self, peer: Peer, request: requests.Reply) -> Sent:
-        if first := self._repeated(peer, request, None, request.message_id):
+    def reply(self, caller: Caller, request: requests.Reply) -> Sent:
+        if first := self._repeated(caller, request, None, request.message_id):
             return first
-        parent = self._mailbox.own_message(peer, request.message_id)
-        if parent.sender == NOTICES_ID:
-            raise AxError("reserved_name", "that is a delivery notice, and takes no reply.")
-        answering = parent.recipient == peer.agent
+        parent = self._access.own_message(caller, request.message_id)
+        answering = parent.recipient == caller.agent
         recipient = self._agents.get(parent.sender if answering else parent.recipient)
-        if recipient.forgotten:
-            raise AxError(
-                "unknown_agent", f'the name "{recipient.name}" has been forgotten, so nobody would read this.'
-            )
-        message = self._delivery.draft(peer.agent, recipient.id, request.client_message_id)
-        message.thread, message.in_reply_to = parent.thread, parent.id
-        message.depth = self._messages.thread_tail(parent.thread, 1)[0].depth + 1
-        if message.depth > self._context.config.limits.thread_depth and peer.launch:
-            message.hold = Hold.DEPTH
-        elif answering and parent.awaited and not self._messages.first_reply(parent):
-            message.hold = Hold.CLAIM
-        sent = self._post(peer, message, recipient, request.text, None)
+        self._check_can_reply(parent, recipient, answering=answering)
+        depth = self._messages.thread_tail(parent.thread, 1)[0].depth + 1
+        is_awaited = answering and parent.awaited and not self._messages.answers_to(parent)
+        too_deep = depth > self._context.config.limits.thread_depth and not caller.kind.acts_for_person
+        draft = lifecycle.as_reply(
+            self._delivery.draft(caller.agent, recipient.id, request.client_message_id),
+            parent,
+            depth,
+            Hold.DEPTH if too_deep else Hold.CLAIM if is_awaited else None,
+        )
+        sent = self._post(caller, draft, request.text, None, past_limits=is_awaited)
         if answering:
             self._delivery.advance(parent, Event.ACKNOWLEDGED, by_id=True)
-            self._context.out.changed_messages.add(parent.id)
+            self._context.message_changed(parent.id, parent.recipient)
         return sent
 
+    def _check_can_reply(self, parent: Message, recipient: Agent, *, answering: bool) -> None:
+        if recipient.kind is Kind.AX:
+            raise AxError("reserved_name", "that is a delivery notice, and takes no reply.")
+        if recipient.forgotten:
+            text = f'the name "{recipient.address}" has been forgotten, so nobody would read this.'
+            raise AxError("unknown_agent", text)
+        if answering and parent.status is Status.QUEUED and not self._presenter.may_release(parent):
+            raise AxError("held", f"{parent.id} has not been released to you: {self._presenter.reason(parent)}")
+
     def _repeated(
-        self, peer: Peer, request: requests.Send | requests.Reply, target: str | None, parent: str | None
+        self, caller: Caller, request: requests.Send | requests.Reply, target: str | None, parent: str | None
     ) -> Sent | None:
-        if not (first := self._messages.sent_with(peer.agent, request.client_message_id)):
+        if not (first := self._messages.sent_with(caller.agent, request.client_message_id)):
             return None
-        recipient = self._agents.get(first.recipient)
-        same_target = target is None or target.removeprefix("@").lower() == recipient.name.lower()
+        recipient = self._context.name_of(first.recipient)
+        same_target = target is None or target.removeprefix("@").lower() == recipient.lower()
         if not same_target or first.in_reply_to != parent or self._messages.text(first) != request.text:
             raise AxError(
                 "key_reused", f"that client_message_id was used for {first.id}, which differs. Use a new one."
             )
-        return self._result(first, recipient)
+        return self._result(self._delivery.expire_if_due(first) or first)
 
-    def _post(self, peer: Peer, message: Message, recipient: Agent, text: str, ttl: float | None) -> Sent:
-        limits = self._context.config.limits
-        if (size := len(text.encode())) > limits.message_bytes:
-            raise too_large(size, limits.message_bytes)
-        if not text.strip():
-            raise AxError("bad_text", "the text is empty.")
-        if "\0" in text:
-            raise AxError("bad_text", "the text holds a NUL character. Send binary data as a file's path.")
+    def _post(self, caller: Caller, draft: Message, text: str, ttl: float | None, *, past_limits: bool = False) -> Sent:
+        limits, recipient = self._context.config.limits, self._agents.get(draft.recipient)
+        _check_text(text, limits.message_bytes)
         if ttl and ttl > limits.ttl_seconds:
             raise AxError("bad_request", f"ttl_seconds is over the limit of {limits.ttl_seconds:g}.")
         if recipient.policy is Policy.REFUSE:
-            raise AxError("refused", f"{recipient.name}'s mail is refused until `ax policy {recipient.name} accept`.")
-        if self._messages.backlog(recipient.id) >= limits.backlog:
-            raise AxError(
-                "backlog_full",
-                f"{recipient.name} has {limits.backlog:,} messages waiting, which is the backlog limit. "
-                f"{self._reading.obstacle(message, recipient) or 'Send again once it has caught up.'}",
-            )
-        if peer.launch and limits.sends_per_minute:
-            self._count_send(peer.agent, limits.sends_per_minute)
-        message.expires_at = message.sent_at + (ttl or limits.ttl_seconds)
-        self._delivery.store(message, text)
-        self._delivery.announce_arrival(message, recipient)
-        return self._result(message, recipient)
+            raise AxError("refused", word_reasons(Reason(Why.REFUSING, str(recipient.address))))
+        if not self._make_room(recipient) and not past_limits:
+            advice = word_reasons(*self._diagnosis.obstacles(draft)) or "Send again once it has caught up."
+            full = f"{recipient.address} has {limits.backlog:,} messages waiting, which is the backlog limit."
+            raise AxError("backlog_full", f"{full} {advice}")
+        if not caller.kind.acts_for_person and not past_limits:
+            self._throttle.count_send(caller.agent)
+        message = self._delivery.store(lifecycle.expiring(draft, ttl or limits.ttl_seconds), text)
+        self._delivery.announce_arrival(message)
+        return self._result(message)
 
-    def _count_send(self, sender: int, limit: int) -> None:
-        now, recent = self._context.now(), self._recent_sends[sender]
-        while recent and not 0 <= now - recent[0] < 60:
-            recent.popleft()
-        if len(recent) >= limit:
-            raise AxError(
-                "rate_limited",
-                f"you have sent {limit} messages in a minute, which is the sends_per_minute limit. "
-                f"Send this again in {recent[0] + 61 - now:.0f} s, or combine messages.",
-            )
-        recent.append(now)
+    def _make_room(self, recipient: Agent) -> bool:
+        """False if the backlog is full."""
+        for _ in range(self._messages.backlog(recipient.id) + 1 - self._context.config.limits.backlog):
+            spare = self._messages.oldest_reply(recipient.id) if recipient.kind.acts_for_person else None
+            if not spare:
+                return False
+            self._delivery.advance(spare, Event.EXPIRED)
+        return True
 
-    def _result(self, message: Message, recipient: Agent) -> Sent:
-        sent = Sent(message_id=message.id, status=Status.QUEUED)
-        if message.status is Status.QUEUED and (note := self._reading.obstacle(message, recipient)):
-            sent["note"] = note
+    def _result(self, message: Message) -> Sent:
+        sent = Sent(message_id=message.id, status=message.status)
+        if message.status in FAILED:
+            sent["note"] = f"that key was used for {message.id}, which is {message.status}: "
+            sent["note"] += self._presenter.reason(message)
+        elif message.status is Status.QUEUED and (obstacles := self._diagnosis.obstacles(message)):
+            sent["note"] = word_reasons(*obstacles)
         return sent
+
+
+def _check_text(text: str, most_bytes: int) -> None:
+    if (size := len(text.encode())) > most_bytes:
+        raise too_large(size, most_bytes)
+    if not text.strip():
+        raise AxError("bad_text", "the text is empty.")
+    if "\0" in text:
+        raise AxError("bad_text", "the text holds a NUL character. Send binary data as a file's path.")

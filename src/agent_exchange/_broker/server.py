@@ -1,10 +1,14 @@
-"""The broker's connections: framing, back-pressure, and one commit for all that arrived together."""
+"""The broker's socket. No client can hold the others up, fill the broker's memory, or use up its descriptors."""
 
 import asyncio
 import os
 import socket
 import struct
 import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import cast
 
 import msgspec
@@ -12,22 +16,66 @@ import msgspec
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.wire import MAX_FRAME_BYTES
 
-from .context import Frame, Peer
+from .context import Connection, Frame
 from .exchange import Exchange
 
-# Bounds what one client can make the broker hold, and how long it can keep the others waiting.
 _FRAMES_PER_TURN = 16
 _MAX_UNREAD_BYTES = 4 * MAX_FRAME_BYTES
 _OVERSIZED = AxError("too_large", f"the request is over {MAX_FRAME_BYTES:,} bytes. Send a file's path instead.")
+# When there is no room, a connection that has been quiet for this long gives way. Its client will open another.
+_QUIET_SECONDS = 0.5
+_PAUSE_SECONDS = 0.05
 
 
 class Server:
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: Exchange, capacity: int) -> None:
         self.exchange = exchange
-        self.connections: dict[Peer, Connection] = {}
+        self.streams: dict[Connection, Stream] = {}
         self.closing = False
         self.rests_until = 0.0  # on the monotonic clock. Any request ends the rest.
+        self.last_needed = time.monotonic()
+        self._capacity = capacity
+        self._opening: set[asyncio.Task[object]] = set()
         self._commit_due = False
+
+    def listen(self, path: Path, on_arrival: Callable[[], None]) -> None:
+        path.unlink(missing_ok=True)
+        self._listener = socket.create_server(str(path), family=socket.AF_UNIX, backlog=1024)
+        self._listener.setblocking(False)
+        self._on_arrival = on_arrival
+        path.chmod(0o600)
+        self._resume_accepting()
+
+    def _resume_accepting(self) -> None:
+        asyncio.get_running_loop().add_reader(self._listener, self._accept)
+
+    def _accept(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            arrival = self._listener.accept()[0] if self._make_room() else None
+        except BlockingIOError:
+            return
+        except OSError:  # the whole system is out of descriptors
+            arrival = None
+        if not arrival:  # it waits in the listener's queue
+            loop.remove_reader(self._listener)
+            loop.call_later(_PAUSE_SECONDS, self._resume_accepting)
+            return
+        self.last_needed = time.monotonic()
+        self._on_arrival()
+        opening = loop.create_task(loop.connect_accepted_socket(partial(Stream, self), arrival))
+        self._opening.add(opening)
+        opening.add_done_callback(self._opening.discard)
+
+    def _make_room(self) -> bool:
+        if len(self.streams) + len(self._opening) < self._capacity:
+            return True
+        spare = [stream for connection, stream in self.streams.items() if not self.exchange.stays(connection)]
+        quietest = min((one for one in spare if not one.is_closing()), key=lambda one: one.heard_at, default=None)
+        if not quietest or time.monotonic() - quietest.heard_at < _QUIET_SECONDS:
+            return False
+        quietest.hang_up()
+        return True
 
     def commit_soon(self) -> None:
         """After every connection that is readable in this turn of the loop has been heard."""
@@ -38,29 +86,36 @@ class Server:
     def commit(self) -> None:
         self._commit_due = False
         # Offers first: someone is waiting for the wake, and nobody for a send's result.
-        for peer, frame in sorted(self.exchange.commit(), key=self._wakers_first):
-            if connection := self.connections.get(peer):
-                connection.write(frame)
+        for connection, frame in sorted(self.exchange.commit(), key=self._wakers_first):
+            if stream := self.streams.get(connection):
+                stream.write(frame)
 
-    def _wakers_first(self, outgoing: tuple[Peer, Frame | None]) -> bool:
+    def _wakers_first(self, outgoing: tuple[Connection, Frame]) -> bool:
         return not self.exchange.holds_lease(outgoing[0])
 
 
-class Connection(asyncio.Protocol):
+class Stream(asyncio.Protocol):
+    """The bytes of one connection."""
+
     def __init__(self, server: Server) -> None:
+        self.heard_at = time.monotonic()
         self._server = server
-        self._peer = Peer()
+        self._connection = Connection()
         self._unread = bytearray()
         self._clogged = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         if peer_uid(transport.get_extra_info("socket")) == os.geteuid():
-            self._server.connections[self._peer] = self
+            self._server.streams[self._connection] = self
         else:
             self._transport.abort()
 
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
+
     def data_received(self, data: bytes) -> None:
+        self.heard_at = time.monotonic()
         self._unread += data
         if b"\n" in data:
             self._take_turn()
@@ -70,14 +125,14 @@ class Connection(asyncio.Protocol):
 
     def _take_turn(self) -> None:
         """A client that does not read its answers is not heard until it does."""
-        if self._transport.is_closing() or self._server.closing:
+        if self.is_closing() or self._server.closing:
             return
         for _ in range(_FRAMES_PER_TURN):
             if self._clogged or (end := self._unread.find(b"\n")) < 0:
                 break
             line = bytes(self._unread[:end])
             del self._unread[: end + 1]
-            self._server.exchange.receive(self._peer, line)
+            self._server.exchange.receive(self._connection, line)
             self._server.commit_soon()
         if b"\n" not in self._unread:
             self._transport.resume_reading()
@@ -86,10 +141,13 @@ class Connection(asyncio.Protocol):
         if not self._clogged:
             asyncio.get_running_loop().call_soon(self._take_turn)
 
-    def write(self, frame: Frame | None) -> None:
-        if frame is None or self._transport.get_write_buffer_size() > _MAX_UNREAD_BYTES:
-            self._transport.abort()
-        elif not self._transport.is_closing():
+    def hang_up(self) -> None:
+        self._transport.abort()
+
+    def write(self, frame: Frame) -> None:
+        if self._transport.get_write_buffer_size() > _MAX_UNREAD_BYTES:
+            self.hang_up()
+        elif not self.is_closing():
             self._transport.write(msgspec.json.encode(frame) + b"\n")
 
     def pause_writing(self) -> None:
@@ -100,8 +158,8 @@ class Connection(asyncio.Protocol):
         asyncio.get_running_loop().call_soon(self._take_turn)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._server.connections.pop(self._peer, None) and not self._server.closing:
-            self._server.exchange.hang_up(self._peer)
+        if self._server.streams.pop(self._connection, None) and not self._server.closing:
+            self._server.exchange.hang_up(self._connection)
             self._server.commit_soon()
 
 

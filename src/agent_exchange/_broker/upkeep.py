@@ -1,117 +1,128 @@
-"""What time alone brings about: ended launches, lost wakers, expiry, overdue mail and retention."""
+"""What time alone brings about: lost wakers, deadlines, retention and the search index.
 
-import json
+Each job is a small transaction of its own. One that fails is logged, and stops no other.
+"""
+
 import math
-import os
+from collections.abc import Callable
+from functools import partial
 
-from agent_exchange._protocol.rules import Event
+from agent_exchange._protocol import lifecycle
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.lifecycle import Due, Event, Message
 from agent_exchange._protocol.states import State, Status
-from agent_exchange._system.home import try_lock
+from agent_exchange._system.log import Complaints
 
-from .context import Context
+from .context import SEARCH_INDEX, Context
 from .delivery import Delivery
+from .orders import Orders
 from .presence import Presences
-from .roster import Roster
-from .rows import NOTICES_ID, Hold, Launch, Message
+from .supervision import Supervision
 
 TICK_SECONDS = 1
-# A waker that outlived the last broker gets this long to bring its receipts.
-_GRACE_TICKS = 5
-# When a missing waker is started again: at once, then less and less often.
-_REVIVAL_TICKS = (1, 2, 4, 8, 16, 32)
-_LAST_REVIVAL_TICKS = 64
 _LONGEST_REST = 60
+_POSTPONE_SECONDS = 10
 _BATCH = 200
 _DAY = 86_400
 
+# Does some work in a transaction, and returns its failure.
+Run = Callable[[Callable[[], object]], AxError | None]
+
 
 class Upkeep:
-    def __init__(self, context: Context, presences: Presences, roster: Roster, delivery: Delivery) -> None:
+    def __init__(
+        self,
+        context: Context,
+        run: Run,
+        presences: Presences,
+        supervision: Supervision,
+        delivery: Delivery,
+        orders: Orders,
+    ) -> None:
+        self.complaints = Complaints()
         self._context = context
-        self._agents = context.store.agents
-        self._messages = context.store.messages
+        self._run = run
+        self._agents = context.mailbox.agents
+        self._messages = context.mailbox.messages
+        self._search = context.mailbox.search
         self._presences = presences
-        self._roster = roster
+        self._supervision = supervision
         self._delivery = delivery
+        self._orders = orders
         self._retention_paused_until = 0.0
 
+    def attempt(self, doing: str, job: Callable[[], object]) -> bool:
+        if failure := self._run(job):
+            self.complaints.add(doing, failure.message)
+        else:
+            self.complaints.clear(doing)
+        return not failure
+
     def tick(self) -> None:
-        for agent_id in self._unattended():
-            if launch := self._agents.launch(agent_id):
-                self._check_on(launch)
-
-    def rest_seconds(self) -> float:
-        """How long it is certain that no tick and no chore is needed, unless a client stirs."""
-        due = self._messages.next_due()
-        return 0 if self._unattended() else min(_LONGEST_REST, math.inf if due is None else due - self._context.now())
-
-    def _unattended(self) -> list[int]:
-        """The agents whose end no closed connection would announce."""
-        presences = {agent_id: self._presences[agent_id] for agent_id in self._agents.launched_ids()}
-        return [
-            agent_id
-            for agent_id, presence in presences.items()
-            if not presence.lease and not (presence.connections and self._agents.get(agent_id).pulls)
-        ]
-
-    def _check_on(self, launch: Launch) -> None:
-        presence = self._presences[launch.agent]
-        presence.missed_ticks += 1
-        ticks = presence.missed_ticks
-        # A waker removes its launch's folder once it has ended the backend.
-        unswept = launch.waker and self._context.home.launch_folder(launch.id).exists()
-        if not self._presences.is_live(launch) and (not unswept or ticks > _LAST_REVIVAL_TICKS):
-            self._roster.end_launch(launch)
-            return
-        if ticks == _GRACE_TICKS:
-            self._delivery.lose_lease(launch.agent)
-        if launch.waker and unswept and (ticks in _REVIVAL_TICKS or ticks % _LAST_REVIVAL_TICKS == 0):
-            self._revive(launch.agent, json.loads(launch.waker))
-
-    def _revive(self, agent_id: int, command: list[str]) -> None:
-        # A waker that is slow or stopped still holds its lock, and must have no successor.
-        lock = try_lock(self._context.home.waker_lock(self._agents.get(agent_id).name))
-        if lock is not None:
-            os.close(lock)
-            self._context.out.actions.append(lambda: self._context.effects.start_waker(command))
+        unattended: list[int] = []
+        self.attempt("listing the launches", lambda: unattended.extend(self._supervision.unattended()))
+        for agent_id in unattended:
+            self.attempt(f"checking on agent number {agent_id}", partial(self._supervision.check_on, agent_id))
+        self.attempt("ending unanswered commands", self._orders.fail_unanswered)
 
     def chores(self) -> bool:
-        """Do one small batch of each. True if there may be more."""
-        now = self._context.now()
-        due = self._messages.due(now, _BATCH)
+        """Do one small batch of each. True if there is more."""
+        due: list[str] = []
+        more: list[bool] = []
+        self.attempt("finding mail that is due", lambda: due.extend(self._messages.due(self._context.now(), _BATCH)))
         for message_id in due:
-            if message := self._messages.get(message_id):
-                self._look_at(message)
-        deleted = 0
-        if now >= self._retention_paused_until:
-            deleted = self._messages.delete_finished(now - self._context.config.limits.retention_days * _DAY, _BATCH)
-        return self._context.store.search.index_some(_BATCH // 4) or _BATCH in (len(due), deleted)
+            if not self.attempt("meeting a deadline", partial(self._meet_deadline, message_id)):
+                # Or it would stay at the head of the line, and in the way of the others.
+                self._run(partial(self._messages.postpone, message_id, self._context.now() + _POSTPONE_SECONDS))
+        self.attempt("removing old mail", lambda: more.append(self._remove_old_mail()))
+        self.attempt("indexing mail for search", lambda: more.append(self._index()))
+        return any(more) or len(due) == _BATCH
+
+    def rest_seconds(self) -> float:
+        """How long it is certain that no tick and no chore is needed, unless a client calls."""
+        if self._supervision.unattended() or self._orders.any_unanswered():
+            return 0
+        due = self._messages.next_due()
+        return min(_LONGEST_REST, math.inf if due is None else due - self._context.now())
 
     def clock_jumped(self, seconds: float) -> None:
         """Time that nobody was awake for does not count against any mail."""
-        self._messages.shift_deadlines(seconds)
+        self.attempt("moving the deadlines", partial(self._messages.shift_deadlines, seconds))
         # A day for a wrong clock to be put right, before it decides what is old.
         self._retention_paused_until = self._context.now() + _DAY if seconds > 7 * _DAY else 0
 
-    def _look_at(self, message: Message) -> None:
-        if self._delivery.expire_if_due(message):
+    def _remove_old_mail(self) -> bool:
+        if (now := self._context.now()) < self._retention_paused_until:
+            return False
+        return self._messages.delete_finished(now - self._context.config.limits.retention_days * _DAY, _BATCH) == _BATCH
+
+    def _index(self) -> bool:
+        if self._search.is_behind():
+            self._search.index_slice()
+        if not (is_behind := self._search.is_behind()):
+            self._context.dirty_topics.add(SEARCH_INDEX)
+        return is_behind
+
+    def _meet_deadline(self, message_id: str) -> None:
+        if not (message := self._messages.get(message_id)) or self._delivery.expire_if_due(message):
             return
-        if message.hold is Hold.CLAIM:
-            message.hold = None
+        deadline = self._delivery.deadline(message)
+        if deadline and deadline.kind is Due.STALL:
+            message = lifecycle.waiting_since(message, self._neglected_since(message))
+            deadline = self._delivery.deadline(message)
+        if not deadline or deadline.at > self._context.now():
             self._delivery.save(message)
-            self._delivery.announce_arrival(message, self._agents.get(message.recipient))
-        elif message.sender == NOTICES_ID:
-            self._delivery.advance(message, Event.ACKNOWLEDGED)  # it has been read, and asks for nothing
-        elif (since := self._neglected_since(message)) + self._delivery.patience(message) <= self._context.now():
-            self._delivery.report_stall(message)
+        elif deadline.kind is Due.CLAIM_ENDS:
+            self._delivery.announce_arrival(self._delivery.save(lifecycle.unclaimed(message)))
+        elif deadline.kind is Due.NOTICE_READ:
+            self._delivery.advance(message, Event.ACKNOWLEDGED)
         else:
-            message.waiting_since = since
-            self._delivery.save(message)
+            self._delivery.report_stall(message)
 
     def _neglected_since(self, message: Message) -> float:
         """Time offline does not count against unread mail, nor time at work against a task."""
         now = self._context.now()
-        state = self._presences.standing(self._agents.get(message.recipient)).state
+        state = self._presences.availability(self._agents.get(message.recipient)).state
         if message.status is Status.UNCERTAIN:
             return message.waiting_since
         if message.status is Status.FETCHED:

@@ -1,3 +1,5 @@
+"""`ax agents`: list every name. Looking moves no mail."""
+
 from agent_exchange._client.speaker import speaker
 
 from .catalog import DONE
@@ -12,7 +14,9 @@ def run(words: list[str]) -> int:
     if options.json:
         print_json(agents)
     elif not agents:
-        print("No agents yet. Start one with `ax claude -name api`, or see `ax help`.")
+        from agent_exchange.adapter._registry import fill_in_names
+
+        print(fill_in_names("No agents yet. Start one with `ax {first} -name api`, or see `ax help`."))
     else:
         from .display import agents_table, console
 

@@ -1,3 +1,5 @@
+"""`ax ask`: send a question of any size, and print nothing but its reply."""
+
 from agent_exchange._client.asking import save_input
 from agent_exchange._client.speaker import speaker
 

@@ -1,3 +1,5 @@
+"""`ax broker`: show or stop the broker. It never starts one."""
+
 from agent_exchange._client import Connection
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import About

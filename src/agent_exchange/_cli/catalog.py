@@ -26,6 +26,11 @@ GROUPS = {
         "rebind": "move a name to the conversation on its screen",
         "forget": "free a name",
     },
+    "Look after the mailbox": {
+        "backup": "save the mailbox to a file",
+        "restore": "bring back what a backup holds",
+        "repair": "salvage a damaged or missing mailbox",
+    },
     "Set up": {
         "demo": "watch two scripted agents talk, with no account",
         "doctor": "find out why mail is not moving",

@@ -1,4 +1,4 @@
-"""What `ax doctor` looks at."""
+"""What `ax doctor` looks at. Only what stops mail, or could lose it, counts as a problem."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ from agent_exchange._client import Client, LogFilter
 from agent_exchange._client.history import read_log
 from agent_exchange._client.speaker import speaker
 from agent_exchange._launch.versions import as_numbers, check_age, find_executable, read_version
+from agent_exchange._mailbox.maintenance import find_damage
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import UNSEEN, Policy, State, Status
@@ -56,6 +57,11 @@ def _exchange() -> Iterator[Finding]:
         with speaker(home=home) as client:
             about = client.about()
             yield Finding("ok", subject, f"AX {about['version']}, pid {about['pid']}. Its log is {home.log}.")
+            yield from (Finding("problem", subject, f"it fails while {one}") for one in about.get("troubles", ()))
+            subject = "mailbox"
+            if damage := find_damage(home.mailbox):
+                raise damage
+            yield Finding("ok", subject, "every page of it reads.")
             yield from map(_agent, client.agents(detail=True)["agents"])
             yield from _mail(client)
     except AxError as error:

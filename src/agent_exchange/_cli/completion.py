@@ -1,3 +1,5 @@
+"""`ax completion`: the shells only pass their words on, and all choices are worked out here."""
+
 import io
 import re
 from contextlib import redirect_stdout, suppress

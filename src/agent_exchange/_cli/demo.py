@@ -1,3 +1,5 @@
+"""`ax demo`: the real broker and tools with scripted agents, in a folder that is removed afterwards."""
+
 import json
 import os
 import subprocess
@@ -14,6 +16,7 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import clean_environment, poll
 from agent_exchange._system.release import ax_command
+from agent_exchange.adapter._registry import fill_in_names
 
 from .broker import ask_broker
 from .catalog import DONE
@@ -26,8 +29,8 @@ The broker, the mailbox and the MCP tools are the real ones, in a temporary fold
 """
 _CLOSING = """\
 Now with your own agents, each in its own terminal:
-  ax claude -name api
-  ax codex -name web
+  ax {first} -name api
+  ax {second} -name web
 Then tell the first: "ask web to review this"."""
 _REQUEST = "POST /users now returns 201 and a Location header. Does the sign-up form cope?"
 _ANSWER = "It tested for 200 exactly. It now takes any 2xx, and follows Location."
@@ -109,5 +112,5 @@ def run(words: list[str]) -> int:
         for title, letter in (("request", request), ("reply", reply)):
             out.print(f"\nThe {title}, as `ax status` shows it:")
             out.print(timeline_view(client.track(letter["message_id"])))
-    out.print(f"\n{_CLOSING}")
+    out.print(f"\n{fill_in_names(_CLOSING)}")
     return DONE

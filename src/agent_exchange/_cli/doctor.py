@@ -1,3 +1,5 @@
+"""`ax doctor`: exits 1 only for a real problem."""
+
 import os
 import time
 from contextlib import suppress

@@ -1,3 +1,5 @@
+"""`ax forget`: free an offline name, and keep its history."""
+
 from agent_exchange._client.speaker import speaker
 
 from .catalog import DONE

@@ -1,6 +1,8 @@
+"""`ax help`: the commands, and the harnesses that are installed."""
+
 from importlib import import_module
 
-from agent_exchange.adapter._registry import installed
+from agent_exchange.adapter._registry import fill_in_names, installed
 
 from . import no_such_command
 from .catalog import COMMANDS, DONE, GROUPS
@@ -8,8 +10,8 @@ from .catalog import COMMANDS, DONE, GROUPS
 _OPENING = """\
 AX names your coding agents, so that they can message and wake one another.
 
-  ax claude -name api     in one terminal
-  ax codex -name web      in another
+  In one terminal:  ax {first} -name api
+  In another:       ax {second} -name web
   Then tell the first: "ask web to review this".
 """
 _LAUNCHING = """\
@@ -24,7 +26,7 @@ def run(words: list[str]) -> int:
     if topic in adapters:
         print(_LAUNCHING.format(harnesses=topic) + f"  `ax {topic} --help` shows the harness's own help.")
     elif topic in ("help", "-h", "--help"):
-        print(_OPENING, _LAUNCHING.format(harnesses="|".join(adapters)), sep="\n")
+        print(fill_in_names(_OPENING), _LAUNCHING.format(harnesses="|".join(adapters)), sep="\n")
         for title, commands in GROUPS.items():
             print(title, *(f"  ax {name:<14}{summary}" for name, summary in commands.items()), "", sep="\n")
         print("`ax COMMAND --help` has options and examples. New here? Try `ax demo`.")

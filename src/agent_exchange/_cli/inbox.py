@@ -1,3 +1,5 @@
+"""`ax inbox`: open the console, once the broker is known to answer."""
+
 import sys
 
 from agent_exchange._client.speaker import speaker

@@ -1,3 +1,5 @@
+"""`ax log`: show the history. Looking moves no mail."""
+
 import re
 import time
 from argparse import ArgumentTypeError, Namespace

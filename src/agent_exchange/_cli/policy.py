@@ -1,3 +1,5 @@
+"""`ax policy`: say what happens to an agent's mail."""
+
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.states import Policy
 

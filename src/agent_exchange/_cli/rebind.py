@@ -1,3 +1,5 @@
+"""`ax rebind`: move a name to the conversation on its screen."""
+
 from agent_exchange._client.speaker import speaker
 
 from .catalog import DONE

@@ -1,3 +1,5 @@
+"""`ax reply`: answer a message, or follow up one of your own."""
+
 from agent_exchange._client.speaker import speaker
 
 from .parsing import Parser

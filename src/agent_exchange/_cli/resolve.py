@@ -1,3 +1,5 @@
+"""`ax resolve`: the person's word on a message that AX will not guess about."""
+
 from agent_exchange._client.speaker import speaker
 
 from .catalog import DONE

@@ -1,11 +1,14 @@
+"""`ax send`: prints an id only once the message is on disk."""
+
 import sys
 from argparse import Namespace
 
 from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol import states
 from agent_exchange._protocol.results import Sent
 from agent_exchange._protocol.text import visible
 
-from .catalog import DONE
+from .catalog import DONE, FAILED
 from .parsing import Parser, seconds
 from .text import join_input, print_json, split_input
 
@@ -23,13 +26,14 @@ def add_send_arguments(parser: Parser) -> None:
 
 
 def report(sent: Sent, options: Namespace) -> int:
+    """A repeated key can name a message that will never arrive, and the command then fails."""
     if options.json:
         print_json(sent)
-        return DONE
-    print(sent["message_id"])
-    if note := sent.get("note"):
-        print(f"ax: {visible(note)}", file=sys.stderr)
-    return DONE
+    else:
+        print(sent["message_id"])
+        if note := sent.get("note"):
+            print(f"ax: {visible(note)}", file=sys.stderr)
+    return FAILED if sent["status"] in states.FAILED else DONE
 
 
 def run(words: list[str]) -> int:

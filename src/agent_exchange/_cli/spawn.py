@@ -1,3 +1,5 @@
+"""`ax spawn`: open a peer. Arguments that are not AX's own go to the harness as they are."""
+
 import os
 
 from agent_exchange._client.speaker import enclosing_launch
@@ -19,8 +21,8 @@ def run(words: list[str]) -> int:
     parser = Parser(
         "spawn",
         "HARNESS -name NAME [-cwd DIR] [--json] [the harness's own arguments]",
-        "ax spawn codex -name reviewer",
-        "ax spawn claude -name api -cwd ../api --model opus",
+        _registry.fill_in_names("ax spawn {second} -name reviewer"),
+        _registry.fill_in_names("ax spawn {first} -name api -cwd ../api --model MODEL"),
         about="It needs tmux or iTerm2. Send the task as mail, which waits while the agent starts.",
     )
     parser.add_argument("harness", metavar="HARNESS")

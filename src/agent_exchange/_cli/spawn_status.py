@@ -1,3 +1,5 @@
+"""`ax spawn-status`: how far each spawned agent has got."""
+
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.results import Spawned
 from agent_exchange._protocol.text import visible

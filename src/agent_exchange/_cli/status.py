@@ -1,3 +1,5 @@
+"""`ax status`: one message's timeline, and why it is not moving."""
+
 from agent_exchange._client.speaker import speaker
 
 from .catalog import DONE

@@ -1,3 +1,5 @@
+"""`ax version`: needs no broker and no state folder."""
+
 from agent_exchange._system.release import VERSION
 
 from .catalog import DONE

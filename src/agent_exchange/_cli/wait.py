@@ -1,3 +1,5 @@
+"""`ax wait`: print a reply. Giving up says how to go on, and withdraws nothing."""
+
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -39,7 +41,7 @@ def print_reply(client: Client, message_id: str, options: Namespace) -> int:
         print(f"ax: no longer waiting for a reply to {message_id}.{choices}", file=sys.stderr)
         return INTERRUPTED
     except AxError as error:
-        error.message += choices if error.code in ("timeout", "broker_unavailable") else ""
+        error.message += choices if error.code in ("timeout", "broker_unavailable", "broker_full") else ""
         raise
     if options.json:
         print_json(reply)

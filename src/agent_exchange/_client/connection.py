@@ -79,8 +79,7 @@ class Connection:
     # Frames.
 
     def write(self, request: Mapping[str, object]) -> None:
-        with suppress(BrokenPipeError):  # the next read says why the broker hung up
-            self._socket.sendall(_encode(request).encode() + b"\n")
+        self._socket.sendall(_encode(request).encode() + b"\n")
 
     def read_answer(self) -> object:
         return self._read_frame()["ok"]

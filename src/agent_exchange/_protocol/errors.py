@@ -25,3 +25,7 @@ def too_large(size: int, limit: int | None) -> AxError:
     """With no `limit`: over any that the config could set."""
     named = "the message_bytes limit" + (f" of {limit:,}" if limit else "")
     return AxError("too_large", f"the text has {size:,} bytes, over {named}. Write it to a file and send its path.")
+
+
+def person_only() -> AxError:
+    return AxError("person_only", "only the person may do that. Run it in a terminal of your own.")

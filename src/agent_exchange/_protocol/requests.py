@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from .phases import Phase
+from .sessions import Result
 from .states import Outcome, Policy, State, Status
 
 Word = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -87,10 +88,11 @@ class Track(Request):
 
 
 class Wait(Request):
-    """Answered once the message has a reply, is finished, or has more than `seen` events."""
+    """Answered once the message has a reply, is finished, or has more than `seen` events or a new reason."""
 
     message_id: Word
     seen: Count = 0
+    reason: str | None = None
 
 
 class Log(Request):
@@ -108,7 +110,7 @@ class Log(Request):
 
 
 class Watch(Request):
-    """From now on, push `{"push": "changed", "messages": [id, ...], "agents": bool}`."""
+    """From now on, push `Changed`."""
 
 
 class SetPolicy(Request, tag="policy"):
@@ -150,11 +152,11 @@ class Reservations(Request):
 
 
 class Lease(Request):
-    pass
+    commands: list[str] | None = None  # that its session supports. A waker of AX 0.1 does not say
 
 
-class View(Struct):
-    """See `adapter.Link.show`."""
+class View(Struct, frozen=True):
+    """`sessions.View`, checked and with its defaults."""
 
     conversation: Line | None = None
     state: State = State.IDLE
@@ -175,3 +177,11 @@ class Receipt(Request):
     epoch: Count
     attempt: Annotated[str, Meta(pattern=r"\Amsg_\w{16,64}\.[0-9]{1,9}\Z")]
     outcome: Outcome
+
+
+class Done(Request):
+    """The result of a command."""
+
+    epoch: Count
+    id: Count
+    result: Result

@@ -20,6 +20,7 @@ OPEN = frozenset({Status.OFFERED, Status.UNCERTAIN})
 # A wake is out, and the model has not had the text.
 IN_FLIGHT = OPEN | {Status.ACCEPTED}
 UNSEEN = IN_FLIGHT | {Status.QUEUED}
+UNFINISHED = UNSEEN | {Status.FETCHED}
 FAILED = frozenset({Status.EXPIRED, Status.REFUSED, Status.ABANDONED})
 FINISHED = FAILED | {Status.ACKNOWLEDGED}
 

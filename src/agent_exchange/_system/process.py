@@ -9,15 +9,22 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-_HAS_PROC = sys.platform == "linux"
+HAS_PROC = sys.platform == "linux"  # elsewhere, a look at a process runs `ps`
 # What AX's own background processes keep of the environment, which may hold secrets and an agent's identity.
 _HARMLESS = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "USER", "LOGNAME", "PYTHONUSERBASE")
 _DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
+
+
+class Condition(Enum):
+    RUNNING = auto()
+    SUSPENDED = auto()
+    ENDED = auto()  # reaped or not
 
 
 class Process(NamedTuple):
@@ -28,14 +35,18 @@ class Process(NamedTuple):
 
     @classmethod
     def of(cls, pid: int) -> "Process":
-        return cls(pid, _start_time(pid) or "gone")
+        return cls(pid, _look_at(pid)[1])
+
+    def condition(self) -> Condition:
+        condition, started = _look_at(self.pid)
+        return condition if started == self.started else Condition.ENDED
 
     def alive(self) -> bool:
-        return _start_time(self.pid) == self.started
+        return self.condition() is not Condition.ENDED
 
     def seems_alive(self) -> bool:
         """For frequent checks: starts no `ps`. A pid is not reused between two of them."""
-        if _HAS_PROC:
+        if HAS_PROC:
             return self.alive()
         try:
             os.kill(self.pid, 0)
@@ -56,17 +67,24 @@ class Process(NamedTuple):
         return None
 
 
-def _start_time(pid: int) -> str | None:
-    """None for a process that has ended, reaped or not."""
-    if not _HAS_PROC:
+def _look_at(pid: int) -> tuple[Condition, str]:
+    """With its start time."""
+    if HAS_PROC:
+        state, started = _read_stat(pid)
+    else:
         state, _, started = _output("ps", "-o", "state=", "-o", "lstart=", "-p", str(pid)).partition(" ")
-        return started.strip() if state and state[0] != "Z" else None
+    if state[:1] in ("", "Z"):
+        return Condition.ENDED, "gone"
+    return Condition.SUSPENDED if state[0] == "T" else Condition.RUNNING, started.strip()
+
+
+def _read_stat(pid: int) -> tuple[str, str]:
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
             fields = file.read().rpartition(b")")[2].split()
     except (FileNotFoundError, ProcessLookupError):
-        return None
-    return f"{boot_id()}:{int(fields[19])}" if fields and fields[0] != b"Z" else None
+        return "", ""
+    return (fields[0].decode(), f"{boot_id()}:{int(fields[19])}") if fields else ("", "")
 
 
 @cache

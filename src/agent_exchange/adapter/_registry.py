@@ -29,3 +29,9 @@ def load(adapter: str) -> Harness:
     except Exception as error:
         raise AxError("bad_adapter", f"cannot load the adapter {adapter}: {error}. Reinstall its package.") from error
     return harness
+
+
+def fill_in_names(example: str) -> str:
+    """Put installed harnesses in the place of `{first}` and `{second}`."""
+    first, second = ([*installed()] * 2 or ["HARNESS"] * 2)[:2]
+    return example.replace("{first}", first).replace("{second}", second)

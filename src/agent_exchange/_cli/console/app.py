@@ -23,6 +23,7 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import AgentInfo, Sent
 from agent_exchange._protocol.states import Policy
 from agent_exchange._protocol.text import visible
+from agent_exchange.adapter._registry import fill_in_names
 
 from . import snapshot, views
 from .dialogs import Compose, Resolve
@@ -177,7 +178,7 @@ class Inbox(App[None]):
 
     def _chosen_agent(self) -> AgentInfo | None:
         if not self._agents:
-            self._say("No agents yet. Start one with `ax claude -name api`.")
+            self._say(fill_in_names("No agents yet. Start one with `ax {first} -name api`."))
         return self._agents[self._roster.cursor_row] if self._agents else None
 
     def _compose(self, heading: str, post: Callable[[Client, str, str], Sent]) -> None:

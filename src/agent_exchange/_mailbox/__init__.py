@@ -1,4 +1,4 @@
-"""All of AX's SQL."""
+"""The mailbox, and all of AX's SQL. While a broker runs, nothing else writes to it."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from .reservations import ReservationTable
 from .search import Search
 
 
-class Store:
+class Mailbox:
     def __init__(self, path: Path) -> None:
         self.database = Database(path)
         self.agents = AgentTable(self.database)

@@ -1,8 +1,7 @@
 """Spawned names, and what each root session has spent on them."""
 
-from agent_exchange._broker.rows import Reservation
-
 from .database import Database
+from .rows import Reservation
 
 
 class ReservationTable:
@@ -18,8 +17,9 @@ class ReservationTable:
     def all(self) -> list[Reservation]:
         return self._db.rows(Reservation, "reservations ORDER BY reserved_at")
 
-    def save(self, reservation: Reservation) -> None:
+    def save(self, reservation: Reservation) -> Reservation:
         self._db.put("reservations", reservation)
+        return reservation
 
     def delete(self, agent_id: int) -> None:
         self._db.run("DELETE FROM reservations WHERE agent = ?", (agent_id,))
@@ -28,4 +28,4 @@ class ReservationTable:
         return int(self._db.value("SELECT spent FROM budgets WHERE root = ?", root) or 0)
 
     def spend(self, root: str) -> None:
-        self._db.run("INSERT INTO budgets VALUES (?, 1) ON CONFLICT DO UPDATE SET spent = spent + 1", (root,))
+        self._db.run("INSERT INTO budgets VALUES (?, 1) ON CONFLICT (root) DO UPDATE SET spent = spent + 1", (root,))

@@ -1,14 +1,16 @@
-"""Messages, their texts and their events."""
+"""Messages, their texts and their events. No query here reads more rows as finished or unacknowledged mail grows."""
 
 from collections.abc import Set
 from functools import cache
 from operator import attrgetter
 
-from agent_exchange._broker.rows import NOTICES_ID, Hold, Message
-from agent_exchange._protocol.rules import Event
+from msgspec.structs import replace
+
+from agent_exchange._protocol.lifecycle import LASTING_HOLDS, Event, Hold, Message
 from agent_exchange._protocol.states import OPEN, UNSEEN, Status
 
 from .database import Database
+from .rows import AX_ID
 
 _FIELDS = Message.__struct_fields__[1:]
 _CHANGING = _FIELDS[_FIELDS.index("status") :]
@@ -18,8 +20,9 @@ _insert_values = attrgetter(*_FIELDS)
 _update_values = attrgetter(*_CHANGING, "seq")
 
 # Named, so that no plan can walk a recipient's whole history.
-_UNFINISHED = "messages INDEXED BY messages_unfinished WHERE finished_at IS NULL AND recipient = ?"
-_NOT_HELD = f"hold IS NOT '{Hold.DEPTH}'"
+_UNFINISHED = "messages INDEXED BY messages_unfinished WHERE finished_at IS NULL AND recipient = ?1"
+_NOT_HELD = " AND ".join(f"hold IS NOT '{hold}'" for hold in sorted(LASTING_HOLDS))
+_MOST_COUNTED = 1000
 
 
 @cache
@@ -27,13 +30,24 @@ def _one_of(*statuses: Status) -> str:
     return f"status IN ({', '.join(repr(status.value) for status in sorted(statuses))})"
 
 
+@cache
+def _oldest_of(*statuses: Status) -> str:
+    """The index is in order within each status, so the first of each is all that has to be read."""
+    firsts = (
+        f"(SELECT seq FROM {_UNFINISHED} AND status = '{status}' AND {_NOT_HELD} ORDER BY seq LIMIT 1)"
+        for status in statuses
+    )
+    return f"messages WHERE seq IN ({', '.join(firsts)}) ORDER BY seq LIMIT 1"
+
+
 class MessageTable:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def add(self, message: Message, text: str) -> None:
-        message.seq = self._db.run(_INSERT, _insert_values(message)).lastrowid or 0
-        self._db.run("INSERT INTO texts VALUES (?, ?)", (message.seq, text))
+    def add(self, message: Message, text: str) -> Message:
+        seq = self._db.run(_INSERT, _insert_values(message)).lastrowid
+        self._db.run("INSERT INTO texts VALUES (?, ?)", (seq, text))
+        return replace(message, seq=seq)
 
     def save(self, message: Message) -> None:
         self._db.run(_UPDATE, _update_values(message))
@@ -64,31 +78,34 @@ class MessageTable:
         return self._db.rows(Message, f"{_UNFINISHED} AND {_one_of(*statuses)} ORDER BY seq", recipient)
 
     def oldest(self, recipient: int, statuses: Set[Status]) -> Message | None:
-        """Passes over mail that is held for its thread's depth."""
-        source = f"{_UNFINISHED} AND {_one_of(*statuses)} AND {_NOT_HELD} ORDER BY seq LIMIT 1"
-        return self._db.row(Message, source, recipient)
+        """Passes over mail that is held for the person."""
+        return self._db.row(Message, _oldest_of(*statuses), recipient)
 
     def next_to_offer(self, recipient: int) -> Message | None:
         """None while any attempt is open."""
         barrier = f"SELECT 1 FROM {_UNFINISHED} AND {_one_of(*OPEN)}"
         source = f"{_UNFINISHED} AND status = 'queued' AND {_NOT_HELD} AND NOT EXISTS ({barrier}) ORDER BY seq LIMIT 1"
-        return self._db.row(Message, source, recipient, recipient)
+        return self._db.row(Message, source, recipient)
+
+    def oldest_reply(self, recipient: int) -> Message | None:
+        source = f"{_UNFINISHED} AND status = 'queued' AND in_reply_to IS NOT NULL AND hold IS NULL"
+        return self._db.row(Message, f"{source} ORDER BY seq LIMIT 1", recipient)
 
     def count(self, recipient: int, statuses: Set[Status]) -> int:
-        """Leaves out mail that is held for its thread's depth."""
-        return int(
-            self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(*statuses)} AND {_NOT_HELD}", recipient)
-        )
+        """Up to a thousand. Leaves out mail that is held for the person."""
+        found = f"SELECT 1 FROM {_UNFINISHED} AND {_one_of(*statuses)} AND {_NOT_HELD} LIMIT {_MOST_COUNTED}"
+        return int(self._db.value(f"SELECT count(*) FROM ({found})", recipient))
 
     def backlog(self, recipient: int) -> int:
         return int(self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(*UNSEEN)}", recipient))
 
     def fetched_with(self, recipient: int, fetch_key: str) -> Message | None:
-        return self._db.row(Message, f"{_UNFINISHED} AND status = 'fetched' AND fetch_key = ?", recipient, fetch_key)
+        source = "messages INDEXED BY messages_fetched WHERE status = 'fetched' AND recipient = ? AND fetch_key = ?"
+        return self._db.row(Message, source, recipient, fetch_key)
 
     def waiting_notice(self, recipient: int) -> Message | None:
         source = f"{_UNFINISHED} AND status = 'queued' AND sender = ? ORDER BY seq DESC LIMIT 1"
-        return self._db.row(Message, source, recipient, NOTICES_ID)
+        return self._db.row(Message, source, recipient, AX_ID)
 
     def thread_tail(self, thread: str, limit: int, before: int = 2**62) -> list[Message]:
         """Newest first."""
@@ -99,17 +116,20 @@ class MessageTable:
     def held_in(self, thread: str) -> list[Message]:
         return self._db.rows(Message, "messages WHERE thread = ? AND hold = ? ORDER BY seq", thread, Hold.DEPTH)
 
-    def first_reply(self, request: Message) -> Message | None:
-        """The recipient's answer. The sender's own follow-ups are none."""
+    def answers_to(self, question: Message) -> list[Message]:
+        """From its recipient, oldest first. The sender's own follow-ups are none."""
         source = (
             "messages INDEXED BY messages_by_thread"
-            " WHERE thread = ? AND seq > ? AND in_reply_to = ? AND sender = ? ORDER BY seq LIMIT 1"
+            " WHERE thread = ? AND seq > ? AND in_reply_to = ? AND sender = ? ORDER BY seq"
         )
-        return self._db.row(Message, source, request.thread, request.seq, request.id, request.recipient)
+        return self._db.rows(Message, source, question.thread, question.seq, question.id, question.recipient)
 
     def due(self, now: float, limit: int) -> list[str]:
         found = self._db.run("SELECT id FROM messages WHERE due_at <= ? ORDER BY due_at LIMIT ?", (now, limit))
         return [message_id for (message_id,) in found]
+
+    def postpone(self, message_id: str, until: float) -> None:
+        self._db.run("UPDATE messages SET due_at = ? WHERE id = ?", (until, message_id))
 
     def next_due(self) -> float | None:
         due: float | None = self._db.value("SELECT min(due_at) FROM messages WHERE due_at IS NOT NULL")

@@ -1,8 +1,8 @@
-"""Looking through old mail."""
+"""Looking through old mail. No query reads more of the history than it returns, where an index can help."""
 
 from typing import NamedTuple
 
-from agent_exchange._broker.rows import Message
+from agent_exchange._protocol.lifecycle import Message
 from agent_exchange._protocol.states import Status
 
 from .database import Database

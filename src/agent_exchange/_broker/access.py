@@ -1,0 +1,109 @@
+"""Who is calling, and what they may name. An agent can name only its own mail, and only from its own conversation."""
+
+import difflib
+import hashlib
+import json
+from contextlib import suppress
+
+from agent_exchange._mailbox.rows import PERSON_ID, Agent, Launch
+from agent_exchange._protocol import requests
+from agent_exchange._protocol.addresses import SCRIPT_LABEL, USER, Address, Kind, check_name
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.lifecycle import Message
+
+from .context import Caller, Connection, Context
+from .presence import Presences, is_detached
+
+_STALE = "this credential is not that of a running launch. Start the agent again with `ax`, or unset AX_LAUNCH."
+
+
+class Access:
+    def __init__(self, context: Context, presences: Presences) -> None:
+        self._agents = context.mailbox.agents
+        self._messages = context.mailbox.messages
+        self._presences = presences
+
+    def authenticate(self, connection: Connection, hello: requests.Hello) -> Caller:
+        if hello.token:
+            if not (launch := self._agents.launch_with(hashed(hello.token))):
+                raise AxError("unauthorized", _STALE)
+            self._presences.update(launch.agent, connections=self._presences[launch.agent].connections | {connection})
+            return Caller(connection, launch.agent, self._agents.get(launch.agent).kind, launch.id)
+        if not hello.alias or hello.alias.lower() == USER:
+            return Caller(connection, PERSON_ID, Kind.PERSON)
+        address = Address(check_name(hello.alias))
+        script = self._agents.at(address) or self._agents.add(address, Kind.SCRIPT, SCRIPT_LABEL)
+        if script.kind is not Kind.SCRIPT:
+            raise AxError("name_in_use", f'"{script.name}" is an agent, and nobody else can speak as it.')
+        return Caller(connection, script.id, Kind.SCRIPT)
+
+    def current_launch(self, caller: Caller) -> Launch:
+        launch = self._agents.launch(caller.agent)
+        if not launch or launch.id != caller.launch:
+            raise AxError("unauthorized", _STALE)
+        return launch
+
+    def check_speaker(self, caller: Caller, conversation: str | None) -> None:
+        agent = self._agents.get(caller.agent)
+        if agent.forgotten:
+            raise AxError("unauthorized", f'the name "{agent.address}" has been forgotten.')
+        if caller.kind.acts_for_person:
+            return
+        launch = self.current_launch(caller)
+        if agent.conversation not in (None, conversation) if conversation else is_detached(agent, launch):
+            raise AxError(
+                "detached",
+                f'the name "{agent.address}" belongs to another conversation. '
+                f"The person can move it here with `ax rebind {agent.address}`.",
+            )
+
+    def find(self, target: str) -> Agent:
+        """Anyone who can be written to."""
+        agent = None
+        with suppress(AxError):  # what is no address is nobody's, and the nearest names help more than the rule
+            agent = self._agents.at(Address.parse(target))
+        if not agent:
+            raise self._unknown(target.removeprefix("@"))
+        if agent.kind is Kind.AX:
+            raise AxError("reserved_name", '"ax" only sends delivery notices, and takes no mail.')
+        return agent
+
+    def find_enrolled(self, target: str) -> Agent:
+        """Anyone but the person."""
+        check_name(Address.parse(target).name)
+        return self.find(target)
+
+    def ever_named(self, target: str) -> list[Agent]:
+        """History outlives a forgotten name."""
+        with suppress(AxError):
+            if agents := self._agents.ever_at(Address.parse(target)):
+                return agents
+        return [self.find(target)]
+
+    def _unknown(self, typed: str) -> AxError:
+        names = {str(agent.address).lower(): str(agent.address) for agent in self._agents.enrolled()} | {USER: USER}
+        if nearest := difflib.get_close_matches(typed.lower(), names):
+            hint = "Did you mean " + " or ".join(f'"{names[near]}"' for near in nearest) + "?"
+        else:
+            nearest = difflib.get_close_matches(typed, names, 5, 0)
+            hint = f"The nearest names: {', '.join(names[near] for near in nearest)}."
+        return AxError("unknown_agent", f"no agent is named {json.dumps(typed)}. {hint} See `ax agents`.")
+
+    def own_message(self, caller: Caller, message_id: str) -> Message:
+        message = self._messages.get(message_id)
+        # One error for both cases, so that an id's existence does not leak.
+        if not message or caller.agent not in (message.sender, message.recipient):
+            raise AxError("unknown_message", f"you have sent or received no message with the id {message_id!r}.")
+        return message
+
+    def visible_message(self, caller: Caller, message_id: str) -> Message:
+        """The person may look at any message."""
+        if not caller.kind.acts_for_person:
+            return self.own_message(caller, message_id)
+        if not (message := self._messages.get(message_id)):
+            raise AxError("unknown_message", f"no message has the id {message_id!r}. See `ax log`.")
+        return message
+
+
+def hashed(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

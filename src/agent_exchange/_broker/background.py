@@ -1,0 +1,72 @@
+"""The broker's dealings with other processes. They are made on threads, so that its loop waits on no fork or `ps`."""
+
+import json
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from agent_exchange._system import process as processes
+from agent_exchange._system.home import Home
+from agent_exchange._system.log import log
+from agent_exchange._system.process import Condition, Process, clean_environment
+from agent_exchange._system.release import ax_command
+
+from .context import Alert
+
+# A storm of alerts would help nobody. What they say also shows in `ax agents` and `ax inbox`.
+_ALERTS_PER_SECOND = 3
+_LOOK_SECONDS = 0.5
+_MOST_LOOKS_KEPT = 4096
+
+
+class Background:
+    """The exchange's `World`."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._alert_times: list[float] = []
+        self._looks: dict[Process, tuple[float, Condition]] = {}
+
+    def alert(self, alert: Alert) -> None:
+        now = time.monotonic()
+        self._alert_times = [at for at in self._alert_times if now - at < 1]
+        if len(self._alert_times) < _ALERTS_PER_SECOND:
+            self._alert_times.append(now)
+            facts = {key: value for key, value in alert._asdict().items() if value is not None}
+            _on_thread(partial(_run, ax_command("_notify", str(self._home.root), json.dumps(facts))))
+
+    def start_waker(self, command: list[str]) -> None:
+        _on_thread(partial(_run, command))
+
+    def condition_of(self, process: Process) -> Condition:
+        """Where a look means `ps`, this gives the last look, and starts the next."""
+        if processes.HAS_PROC:
+            return process.condition()
+        if not process.seems_alive():
+            return Condition.ENDED
+        looked_at, condition = self._looks.get(process, (0, Condition.RUNNING))
+        if condition is not Condition.ENDED and time.monotonic() - looked_at > _LOOK_SECONDS:
+            if len(self._looks) > _MOST_LOOKS_KEPT:
+                self._looks.clear()
+            self._looks[process] = time.monotonic(), condition
+            _on_thread(partial(self.look_at, process))
+        return condition
+
+    def look_at(self, process: Process) -> Condition:
+        """This may wait."""
+        self._looks[process] = time.monotonic(), (condition := process.condition())
+        return condition
+
+
+def _on_thread(work: Callable[[], object]) -> None:
+    threading.Thread(target=work, daemon=True).start()
+
+
+def _run(command: list[str]) -> None:
+    """In a session of its own, so that it outlives the broker."""
+    try:
+        subprocess.run(command, env=clean_environment(), cwd="/", stdin=subprocess.DEVNULL, start_new_session=True)
+    except OSError as error:
+        log(f"cannot run {command[0]}: {error}")

@@ -1,0 +1,147 @@
+"""The start and end of a launch. A name has at most one, and keeps its conversation from one to the next."""
+
+import json
+import shlex
+import shutil
+
+from msgspec.structs import replace
+
+from agent_exchange._mailbox.rows import Agent, Launch
+from agent_exchange._protocol import requests
+from agent_exchange._protocol.addresses import ATTACH_LABEL, Address, Kind, check_name
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.phases import MAY_FOLLOW, Phase
+from agent_exchange._protocol.results import Enrolled
+from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange._system.release import ax_command
+
+from .access import Access, hashed
+from .context import Caller, Context
+from .offering import Offering
+from .presence import Presences
+
+
+class Launches:
+    def __init__(self, context: Context, presences: Presences, access: Access, offering: Offering) -> None:
+        self._context = context
+        self._agents = context.mailbox.agents
+        self._reservations = context.mailbox.reservations
+        self._presences = presences
+        self._access = access
+        self._offering = offering
+
+    def enroll(self, caller: Caller | None, request: requests.Enroll) -> Enrolled:
+        address, kind = Address(check_name(request.name)), _kind_of(request)
+        agent = self._agents.at(address) or self._agents.add(address, kind, request.harness)
+        earlier = self._agents.launch(agent.id)
+        if earlier and earlier.id == request.launch:
+            if request.new and earlier.showing is None:
+                agent = self._agents.update(agent.id, conversation=None)
+            return Enrolled(name=agent.name, conversation=agent.conversation)
+        self.check_offline(agent, "Choose another name, or end that session first.")
+        conversation = None if request.new else agent.conversation
+        if conversation is not None:
+            _check_same_conversation(agent, request)
+        self._vacate(agent.id)
+        agent = self._agents.update(
+            agent.id,
+            kind=kind,
+            harness=request.harness,
+            conversation=ATTACH_LABEL if kind.is_attached else conversation,
+            workspace=request.workspace if conversation is None or kind.is_attached else agent.workspace,
+        )
+        root, depth = self._redeem(agent, request.reservation) if request.reservation else (request.launch, 0)
+        launch = Launch(
+            agent=agent.id,
+            id=request.launch,
+            token_hash=hashed(request.token),
+            pid=request.process[0],
+            process_started=request.process[1],
+            workspace=request.workspace,
+            waker=json.dumps(request.waker) if request.waker else None,
+            remedy=request.remedy,
+            started_at=self._context.now(),
+            root=root,
+            depth=depth,
+        )
+        self._agents.save_launch(launch)
+        # The launcher ends what an earlier launch left running: it has to wait for that, and the broker must not.
+        return Enrolled(name=agent.name, conversation=agent.conversation, earlier=earlier.id if earlier else None)
+
+    def adopt(self, folder: LaunchFolder) -> None:
+        """Take back a running launch that the mailbox does not know, because that is new, restored or repaired."""
+        record = folder.record
+        if self._agents.launch_with(hashed(record.token)):
+            return
+        known = self._agents.at(Address(record.name))
+        # A record of AX 0.1 does not name its waker.
+        waker = record.waker or (ax_command("_waker", str(folder.path)) if folder.waker_log.exists() else None)
+        request = requests.Enroll(
+            name=record.name,
+            harness=record.harness,
+            workspace=record.workspace,
+            launch=folder.path.name,
+            token=record.token,
+            process=folder.harness_process(),
+            new=known is not None and known.harness != record.harness,
+            pulls=record.pulls,
+            waker=waker,
+            remedy=record.remedy,
+        )
+        self.enroll(None, request)
+
+    def _redeem(self, agent: Agent, reservation_id: str) -> tuple[str, int]:
+        reservation = self._reservations.of(agent.id)
+        if not reservation or reservation.id != reservation_id or Phase.STARTED not in MAY_FOLLOW[reservation.phase]:
+            raise AxError("unknown_reservation", f"this pane's reservation of {agent.address} no longer stands.")
+        remark = "" if reservation.phase is Phase.UNCERTAIN else reservation.remark
+        self._reservations.save(replace(reservation, phase=Phase.STARTED, remark=remark))
+        return reservation.root, reservation.depth
+
+    def leave(self, caller: Caller, request: requests.Leave) -> None:
+        self.end(self._access.current_launch(caller))
+
+    def end(self, launch: Launch) -> None:
+        self._agents.delete_launch(launch.agent)
+        self._vacate(launch.agent)
+        folder = self._context.home.launch_folder(launch.id)
+        self._context.out.actions.append(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+    def _vacate(self, agent_id: int) -> None:
+        if (reservation := self._reservations.of(agent_id)) and reservation.phase is Phase.STARTED:
+            self._reservations.save(replace(reservation, phase=Phase.EXITED))
+        self._offering.lose_lease(agent_id)
+        self._presences.forget(agent_id)
+        self._context.agent_changed(agent_id)
+
+    def check_offline(self, agent: Agent, remedy: str) -> None:
+        launch = self._agents.launch(agent.id)
+        if launch and not self._presences.has_ended(launch):
+            where = f"{agent.harness}, pid {launch.pid}, in {launch.workspace}"
+            raise AxError("name_in_use", f'"{agent.address}" is already running ({where}). {remedy}')
+
+
+def _kind_of(request: requests.Enroll) -> Kind:
+    """The one place where the wire's older words for this are read."""
+    if request.pulls:
+        return Kind.PULLER
+    return Kind.CHANNEL if request.harness == ATTACH_LABEL else Kind.HARNESS
+
+
+def _check_same_conversation(agent: Agent, request: requests.Enroll) -> None:
+    if agent.harness != request.harness:
+        code, fact = "other_harness", f"is a conversation of {agent.harness}"
+    elif request.resumes and agent.workspace != request.workspace:
+        code, fact = "other_workspace", f"has its conversation in {agent.workspace}"
+    else:
+        return
+    raise AxError(
+        code,
+        f'"{agent.address}" {fact}.\n'
+        f"  To resume it:         {resume_command(agent)}\n"
+        f"  To start afresh here: ax {request.harness} -name {agent.address} --new",
+    )
+
+
+def resume_command(agent: Agent) -> str:
+    return f"cd {shlex.quote(agent.workspace)} && ax {agent.harness} -name {agent.address}"

@@ -1,0 +1,89 @@
+"""Stored rows as clients see them. A text reaches its recipient only through `may_release`."""
+
+from datetime import UTC, datetime
+from typing import cast
+
+from agent_exchange._mailbox.rows import Agent
+from agent_exchange._protocol import lifecycle
+from agent_exchange._protocol.addresses import Kind
+from agent_exchange._protocol.lifecycle import Message
+from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry, Step, Timeline
+from agent_exchange._protocol.states import State
+
+from .context import Caller, Context
+from .diagnosis import Diagnosis
+from .presence import Presences
+from .wording import word_reasons
+
+_AWAITED = "The sender waits for one final reply."
+_NOTICE = "A delivery notice. It needs no reply and no ack."
+
+
+class Presenter:
+    def __init__(self, context: Context, presences: Presences, diagnosis: Diagnosis) -> None:
+        self._context = context
+        self._agents = context.mailbox.agents
+        self._messages = context.mailbox.messages
+        self._presences = presences
+        self._diagnosis = diagnosis
+
+    def may_release(self, message: Message) -> bool:
+        return lifecycle.may_release(message, self._agents.get(message.recipient).policy, self._context.now())
+
+    def letter(self, message: Message, reader: int) -> Letter | None:
+        """None while the text is withheld. Its sender can always read it."""
+        if not self.may_release(message) and (reader != message.sender or reader == message.recipient):
+            return None
+        letter = Letter(
+            message_id=message.id,
+            sender=self._context.name_of(message.sender),
+            text=self._messages.text(message),
+            sent_at=timestamp(message.sent_at),
+        )
+        if message.in_reply_to:
+            letter["in_reply_to"] = message.in_reply_to
+        if message.awaited or self._diagnosis.parties(message).sender is Kind.AX:
+            letter["note"] = _AWAITED if message.awaited else _NOTICE
+        return letter
+
+    def reason(self, message: Message) -> str:
+        return word_reasons(*self._diagnosis.explain(message))
+
+    def timeline(self, message: Message) -> Timeline:
+        events = [Step(event=event, at=timestamp(at)) for event, at in self._messages.events(message)]
+        timeline = Timeline(message_id=message.id, status=message.status, events=events)
+        if reason := self.reason(message):
+            timeline["reason"] = reason
+        return timeline
+
+    def log_entry(self, message: Message, reader: Caller) -> LogEntry:
+        """The person may read anything, as they decide what is released."""
+        withheld = reader.agent == message.recipient and not (reader.kind.acts_for_person or self.may_release(message))
+        entry = cast(LogEntry, self.timeline(message))
+        entry["sender"] = self._context.name_of(message.sender)
+        entry["recipient"] = self._context.name_of(message.recipient)
+        entry["text"] = "" if withheld else self._messages.text(message)
+        entry["sent_at"] = timestamp(message.sent_at)
+        entry["thread_id"] = message.thread
+        if message.in_reply_to:
+            entry["in_reply_to"] = message.in_reply_to
+        if self._diagnosis.is_stuck(message):
+            entry["stuck"] = True
+        return entry
+
+    def agent_info(self, agent: Agent, *, detail: bool) -> AgentInfo:
+        state, ready, obstacle = self._presences.availability(agent)
+        name = str(agent.address)
+        info = AgentInfo(name=name, harness=agent.harness, state=state, ready=ready, workspace=agent.workspace)
+        if obstacle and (detail or state is not State.OFFLINE):
+            info["note"] = word_reasons(obstacle)
+        if detail:
+            info["backlog"] = self._messages.backlog(agent.id)
+            info["policy"] = agent.policy
+            if state is not State.OFFLINE and (mode := self._presences[agent.id].view.permission_mode):
+                info["permission_mode"] = mode
+        return info
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

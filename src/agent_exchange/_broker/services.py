@@ -1,0 +1,86 @@
+"""The parts of the exchange, put together, and which of them answers each request for whom."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeVar
+
+from agent_exchange._protocol import requests
+
+from .access import Access
+from .context import Caller, Context
+from .delivery import Delivery
+from .diagnosis import Diagnosis
+from .fetching import Fetching
+from .launches import Launches
+from .leases import Leases
+from .offering import Offering
+from .orders import Orders
+from .presence import Presences
+from .presenting import Presenter
+from .reserving import Reserving
+from .resolving import Resolving
+from .roster import Roster
+from .sending import Sending
+from .supervision import Supervision
+from .tracking import Tracking
+from .upkeep import Run, Upkeep
+
+R = TypeVar("R", bound=requests.Request)
+
+
+class Allowed(Enum):
+    ANYONE = auto()  # who has said hello
+    SPEAKER = auto()  # the person, or an agent from its bound conversation
+    PERSON = auto()
+
+
+class Route(NamedTuple):
+    allowed: Allowed
+    answer: Callable[[Caller, Any], object]
+
+
+class Services:
+    def __init__(self, context: Context, run: Run) -> None:
+        self.presences = presences = Presences(context)
+        self.access = access = Access(context, presences)
+        diagnosis = Diagnosis(context, presences)
+        presenter = Presenter(context, presences, diagnosis)
+        delivery = Delivery(context, presences, diagnosis)
+        self.offering = offering = Offering(context, presences, delivery, presenter)
+        self.orders = orders = Orders(context, presences)
+        self.launches = launches = Launches(context, presences, access, offering)
+        self.leases = leases = Leases(context, presences, access, delivery, offering, orders)
+        roster = Roster(context, access, launches, delivery, presenter)
+        reserving = Reserving(context, presences, access, launches)
+        sending = Sending(context, access, delivery, diagnosis, presenter)
+        fetching = Fetching(context, access, delivery, presenter)
+        tracking = Tracking(context, access, delivery, presenter)
+        resolving = Resolving(context, access, delivery)
+        supervision = Supervision(context, presences, launches, offering)
+        self.upkeep = Upkeep(context, run, presences, supervision, delivery, orders)
+
+        self.routes: dict[type[requests.Request], Route] = {}
+        self.route(requests.Agents, Allowed.ANYONE, roster.list_agents)
+        self.route(requests.Leave, Allowed.ANYONE, launches.leave)
+        self.route(requests.Rebind, Allowed.ANYONE, leases.rebind)
+        self.route(requests.Lease, Allowed.ANYONE, leases.grant)
+        self.route(requests.Report, Allowed.ANYONE, leases.report)
+        self.route(requests.Receipt, Allowed.ANYONE, leases.receipt)
+        self.route(requests.Done, Allowed.ANYONE, leases.done)
+        self.route(requests.Opened, Allowed.ANYONE, reserving.opened)
+        self.route(requests.Reservations, Allowed.ANYONE, reserving.status)
+        self.route(requests.Reserve, Allowed.SPEAKER, reserving.reserve)
+        self.route(requests.Send, Allowed.SPEAKER, sending.send)
+        self.route(requests.Reply, Allowed.SPEAKER, sending.reply)
+        self.route(requests.Get, Allowed.SPEAKER, fetching.get)
+        self.route(requests.Ack, Allowed.SPEAKER, fetching.ack)
+        self.route(requests.Track, Allowed.SPEAKER, tracking.track)
+        self.route(requests.Wait, Allowed.SPEAKER, tracking.wait)
+        self.route(requests.Log, Allowed.SPEAKER, tracking.log)
+        self.route(requests.Enroll, Allowed.PERSON, launches.enroll)
+        self.route(requests.SetPolicy, Allowed.PERSON, roster.set_policy)
+        self.route(requests.Forget, Allowed.PERSON, roster.forget)
+        self.route(requests.Resolve, Allowed.PERSON, resolving.resolve)
+
+    def route(self, request: type[R], allowed: Allowed, answer: Callable[[Caller, R], object]) -> None:
+        self.routes[request] = Route(allowed, answer)

@@ -1,0 +1,92 @@
+"""Following mail: its timeline, its reply, and the history. A waiter hears of every change, the end included."""
+
+from typing import cast
+
+from agent_exchange._mailbox.history import Filter
+from agent_exchange._protocol import lifecycle, requests
+from agent_exchange._protocol.lifecycle import Event, Message
+from agent_exchange._protocol.reasons import Reason, Why
+from agent_exchange._protocol.results import Failure, LogEntry, Progress, Timeline
+from agent_exchange._protocol.states import FAILED, Status
+
+from .access import Access
+from .context import SEARCH_INDEX, Caller, Context, Parked
+from .delivery import Delivery
+from .presenting import Presenter
+from .wording import word_reasons
+
+_LOG_CHARACTERS = 4_000_000
+
+
+class Tracking:
+    def __init__(self, context: Context, access: Access, delivery: Delivery, presenter: Presenter) -> None:
+        self._mailbox = context.mailbox
+        self._access = access
+        self._delivery = delivery
+        self._presenter = presenter
+
+    def track(self, caller: Caller, request: requests.Track) -> Timeline:
+        return self._presenter.timeline(self._access.visible_message(caller, request.message_id))
+
+    def wait(self, caller: Caller, request: requests.Wait) -> Progress | Parked:
+        message = self._access.visible_message(caller, request.message_id)
+        progress = cast(Progress, self._presenter.timeline(message))
+        answers = self._mailbox.messages.answers_to(message)
+        # A withdrawn answer gives way to a later one.
+        if answer := next((one for one in answers if one.status not in FAILED), answers[-1] if answers else None):
+            self._add_answer(progress, answer, caller)
+        elif failure := self._failure(message):
+            progress["failure"] = failure
+        if "reply" in progress or "failure" in progress:
+            return progress
+        if message.sender == caller.agent and not message.awaited:
+            self._delivery.save(lifecycle.with_waiter(message))
+        if message.steps > request.seen or request.reason not in (None, progress.get("reason", "")):
+            return progress
+        return Parked(frozenset({message.id, message.recipient, message.sender}))
+
+    def _add_answer(self, progress: Progress, answer: Message, caller: Caller) -> None:
+        if letter := self._presenter.letter(answer, answer.recipient):
+            progress["reply"] = letter
+            if answer.recipient == caller.agent and (fetched := self._delivery.advance(answer, Event.FETCHED)):
+                self._delivery.advance(fetched, Event.ACKNOWLEDGED)
+            return
+        status = "held" if answer.status is Status.QUEUED else answer.status
+        withheld = word_reasons(Reason(Why.REPLY_WITHHELD, message_id=answer.id, detail=status))
+        progress["reason"] = f"{withheld} {self._presenter.reason(answer)}"
+        if answer.status in FAILED:
+            text = f"{answer.in_reply_to} was answered, but {progress['reason']}"
+            progress["failure"] = Failure(error=answer.status, message=text)
+
+    def _failure(self, message: Message) -> Failure | None:
+        if message.status in FAILED:
+            text = f"{message.id} is {message.status}: {self._presenter.reason(message)}"
+            return Failure(error=message.status, message=text)
+        if message.status is Status.ACKNOWLEDGED:
+            return Failure(error="no_reply", message=f"{message.id} was acknowledged with no reply.")
+        return None
+
+    def log(self, caller: Caller, request: requests.Log) -> list[LogEntry] | Parked:
+        if search := (request.search or "").strip():
+            self._mailbox.search.index_slice()
+            if self._mailbox.search.is_behind():
+                return Parked(frozenset({SEARCH_INDEX}))
+        wanted = Filter(
+            limit=request.limit,
+            message_id=request.message_id,
+            agents=[agent.id for agent in self._access.ever_named(request.agent)] if request.agent else None,
+            reader=None if caller.kind.acts_for_person else caller.agent,
+            thread=request.thread and self._access.visible_message(caller, request.thread).thread,
+            statuses=request.statuses,
+            since=request.since,
+            until=request.until,
+            search=search or None,
+            before=self._access.visible_message(caller, request.before).seq if request.before else None,
+        )
+        entries: list[LogEntry] = []
+        room = _LOG_CHARACTERS
+        for message in self._mailbox.history.find(wanted):
+            if room > 0:
+                entries.append(self._presenter.log_entry(message, caller))
+                room -= len(entries[-1]["text"])
+        return entries[::-1]

@@ -1,0 +1,71 @@
+"""The mailbox, the broker's memory and its outbox change together, or not at all.
+
+Many pieces of work share one commit. Nothing is said or done for any of them before that commit is on the disk.
+"""
+
+import sqlite3
+from collections.abc import Callable
+
+import msgspec
+
+from agent_exchange._mailbox.database import storage_error
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._system.log import Complaints, log_failure
+
+from .context import Context, Outbox
+
+
+class Transactions:
+    def __init__(self, context: Context, follow_up: Callable[[], None]) -> None:
+        """`follow_up` does what each piece of work has made due, as a part of it."""
+        self.batch = Outbox()
+        self._context = context
+        self._database = context.mailbox.database
+        self._follow_up = follow_up
+        self._doomed_by: AxError | None = None
+        self._complaints = Complaints()
+
+    def run(self, work: Callable[[], object]) -> AxError | None:
+        """Returns the failure of work that was rolled back."""
+        if self._doomed_by:
+            return self._doomed_by
+        context, shares_transaction = self._context, self._database.in_transaction
+        context.out, context.dirty_topics, savepoint = Outbox(), set(), context.memory.savepoint()
+        try:
+            with self._database.all_or_nothing():
+                work()
+                self._follow_up()
+        except Exception as error:
+            context.memory.roll_back(savepoint)
+            failure = self._as_failure(error)
+            if shares_transaction and not self._database.in_transaction:  # SQLite has undone the earlier work too
+                self._doomed_by = failure
+            return failure
+        self.batch.absorb(context.out)
+        return None
+
+    def commit(self) -> tuple[Outbox, AxError | None]:
+        """The batch, and the failure of its commit. After a failure, nothing in the batch is true."""
+        batch, failure = self.batch, self._doomed_by
+        self.batch, self._doomed_by = Outbox(), None
+        try:
+            if not failure:
+                self._database.commit()
+        except (sqlite3.Error, AxError) as error:
+            failure = self._as_failure(error)
+        if failure:
+            self._database.rollback()
+            self._context.memory.roll_back()
+        self._context.memory.commit()
+        return batch, failure
+
+    def _as_failure(self, error: Exception) -> AxError:
+        if isinstance(error, AxError):
+            return error
+        if isinstance(error, sqlite3.Error | msgspec.ValidationError):  # the second is a row that makes no sense
+            failure = storage_error(self._database.path, error)
+            self._complaints.add("using the mailbox", failure.message)
+            return failure
+        if self._complaints.add("handling a request", type(error).__name__):
+            log_failure("handling a request")
+        return AxError("internal", f"AX failed, and stored nothing. See {self._context.home.log}.")

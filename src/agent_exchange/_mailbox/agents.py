@@ -1,0 +1,61 @@
+"""Names and their launches. A name's row is never deleted, as the history refers to it."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from agent_exchange._protocol.addresses import Address, Kind
+
+from .database import Database
+from .rows import Agent, Launch
+
+_AT_ADDRESS = "agents WHERE name = ? AND team = ? AND machine = ?"
+
+
+class AgentTable:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, agent_id: int) -> Agent:
+        agent = self._db.cached_row(Agent, "agents WHERE id = ?", agent_id)
+        assert agent
+        return agent
+
+    def at(self, address: Address) -> Agent | None:
+        return self._db.cached_row(Agent, f"{_AT_ADDRESS} AND NOT forgotten", *map(str.lower, address))
+
+    def ever_at(self, address: Address) -> list[Agent]:
+        return self._db.rows(Agent, _AT_ADDRESS, *address)
+
+    def enrolled(self) -> list[Agent]:
+        source = "agents WHERE kind NOT IN (?, ?) AND NOT forgotten ORDER BY machine, team, name"
+        return self._db.rows(Agent, source, Kind.PERSON, Kind.AX)
+
+    def add(self, address: Address, kind: Kind, harness: str) -> Agent:
+        query = "INSERT INTO agents (name, team, machine, kind, harness) VALUES (?, ?, ?, ?, ?)"
+        return self.get(self._db.run(query, (*address, kind, harness)).lastrowid or 0)
+
+    def update(self, agent_id: int, **changes: Any) -> Agent:
+        changed = replace(self.get(agent_id), **changes)
+        self._db.cache.clear()
+        assignments = ", ".join(f"{column} = ?" for column in changes)
+        self._db.run(f"UPDATE agents SET {assignments} WHERE id = ?", (*changes.values(), agent_id))
+        return changed
+
+    def launch(self, agent_id: int) -> Launch | None:
+        return self._db.cached_row(Launch, "launches WHERE agent = ?", agent_id)
+
+    def launch_with(self, token_hash: str) -> Launch | None:
+        return self._db.row(Launch, "launches WHERE token_hash = ?", token_hash)
+
+    def launched_ids(self) -> list[int]:
+        return [agent_id for (agent_id,) in self._db.run("SELECT agent FROM launches")]
+
+    def save_launch(self, launch: Launch) -> Launch:
+        self._db.cache.clear()
+        self._db.put("launches", launch)
+        return launch
+
+    def delete_launch(self, agent_id: int) -> None:
+        self._db.cache.clear()
+        self._db.run("DELETE FROM launches WHERE agent = ?", (agent_id,))

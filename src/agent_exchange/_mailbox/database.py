@@ -1,0 +1,129 @@
+"""Opening the mailbox, transactions, and turning rows into records.
+
+A commit is on the disk when it returns, and is refused if the file is no longer the one at the mailbox's path.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from agent_exchange._protocol.errors import AxError
+
+from .files import Placement, displaced_error, prepare_companions
+from .migrations import migrate
+
+R = TypeVar("R", bound=msgspec.Struct)
+
+_DAMAGED = "Run `ax repair` to salvage what can be read, or `ax restore FILE` if you have a backup."
+_REMEDIES = {
+    "SQLITE_FULL": "Free some disk space.",
+    "SQLITE_IOERR": "Check the disk and its free space.",
+    "SQLITE_READONLY": "Make it writable (`chmod 600`), then run `ax broker stop`. If it is, run `ax repair`.",
+    "SQLITE_CANTOPEN": "Make it readable and writable (`chmod 600`).",
+    "SQLITE_BUSY": "Close the other program that is writing to it.",
+}
+
+
+def storage_error(path: Path, error: Exception) -> AxError:
+    kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+    return AxError("storage", f"cannot use the mailbox {path}: {error}. {_REMEDIES.get(kind, _DAMAGED)}")
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Rows that nearly every request reads. There is one writer, so only a rollback can outdate them unseen.
+        self.cache: dict[tuple[object, ...], Any] = {}
+        prepare_companions(path)
+        try:
+            self.connection = sqlite3.connect(path, isolation_level=None, timeout=1)
+            self.run = self.connection.execute
+            self._set_up()
+        except sqlite3.Error as error:
+            raise storage_error(path, error) from error
+        self.placement = Placement(path)
+
+    def _set_up(self) -> None:
+        # On macOS only fullfsync reaches the disk itself. Other systems ignore it.
+        for setting in ("synchronous = FULL", "fullfsync = ON"):
+            self.run(f"PRAGMA {setting}")
+        migrate(self.connection, self.path)
+        self.run("PRAGMA journal_mode = WAL")
+        self.run("PRAGMA foreign_keys = ON")
+        self.run("PRAGMA temp_store = MEMORY")  # or savepoints spill to a file
+        self.run("PRAGMA wal_autocheckpoint = 0")  # `placement` has to know of each write to the main file
+        self.run("SELECT count(*) FROM sqlite_master")  # which opens the log
+
+    @property
+    def in_transaction(self) -> bool:
+        return self.connection.in_transaction
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """One request's changes. Many requests share one commit."""
+        # A savepoint copies each page that it changes, and the first request has no need of one.
+        first = not self.in_transaction
+        self.run("BEGIN" if first else "SAVEPOINT request")
+        try:
+            yield
+        except BaseException:
+            self.cache.clear()
+            if self.in_transaction:  # some errors of SQLite's own end the whole transaction
+                self.run("ROLLBACK" if first else "ROLLBACK TO request")
+            raise
+        finally:
+            if self.in_transaction and not first:
+                self.run("RELEASE request")
+
+    def commit(self) -> None:
+        if self.in_transaction and (displacement := self.placement.check()):
+            raise displaced_error(self.path, displacement)
+        self.connection.commit()
+
+    def rollback(self) -> None:
+        self.cache.clear()
+        self.connection.rollback()
+
+    def checkpoint(self) -> None:
+        """Done between requests, so that no send pays for it."""
+        if not self.placement.check():
+            try:
+                self.run("PRAGMA wal_checkpoint(PASSIVE)")
+            finally:
+                self.placement.accept_own_write()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def value(self, query: str, *values: object) -> Any:
+        row = self.run(query, values).fetchone()
+        return row and row[0]
+
+    def rows(self, kind: type[R], source: str, *values: object) -> list[R]:
+        """`source` is what follows FROM."""
+        found = self.run(f"SELECT {columns_of(kind)} FROM {source}", values)
+        return [msgspec.convert(row, kind, strict=False) for row in found]
+
+    def row(self, kind: type[R], source: str, *values: object) -> R | None:
+        found = self.rows(kind, source, *values)
+        return found[0] if found else None
+
+    def cached_row(self, kind: type[R], source: str, *values: object) -> R | None:
+        """A caller that changes the table clears `cache`."""
+        if (row := self.cache.get(key := (source, *values))) is None and (row := self.row(kind, source, *values)):
+            self.cache[key] = row
+        return row
+
+    def put(self, table: str, row: msgspec.Struct) -> None:
+        values = msgspec.structs.astuple(row)
+        self.run(f"REPLACE INTO {table} ({columns_of(type(row))}) VALUES ({', '.join('?' * len(values))})", values)
+
+
+@cache
+def columns_of(kind: type[msgspec.Struct]) -> str:
+    return ", ".join(kind.__struct_fields__)

@@ -1,0 +1,62 @@
+"""The rows about agents. Each field is the column of the same name. They are frozen, so one can be kept in memory."""
+
+from msgspec import Struct
+
+from agent_exchange._protocol.addresses import Address, Kind
+from agent_exchange._protocol.phases import Phase
+from agent_exchange._protocol.states import Policy
+from agent_exchange._system.process import Process
+
+PERSON_ID = 1
+AX_ID = 2
+
+
+class Agent(Struct, frozen=True, array_like=True):
+    id: int
+    name: str
+    team: str
+    machine: str
+    kind: Kind
+    harness: str
+    workspace: str
+    conversation: str | None
+    policy: Policy
+    epoch: int  # of its newest lease
+    forgotten: bool
+
+    @property
+    def address(self) -> Address:
+        return Address(self.name, self.team, self.machine)
+
+
+class Launch(Struct, frozen=True, array_like=True):
+    """A name's running harness. The row goes when the harness and its backend have."""
+
+    agent: int
+    id: str
+    token_hash: str
+    pid: int
+    process_started: str
+    workspace: str
+    waker: str | None  # its command, as JSON
+    remedy: str
+    started_at: float
+    root: str  # whose budget its spawns draw on: a launch's id, or a pane of the person's
+    depth: int  # how many spawns below that root
+    showing: str | None = None  # the conversation on screen
+
+    @property
+    def process(self) -> Process:
+        return Process(self.pid, self.process_started)
+
+
+class Reservation(Struct, frozen=True, array_like=True):
+    agent: int
+    id: str
+    root: str
+    depth: int
+    request: str  # harness, directory and arguments, as JSON
+    phase: Phase
+    reserved_at: float
+    pane: str = ""
+    remark: str = ""  # from the terminal, or from a launch that failed

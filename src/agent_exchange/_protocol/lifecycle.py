@@ -1,0 +1,261 @@
+"""The whole life of a message: its status, what holds it back, and its next deadline.
+
+A `Message` is frozen, and only the functions here make a changed one. They read no clock and do no I/O. `may_release`
+is the one gate between a text and its recipient.
+"""
+
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from .addresses import Kind
+from .states import FAILED, FINISHED, IN_FLIGHT, OPEN, UNFINISHED, UNSEEN, Outcome, Policy, Status
+
+# Time for a waiting `ax ask` to come back after a broker restart.
+CLAIM_SECONDS = 3
+# Time for a waker to come back with evidence before anyone is troubled.
+UNCERTAIN_SECONDS = 30
+
+
+class Event(StrEnum):
+    QUEUED = "queued"
+    OFFERED = "offered"
+    DECLINED = "declined"
+    UNCERTAIN = "uncertain"
+    ACCEPTED = "accepted"
+    WAKE_DIED = "wake_died"
+    WAKE_CANCELLED = "wake_cancelled"
+    FETCHED = "fetched"
+    ACKNOWLEDGED = "acknowledged"
+    EXPIRED = "expired"
+    REFUSED = "refused"
+    ABANDONED = "abandoned"
+    RETRIED = "retried"
+    RESTORED = "restored"
+
+
+# A pair that is not in this table leaves the message where it is.
+_RULES: list[tuple[frozenset[Status] | set[Status], Event, Status]] = [
+    ({Status.QUEUED}, Event.OFFERED, Status.OFFERED),
+    # The harness may have taken the wake, and offering it again could run the task twice.
+    ({Status.OFFERED}, Event.UNCERTAIN, Status.UNCERTAIN),
+    (OPEN, Event.DECLINED, Status.QUEUED),
+    # Also from queued: a receipt that comes just after the person's retry saves a second wake.
+    (OPEN | {Status.QUEUED}, Event.ACCEPTED, Status.ACCEPTED),
+    (IN_FLIGHT, Event.WAKE_DIED, Status.QUEUED),
+    # The person stopped this wake, so AX does not repeat it. The sender is told.
+    (IN_FLIGHT, Event.WAKE_CANCELLED, Status.ACCEPTED),
+    (UNSEEN, Event.FETCHED, Status.FETCHED),
+    (UNFINISHED, Event.ACKNOWLEDGED, Status.ACKNOWLEDGED),
+    # Once a wake is out it may run at any time, so only queued mail expires.
+    ({Status.QUEUED}, Event.EXPIRED, Status.EXPIRED),
+    (UNSEEN, Event.REFUSED, Status.REFUSED),
+    (UNFINISHED | {Status.EXPIRED}, Event.ABANDONED, Status.ABANDONED),
+    (UNFINISHED | {Status.EXPIRED}, Event.RETRIED, Status.QUEUED),
+    (UNSEEN, Event.RESTORED, Status.QUEUED),
+]
+
+NEXT: dict[tuple[Status, Event], Status] = {
+    (status, event): result for statuses, event, result in _RULES for status in statuses
+}
+
+RECEIPT_EVENTS: dict[Outcome, tuple[Event, ...]] = {
+    Outcome.PENDING: (),
+    Outcome.ACCEPTED: (Event.ACCEPTED,),
+    Outcome.DELIVERED: (Event.ACCEPTED, Event.FETCHED),
+    Outcome.DECLINED: (Event.DECLINED,),
+    Outcome.UNCERTAIN: (Event.UNCERTAIN,),
+    Outcome.DIED: (Event.WAKE_DIED,),
+    Outcome.CANCELLED: (Event.WAKE_CANCELLED,),
+}
+
+
+class Hold(StrEnum):
+    """What keeps a queued message back, apart from its recipient's policy."""
+
+    CLAIM = "claim"  # for a moment, so that a waiting `ax ask` can take its reply and nobody is woken
+    DEPTH = "depth"  # until the person lets the thread go on
+    RESTORED = "restored"  # it comes from a backup, and may have been delivered since
+
+
+# Only the person ends these, so later mail passes them.
+LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED})
+
+
+class Message(Struct, frozen=True, array_like=True):
+    """One recipient's copy. Each field is the mailbox's column of the same name."""
+
+    seq: int
+    id: str
+    sender: int
+    recipient: int
+    retry_key: str
+    thread: str  # the id of its first message
+    in_reply_to: str | None
+    sent_at: float
+    status: Status
+    waiting_since: float  # for its text to be read, or after that for its acknowledgment
+    expires_at: float | None = None
+    due_at: float | None = None  # the time of its next deadline
+    finished_at: float | None = None
+    depth: int = 0  # replies in its thread since the person last let it go on
+    hold: Hold | None = None
+    awaited: bool = False  # a command or a program has waited for its reply
+    stalled: bool = False  # it is not moving, and its sender has been told
+    wake_cancelled: bool = False
+    attempt: int = 0
+    epoch: int = 0  # of the lease that got this attempt
+    conversation: str | None = None  # that this attempt was to wake
+    fetch_key: str | None = None
+    steps: int = 1  # its number of events
+
+    @property
+    def attempt_id(self) -> str:
+        return f"{self.id}.{self.attempt}"
+
+
+class Parties(NamedTuple):
+    sender: Kind
+    recipient: Kind
+
+
+# Before it is stored.
+
+
+def as_reply(draft: Message, parent: Message, depth: int, hold: Hold | None) -> Message:
+    return replace(draft, thread=parent.thread, in_reply_to=parent.id, depth=depth, hold=hold)
+
+
+def expiring(draft: Message, ttl_seconds: float) -> Message:
+    return replace(draft, expires_at=draft.sent_at + ttl_seconds)
+
+
+# The gate.
+
+
+def may_release(message: Message, policy: Policy, now: float) -> bool:
+    """Whether its recipient, who has this policy, may have the text."""
+    if message.status is not Status.QUEUED:
+        return message.status not in FAILED
+    return message.hold not in LASTING_HOLDS and policy is not Policy.HOLD and not has_run_out(message, now)
+
+
+def has_run_out(message: Message, now: float) -> bool:
+    return message.status is Status.QUEUED and message.expires_at is not None and message.expires_at <= now
+
+
+# Steps. One that returns None is not allowed, and the message stays as it is.
+
+
+def advance(message: Message, event: Event, now: float) -> Message | None:
+    if (status := NEXT.get((message.status, event))) is None:
+        return None
+    moves_on = _is_progress(message, event)
+    waits_anew = status in (Status.FETCHED, Status.UNCERTAIN) or event is Event.RETRIED
+    return replace(
+        message,
+        status=status,
+        steps=message.steps + 1,
+        finished_at=now if status in FINISHED else None,
+        hold=Hold.RESTORED if event is Event.RESTORED else None,
+        wake_cancelled=event is Event.WAKE_CANCELLED,
+        stalled=message.stalled and not moves_on,
+        waiting_since=now if waits_anew or (message.stalled and moves_on) else message.waiting_since,
+    )
+
+
+def _is_progress(message: Message, event: Event) -> bool:
+    """A wake that is offered and declined over and over gets nowhere, and its sender needs telling only once."""
+    if event is Event.OFFERED:
+        return message.attempt == 0
+    return (message.status, event) != (Status.OFFERED, Event.DECLINED)
+
+
+def offer(message: Message, epoch: int, conversation: str | None, now: float) -> Message | None:
+    offered = advance(message, Event.OFFERED, now)
+    return offered and replace(offered, attempt=message.attempt + 1, epoch=epoch, conversation=conversation)
+
+
+def fetch(message: Message, key: str, now: float) -> Message | None:
+    """The same `key` finds it again, when the answer that held it was lost."""
+    fetched = advance(message, Event.FETCHED, now)
+    return fetched and replace(fetched, fetch_key=key)
+
+
+def retry(message: Message, ttl_seconds: float, now: float) -> Message | None:
+    retried = advance(message, Event.RETRIED, now)
+    return retried and replace(retried, expires_at=None if message.expires_at is None else now + ttl_seconds)
+
+
+# Changes that are no step.
+
+
+def with_late_event(message: Message) -> Message:
+    return replace(message, steps=message.steps + 1)
+
+
+def with_waiter(message: Message) -> Message:
+    return replace(message, awaited=True)
+
+
+def unclaimed(message: Message) -> Message:
+    return replace(message, hold=None)
+
+
+def stalled(message: Message) -> Message:
+    return replace(message, stalled=True)
+
+
+def waiting_since(message: Message, since: float) -> Message:
+    return replace(message, waiting_since=since)
+
+
+def at_depth(message: Message, depth: int) -> Message:
+    return replace(message, depth=depth)
+
+
+# Deadlines.
+
+
+class Due(Enum):
+    CLAIM_ENDS = auto()
+    EXPIRY = auto()
+    STALL = auto()  # its sender is told, unless its recipient has had no fair chance
+    NOTICE_READ = auto()  # a notice asks for nothing, so it finishes by itself
+
+
+class Deadline(NamedTuple):
+    at: float
+    kind: Due
+
+
+def next_deadline(message: Message, parties: Parties, overdue_seconds: float) -> Deadline | None:
+    if message.status in FINISHED:
+        return None
+    deadlines = []
+    if message.hold is Hold.CLAIM:
+        deadlines.append(Deadline(message.waiting_since + CLAIM_SECONDS, Due.CLAIM_ENDS))
+    if message.status is Status.QUEUED and message.expires_at is not None:
+        deadlines.append(Deadline(message.expires_at, Due.EXPIRY))
+    patience = min(overdue_seconds, UNCERTAIN_SECONDS) if message.status is Status.UNCERTAIN else overdue_seconds
+    if can_stall(message, parties):
+        deadlines.append(Deadline(message.waiting_since + patience, Due.STALL))
+    elif parties.sender is Kind.AX and message.status is Status.FETCHED:
+        deadlines.append(Deadline(message.waiting_since + patience, Due.NOTICE_READ))
+    return min(deadlines, key=lambda deadline: deadline.at, default=None)
+
+
+def with_deadline(message: Message, at: float | None) -> Message:
+    return replace(message, due_at=at)
+
+
+def can_stall(message: Message, parties: Parties) -> bool:
+    """The person and their scripts read their mail when they please."""
+    return not message.stalled and parties.sender is not Kind.AX and not parties.recipient.acts_for_person
+
+
+def is_spare_reply(message: Message, parties: Parties) -> bool:
+    """Nobody has collected it, and it is in the log. It gives way to newer mail, and its end is no news."""
+    return message.in_reply_to is not None and parties.recipient.acts_for_person

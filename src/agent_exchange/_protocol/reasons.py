@@ -1,0 +1,70 @@
+"""Why mail is not moving, and what its sender is told of it. These are records: the broker words them at its edge."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Why(Enum):
+    # About an agent.
+    OFFLINE = auto()
+    NOT_ATTACHED = auto()
+    NOT_COLLECTED = auto()
+    STARTING = auto()
+    DETACHED = auto()
+    AT_DIALOG = auto()
+    BUSY = auto()
+    ON_HOLD = auto()
+    REFUSING = auto()
+    CANNOT_WAKE = auto()
+    WAKER_AWAY = auto()
+    WAKER_RESTARTING = auto()
+    WAKER_SILENT = auto()
+    WAKER_UNSTARTABLE = auto()
+    BRIDGE_GONE = auto()
+    ADAPTER_SAYS = auto()
+    # About a queued message.
+    IN_INBOX = auto()
+    NOT_PULLED = auto()
+    BEHIND = auto()
+    BEHIND_UNCERTAIN = auto()
+    DECLINED = auto()
+    TOO_DEEP = auto()
+    RESTORED = auto()
+    # About a message further on.
+    UNCONFIRMED = auto()
+    UNCERTAIN = auto()
+    UNREAD = auto()
+    UNANSWERED = auto()
+    WAKE_CANCELLED = auto()
+    CAN_RETRY = auto()
+    REPLY_WITHHELD = auto()
+    EXPIRED = auto()
+    REFUSED = auto()
+    ABANDONED = auto()
+
+
+class Reason(NamedTuple):
+    why: Why
+    name: str = ""  # the agent that it is about
+    message_id: str = ""
+    detail: str = ""
+
+
+# The reasons for one message, in the order in which they are read. Empty when there is nothing to say.
+Explanation = tuple[Reason, ...]
+
+
+class News(Enum):
+    FAILED = auto()  # it is expired, refused or abandoned
+    UNCERTAIN = auto()
+    OVERDUE = auto()
+
+
+class Notice(NamedTuple):
+    """What AX tells a sender about one of its messages."""
+
+    news: News
+    message_id: str
+    recipient: str
+    status: str
+    explanation: Explanation
