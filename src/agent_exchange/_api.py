@@ -20,10 +20,18 @@ def agents() -> list[AgentInfo]:
         return client.agents(detail=True)["agents"]
 
 
-def send(target: str, text: str, *, sender: str | None = None, key: str | None = None, ttl: float | None = None) -> str:
-    """Returns the message's id once it is on disk. `sender`, `key` and `ttl` are `--from`, `--key` and `--ttl`."""
+def send(
+    target: str,
+    text: str,
+    *,
+    sender: str | None = None,
+    key: str | None = None,
+    ttl: float | None = None,
+    urgent: bool = False,
+) -> str:
+    """Returns the message's id once it is on disk. `sender` is `--from`, and the rest are the flags of their names."""
     with speaker(sender) as client:
-        return _id_of(client.send(target, text, key=key, ttl=ttl))
+        return _id_of(client.send(target, text, key=key, ttl=ttl, urgent=urgent))
 
 
 def ask(
@@ -100,8 +108,10 @@ class Agent:
     def _message(self, letter: Letter | LogEntry) -> Message:
         return Message(letter["message_id"], letter["sender"], letter["text"], letter.get("in_reply_to"), self._client)
 
-    def send(self, target: str, text: str, *, key: str | None = None, ttl: float | None = None) -> str:
-        return _id_of(self._client.send(target, text, key=key, ttl=ttl))
+    def send(
+        self, target: str, text: str, *, key: str | None = None, ttl: float | None = None, urgent: bool = False
+    ) -> str:
+        return _id_of(self._client.send(target, text, key=key, ttl=ttl, urgent=urgent))
 
     def ask(self, target: str, text: str, *, timeout: float | None = None, key: str | None = None) -> str:
         return _ask(self._client, target, text, timeout, key, None)

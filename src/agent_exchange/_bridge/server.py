@@ -55,12 +55,14 @@ class Bridge:
         return 0
 
     def _initialize(self, params: Json) -> Json:
-        wanted = params.get("protocolVersion")
+        wanted, record = params.get("protocolVersion"), self._folder.record
         return {
             "protocolVersion": wanted if wanted in _PROTOCOLS else _PROTOCOLS[0],
             "capabilities": {"tools": {}, **(self._waker.session.capabilities if self._waker else {})},
             "serverInfo": {"name": "ax", "version": VERSION},
-            "instructions": instructions(self._folder.record.name, woken=self._woken) if self._admitted else "",
+            "instructions": instructions(record.name, woken=self._woken, attached=record.is_attached)
+            if self._admitted
+            else "",
         }
 
     def _answered(self, method: str) -> None:

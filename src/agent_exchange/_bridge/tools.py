@@ -29,7 +29,9 @@ class Tools:
     """Each tool is the method of the same name."""
 
     def __init__(self, folder: LaunchFolder, launch: Launch, harness: Harness) -> None:
-        self.client = Client(folder.home, folder.record.token)
+        self.client = Client(folder.home, folder.record.token, by_tool=True)
+        # A launched model ends its turn to wait. A program behind `ax attach` may not expect the notices.
+        self._expects_replies = not folder.record.is_attached
         self._launch = launch
         self._harness = harness
 
@@ -47,12 +49,28 @@ class Tools:
         return self.client.agents()
 
     def send_message(
-        self, target: str, text: str, client_message_id: str | None = None, ttl_seconds: float | None = None
+        self,
+        target: str,
+        text: str,
+        client_message_id: str | None = None,
+        ttl_seconds: float | None = None,
+        expect_reply: bool | None = None,
+        urgent: bool = False,
     ) -> Mapping[str, object]:
-        return self.client.send(target, text, key=client_message_id, ttl=ttl_seconds)
+        expects = self._expects_replies if expect_reply is None else expect_reply
+        return self.client.send(
+            target, text, key=client_message_id, ttl=ttl_seconds, expect_reply=expects, urgent=urgent
+        )
 
-    def reply(self, message_id: str, text: str, client_message_id: str | None = None) -> Mapping[str, object]:
-        return self.client.reply(message_id, text, key=client_message_id)
+    def reply(
+        self,
+        message_id: str,
+        text: str,
+        client_message_id: str | None = None,
+        expect_reply: bool = False,
+        urgent: bool = False,
+    ) -> Mapping[str, object]:
+        return self.client.reply(message_id, text, key=client_message_id, expect_reply=expect_reply, urgent=urgent)
 
     def get_message(self, message_id: str | None = None, thread: bool = False, offset: int = 0) -> Mapping[str, object]:
         return part_of(dict(self.client.get(message_id, thread=thread)), offset, self._harness.result_bytes)
@@ -60,8 +78,11 @@ class Tools:
     def ack_message(self, message_id: str) -> Mapping[str, object]:
         return self.client.ack(message_id)
 
-    def delivery_status(self, message_id: str) -> Mapping[str, object]:
-        return self.client.track(message_id)
+    def delivery_status(self, message_id: str | None = None) -> Mapping[str, object]:
+        return self.client.track(message_id) if message_id else self.client.outstanding()
+
+    def cancel_message(self, message_id: str) -> Mapping[str, object]:
+        return self.client.cancel(message_id)
 
     def spawn_agent(self, **request: object) -> Mapping[str, object]:
         """In a process of its own, which can afford to load every adapter and terminal."""

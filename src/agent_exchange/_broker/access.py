@@ -91,6 +91,12 @@ class Access:
 
     def own_message(self, caller: Caller, message_id: str) -> Message:
         message = self._messages.get(message_id)
+        if (
+            message
+            and caller.agent == message.forwarded_from
+            and caller.agent not in (message.sender, message.recipient)
+        ):
+            raise AxError("forwarded", f"the person has handed {message.id} to another agent. Do not act on it.")
         # One error for both cases, so that an id's existence does not leak.
         if not message or caller.agent not in (message.sender, message.recipient):
             raise AxError("unknown_message", f"you have sent or received no message with the id {message_id!r}.")

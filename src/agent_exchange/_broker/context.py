@@ -41,6 +41,9 @@ class Need(StrEnum):
     HELD = "held"
     STUCK = "stuck"
     PROBLEM = "problem"
+    FAILED = "failed"
+    DEADLOCK = "deadlock"
+    LOOP = "loop"
 
 
 class Alert(NamedTuple):
@@ -84,6 +87,10 @@ class Parked(NamedTuple):
     """In place of an answer: make the request again when one of these has changed."""
 
     topics: frozenset[Topic]
+
+
+class Deferred:
+    """In place of an answer, from a handler that will give it later."""
 
 
 @dataclass

@@ -19,7 +19,7 @@ from .presence import Presences
 from .wording import word_notice, word_reasons
 
 _NOTICE_CHARACTERS = 4000
-_MORE_NOTICES = "More of your mail failed or is stuck. `ax log` lists it."
+_MORE_NOTICES = "There is more. delivery_status lists your open requests, and `ax log` all your mail."
 
 
 class Delivery:
@@ -57,11 +57,30 @@ class Delivery:
         wake_is_over = before.status in IN_FLIGHT and after.status not in IN_FLIGHT
         if wake_is_over and (lease := self._presences[before.recipient].lease):
             self._context.push(lease, Released(push="released", attempt=before.attempt_id, by_id=by_id))
-        if after.status in FAILED and not lifecycle.is_spare_reply(after, self._diagnosis.parties(after)):
+        if after.is_read and not before.is_read:
+            self._presences.update(after.recipient, chain=after.chain + 1)
+        # Whoever cancels a message knows of it, and says so to the others.
+        is_news = event is not Event.CANCELLED and not lifecycle.is_spare_reply(after, self._diagnosis.parties(after))
+        if after.status in FAILED and is_news:
             self.notify_sender(after, News.FAILED)
-        elif after.wake_cancelled:
+        elif event is Event.WAKE_CANCELLED:
             self.report_stall(after)
         return after
+
+    def acknowledge(self, message: Message) -> Message:
+        """A model often acknowledges first and answers later. Where AX sees no turns, it could not tell when."""
+        message = self.advance(message, Event.ACKNOWLEDGED, by_id=True) or message
+        if self._agents.get(message.recipient).sees_turns:
+            return message
+        return self.set_back(message, Event.UNANSWERED) or message
+
+    def set_back(self, message: Message, setback: Event) -> Message | None:
+        """Tell the sender of an open request, once."""
+        changed = self.record(message, setback, lifecycle.set_back(message, setback, self._context.now()))
+        # A command or a program that waits hears it by waiting, and would not expect mail.
+        if changed and (not changed.awaited or self._agents.get(changed.sender).kind is Kind.HARNESS):
+            self.notify_sender(changed, News.DELAYED if changed.is_open else News.NO_REPLY)
+        return changed
 
     def record_late(self, message: Message, event: Event, attempt: int) -> Message:
         """For a receipt that moves nothing."""
@@ -91,26 +110,33 @@ class Delivery:
         if not lifecycle.can_stall(message, self._diagnosis.parties(message)):
             return
         message = self.save(lifecycle.stalled(message))
-        self.notify_sender(
-            message, News.UNCERTAIN if message.status is Status.UNCERTAIN else News.OVERDUE, alerts=False
-        )
+        has_failed = message.wake_cancelled and message.request is not None
+        news = News.NO_REPLY if has_failed else News.UNCERTAIN if message.status is Status.UNCERTAIN else News.OVERDUE
+        self.notify_sender(message, news, alerts=False)
         reason = word_reasons(*self._diagnosis.explain(message))
         self._context.alert(Need.STUCK, message.recipient, f"{message.id} is stuck: {reason}", message.id)
 
     def notify_sender(self, message: Message, news: News, *, alerts: bool = True) -> None:
-        """No limit blocks a notice, and none causes another. Those that wait together become one message."""
-        sender = self._agents.get(message.sender)
-        if sender.kind is Kind.AX or sender.forgotten:
-            return
         recipient = self._context.name_of(message.recipient)
-        line = word_notice(Notice(news, message.id, recipient, message.status, self._diagnosis.explain(message)))
-        if not (waiting := self._messages.waiting_notice(sender.id)):
-            self.store(self.draft(AX_ID, sender.id), line)
-        elif not (text := self._messages.text(waiting)).endswith(_MORE_NOTICES):
+        notice = Notice(news, message.id, recipient, message.status, self._diagnosis.explain(message))
+        self.post_notice(message.sender, notice)
+        if alerts and self._agents.get(message.sender).kind is Kind.PERSON:
+            self._context.alert(Need.MAIL, message.recipient, word_notice(notice), message.id)
+
+    def notify_recipient(self, message: Message, news: News) -> None:
+        self.post_notice(message.recipient, Notice(news, message.id, self._context.name_of(message.sender)))
+
+    def post_notice(self, agent_id: int, notice: Notice) -> None:
+        """No limit blocks a notice, and none causes another. Those that wait together become one message."""
+        agent, line, urgent = self._agents.get(agent_id), word_notice(notice), notice.news is News.STOP
+        if agent.kind is Kind.AX or agent.forgotten:
+            return
+        if not (waiting := self._messages.waiting_notice(agent_id, urgent=urgent)):
+            draft = self.draft(AX_ID, agent_id)
+            self.store(lifecycle.as_sent(draft, expects_reply=False, awaited=False, urgent=urgent, chain=0), line)
+        elif line not in (text := self._messages.text(waiting)) and not text.endswith(_MORE_NOTICES):
             self._messages.set_text(waiting, f"{text}\n{line if len(text) < _NOTICE_CHARACTERS else _MORE_NOTICES}")
             self._context.message_changed(waiting.id, waiting.recipient)
-        if alerts and sender.kind is Kind.PERSON:
-            self._context.alert(Need.MAIL, message.recipient, line, message.id)
 
     def announce_arrival(self, message: Message) -> None:
         """Alert the person to new mail that only they can move."""

@@ -3,27 +3,30 @@
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.addresses import Kind
-from agent_exchange._protocol.lifecycle import Hold, Message, Parties
+from agent_exchange._protocol.lifecycle import Event, Hold, Message, Parties, Request
 from agent_exchange._protocol.reasons import Explanation, Reason, Why
-from agent_exchange._protocol.states import FINISHED, OPEN, State, Status
+from agent_exchange._protocol.states import FAILED, OPEN, Policy, State, Status
 
 from .context import Context
 from .presence import Presences
+from .wording import word_delay, word_failure
 
 _BY_STATUS = {
     Status.OFFERED: Why.UNCONFIRMED,
     Status.UNCERTAIN: Why.UNCERTAIN,
     Status.ACCEPTED: Why.UNREAD,
-    Status.FETCHED: Why.UNANSWERED,
     Status.EXPIRED: Why.EXPIRED,
     Status.REFUSED: Why.REFUSED,
     Status.ABANDONED: Why.ABANDONED,
 }
 _BY_HOLD = {Hold.DEPTH: Why.TOO_DEEP, Hold.RESTORED: Why.RESTORED}
+_BY_SETBACK = {Event.INTERRUPTED: Why.INTERRUPTED, Event.IGNORED: Why.IGNORED}
+_MOST_NAMES = 5
 
 
 class Diagnosis:
     def __init__(self, context: Context, presences: Presences) -> None:
+        self._context = context
         self._agents = context.mailbox.agents
         self._messages = context.mailbox.messages
         self._presences = presences
@@ -33,54 +36,83 @@ class Diagnosis:
 
     def is_stuck(self, message: Message) -> bool:
         """Whether it will stay as it is unless the person acts."""
-        if message.hold not in _BY_HOLD and lifecycle.is_spare_reply(message, self.parties(message)):
+        parties = self.parties(message)
+        if message.hold not in _BY_HOLD and lifecycle.is_spare_reply(message, parties):
             return False
         if message.status in (Status.UNCERTAIN, Status.EXPIRED):
-            return True
+            return parties.sender is not Kind.AX
         if message.status is Status.QUEUED and self.obstacles(message):
             return True
-        return message.finished_at is None and (message.stalled or message.wake_cancelled)
+        is_ignored = message.setback is Event.IGNORED and not message.is_read
+        return message.finished_at is None and (message.stalled or message.wake_cancelled or is_ignored)
 
     def obstacles(self, message: Message) -> Explanation:
         """What only the person can clear out of a queued message's way."""
         recipient = self._agents.get(message.recipient)
         if message.hold in _BY_HOLD:
             return (Reason(_BY_HOLD[message.hold], str(recipient.address), message.id),)
-        barrier = self._messages.oldest(recipient.id, {Status.UNCERTAIN}) if recipient.kind.is_woken else None
-        behind = [Reason(Why.BEHIND_UNCERTAIN, message_id=barrier.id)] if barrier else []
-        obstacle = self._presences.availability(recipient).obstacle
-        return (*behind, obstacle) if obstacle else (*behind,)
+        if message.hold is Hold.CLAIM and recipient.policy is Policy.ACCEPT:
+            return ()
+        barrier = self._messages.barrier(message) if recipient.kind.is_woken else None
+        is_barred = barrier and barrier.status is Status.UNCERTAIN
+        behind = [Reason(Why.BEHIND_UNCERTAIN, message_id=barrier.id)] if barrier and is_barred else []
+        return (*behind, *self.troubles(recipient))
+
+    def troubles(self, agent: Agent) -> Explanation:
+        """What is in the way of all of an agent's mail."""
+        _, ready, obstacle = self._presences.availability(agent)
+        if obstacle or not (ready and agent.failure):
+            return (obstacle,) if obstacle else ()
+        name = str(agent.address)
+        failure = Reason(Why.TURN_FAILED, name, detail=word_failure(agent.failure, agent.failure_detail))
+        return failure, Reason(Why.WILL_RETRY, name, detail=word_delay(agent.retry_pause))
 
     def explain(self, message: Message) -> Explanation:
-        is_read_notice = message.status is Status.FETCHED and self.parties(message).sender is Kind.AX
-        if message.status is Status.ACKNOWLEDGED or is_read_notice:
-            return ()
         recipient = self._agents.get(message.recipient)
+        name = str(recipient.address)
         if message.status is Status.QUEUED:
-            return self.obstacles(message) or self._turn_to_come(recipient)
-        why = Why.WAKE_CANCELLED if message.wake_cancelled else _BY_STATUS[message.status]
-        first = Reason(why, str(recipient.address), message.id)
-        if message.status in FINISHED or message.wake_cancelled:
-            return (first,)
+            return self.obstacles(message) or self._turn_to_come(message, recipient)
+        if message.status in FAILED or message.wake_cancelled:
+            return (
+                Reason(Why.WAKE_CANCELLED if message.wake_cancelled else _BY_STATUS[message.status], name, message.id),
+            )
+        if message.request is Request.FAILED and message.setback:
+            silent = Why.LEFT_UNANSWERED if message.reminded else Why.ONLY_ACKNOWLEDGED
+            return Reason(_BY_SETBACK.get(message.setback, silent), name), Reason(Why.CAN_ASK_AGAIN, name, message.id)
+        if message.finished_at is not None or (message.is_read and self.parties(message).sender is Kind.AX):
+            return ()
+        first = Reason(_BY_STATUS.get(message.status) or _why_unfinished(message, recipient), name, message.id)
         return (first, *self._about_recipient(message, recipient))
 
     def _about_recipient(self, message: Message, recipient: Agent) -> Explanation:
-        state, _, obstacle = self._presences.availability(recipient)
-        if obstacle:
-            return (obstacle,)
-        if message.status in OPEN and (unconfirmed := self._presences[recipient.id].view.unconfirmed):
-            return (Reason(Why.ADAPTER_SAYS, detail=unconfirmed),)
-        if state is State.BUSY:
-            return (Reason(Why.BUSY, str(recipient.address)),)
-        if message.status in OPEN or not recipient.kind.is_woken:
+        name, view = str(recipient.address), self._presences[recipient.id].view
+        if troubles := self.troubles(recipient):
+            return troubles
+        if message.status in OPEN and view.unconfirmed:
+            return (Reason(Why.ADAPTER_SAYS, detail=view.unconfirmed),)
+        if view.state is State.BUSY:
+            return (Reason(Why.BUSY, name),)
+        if message.is_read and (awaited := self._messages.awaited_by(recipient.id)):
+            names = (f"{self._context.name_of(one.recipient)} ({one.id})" for one in awaited[:_MOST_NAMES])
+            return (Reason(Why.AWAITS, name, detail=", ".join(names)),)
+        # For an open request, AX sends a reminder by itself.
+        if message.status in OPEN or not recipient.kind.is_woken or (message.is_open and recipient.sees_turns):
             return ()
         return (Reason(Why.CAN_RETRY, message_id=message.id),)
 
-    def _turn_to_come(self, recipient: Agent) -> Explanation:
+    def _turn_to_come(self, message: Message, recipient: Agent) -> Explanation:
         name = str(recipient.address)
+        if message.hold is Hold.CLAIM:
+            return (Reason(Why.BEING_CLAIMED),)
         if not recipient.kind.is_woken:
             return (Reason(Why.IN_INBOX if recipient.kind is Kind.PERSON else Why.NOT_PULLED, name),)
-        if ahead := self._messages.oldest(recipient.id, OPEN):
+        if ahead := self._messages.barrier(message):
             return (Reason(Why.BEHIND, message_id=ahead.id), *self.explain(ahead))
         deferred = self._presences[recipient.id].view.deferred
         return (Reason(Why.ADAPTER_SAYS, detail=deferred) if deferred else Reason(Why.DECLINED, name),)
+
+
+def _why_unfinished(message: Message, recipient: Agent) -> Why:
+    if not recipient.sees_turns:
+        return Why.UNACKNOWLEDGED
+    return Why.UNANSWERED if message.is_open else Why.IN_HAND

@@ -19,7 +19,7 @@ from agent_exchange._protocol.wire import WIRE_VERSION
 from agent_exchange._system.log import log_failure
 from agent_exchange._system.release import RANK, VERSION
 
-from .context import Caller, Connection, Context, Frame, Parked, Topic
+from .context import Caller, Connection, Context, Deferred, Frame, Parked, Topic
 from .memory import Remembered
 from .services import Allowed, Services
 from .transactions import Transactions
@@ -129,7 +129,9 @@ class Exchange:
         result = route.answer(caller, request)
         if isinstance(result, Parked):
             self._parked[caller.connection] = _Waiting(caller, request, result.topics)
-        else:
+        elif request.by_tool and isinstance(result, dict):
+            self.context.answer(caller.connection, result | self.services.outstanding.news_for(caller.agent))
+        elif not isinstance(result, Deferred):
             self.context.answer(caller.connection, result)
 
     def _follow_up(self) -> None:
@@ -145,6 +147,7 @@ class Exchange:
                     self._ask_again(waiting)
             for agent_id in (topic for topic in dirty if isinstance(topic, int)):
                 self.services.offering.offer_next(agent_id)
+                self.services.reminding.put_off(agent_id)
 
     def _ask_again(self, waiting: _Waiting) -> None:
         self._parked.discard(waiting.caller.connection)

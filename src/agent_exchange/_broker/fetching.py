@@ -34,9 +34,11 @@ class Fetching:
 
     def _pull(self, caller: Caller, request: requests.Get) -> Letter | NoMail | Parked:
         unseen = IN_FLIGHT if self._agents.get(caller.agent).policy is Policy.HOLD else UNSEEN
-        message = self._messages.fetched_with(caller.agent, request.key) or self._messages.oldest(caller.agent, unseen)
+        message = self._messages.fetched_with(caller.agent, request.key) or self._messages.next_to_read(
+            caller.agent, unseen
+        )
         while message and self._delivery.expire_if_due(message):
-            message = self._messages.oldest(caller.agent, unseen)
+            message = self._messages.next_to_read(caller.agent, unseen)
         if message and not (message.hold and request.block) and (letter := self._hand_over(caller, message, request)):
             letter["remaining"] = self._messages.count(caller.agent, unseen)
             return letter
@@ -75,5 +77,7 @@ class Fetching:
         if message.recipient != caller.agent:
             raise AxError("not_recipient", "you sent that message. Only its recipient can acknowledge it.")
         if self._presenter.may_release(message):
-            message = self._delivery.advance(message, Event.ACKNOWLEDGED, by_id=True) or message
+            message = self._delivery.acknowledge(message)
+        if message.is_open and message.is_read:
+            return Acknowledged(status=message.status, note="Its sender still waits for your reply.")
         return Acknowledged(status=message.status)

@@ -19,16 +19,20 @@ from .access import Access, hashed
 from .context import Caller, Context
 from .offering import Offering
 from .presence import Presences
+from .turns import Turns
 
 
 class Launches:
-    def __init__(self, context: Context, presences: Presences, access: Access, offering: Offering) -> None:
+    def __init__(
+        self, context: Context, presences: Presences, access: Access, offering: Offering, turns: Turns
+    ) -> None:
         self._context = context
         self._agents = context.mailbox.agents
         self._reservations = context.mailbox.reservations
         self._presences = presences
         self._access = access
         self._offering = offering
+        self._turns = turns
 
     def enroll(self, caller: Caller | None, request: requests.Enroll) -> Enrolled:
         address, kind = Address(check_name(request.name)), _kind_of(request)
@@ -43,9 +47,16 @@ class Launches:
         if conversation is not None:
             _check_same_conversation(agent, request)
         self._vacate(agent.id)
+        self._turns.cut_short(agent.id)
+        has_forgotten = conversation is None and self._turns.has_open_requests(agent.id)
         agent = self._agents.update(
             agent.id,
             kind=kind,
+            sees_turns=agent.sees_turns and agent.harness == request.harness,
+            needs_briefing=agent.needs_briefing or (has_forgotten and agent.conversation is not None),
+            failure=None,
+            retry_at=None,
+            retry_pause=0,
             harness=request.harness,
             conversation=ATTACH_LABEL if kind.is_attached else conversation,
             workspace=request.workspace if conversation is None or kind.is_attached else agent.workspace,
@@ -104,6 +115,7 @@ class Launches:
     def end(self, launch: Launch) -> None:
         self._agents.delete_launch(launch.agent)
         self._vacate(launch.agent)
+        self._turns.exited(launch.agent)
         folder = self._context.home.launch_folder(launch.id)
         self._context.out.actions.append(lambda: shutil.rmtree(folder, ignore_errors=True))
 

@@ -17,6 +17,7 @@ from .delivery import Delivery
 from .offering import Offering
 from .orders import Orders
 from .presence import Presences, is_detached
+from .turns import Turns
 
 # A waker of AX 0.1 sends a receipt for each, and hangs up on itself once 32 are unanswered.
 _MOST_WAKES_FOR_OLD_WAKER = 24
@@ -31,6 +32,7 @@ class Leases:
         delivery: Delivery,
         offering: Offering,
         orders: Orders,
+        turns: Turns,
     ) -> None:
         self._context = context
         self._agents = context.mailbox.agents
@@ -40,6 +42,7 @@ class Leases:
         self._delivery = delivery
         self._offering = offering
         self._orders = orders
+        self._turns = turns
 
     def grant(self, caller: Caller, request: requests.Lease) -> Grant:
         agent = self._agents.get(self._access.current_launch(caller).agent)
@@ -69,9 +72,14 @@ class Leases:
             self._follow_screen(agent, self._agents.save_launch(replace(launch, showing=view.conversation)))
         if view.problem and view.problem != before.problem:
             self._context.alert(Need.PROBLEM, agent.id, f"{agent.address} cannot be woken: {view.problem}")
+        if view.state is State.WAITING and before.state is not State.WAITING:
+            self._context.alert(Need.WAITING, agent.id, f"{agent.address} waits for you to answer a dialog.")
         if view.state is State.IDLE and before.state is not State.IDLE:
             self._presences.update(agent.id, rested_at=self._context.now())
         self._presences.update(agent.id, view=view, takes_offers=True, missed_ticks=0)
+        if request.sees_turns and not agent.sees_turns:
+            self._agents.update(agent.id, sees_turns=True)
+        self._turns.take(agent.id, request.milestones)
         self._context.agent_changed(agent.id)
 
     def _follow_screen(self, agent: Agent, launch: Launch) -> None:
@@ -88,6 +96,8 @@ class Leases:
 
     def _bind(self, agent: Agent, launch: Launch) -> None:
         # An empty id is a conversation that does not exist yet. The first one to appear takes the name.
+        if agent.conversation not in (None, launch.showing):
+            self._agents.update(agent.id, needs_briefing=True)
         agent = self._agents.update(agent.id, conversation=launch.showing or None, workspace=launch.workspace)
         if lease := self._presences[agent.id].lease:
             self._context.push(lease, Bound(push="bound", conversation=agent.conversation))
@@ -112,6 +122,8 @@ class Leases:
         if request.outcome in (Outcome.DECLINED, Outcome.DIED):
             # Until the next report, or the same wake would fail in a loop.
             self._presences.update(agent.id, takes_offers=False)
+        if request.outcome is Outcome.DELIVERED and request.attempt == self._presences[agent.id].briefing_attempt:
+            self._agents.update(agent.id, needs_briefing=False)
         for event in RECEIPT_EVENTS[request.outcome]:
             if self._messages.has_event(message, attempt, event):
                 continue  # a waker repeats its receipts after each reconnection

@@ -27,9 +27,12 @@ class Presence(Struct, frozen=True):
     takes_offers: bool = False  # from a report until the next declined wake
     connections: frozenset[Connection] = frozenset()
     rested_at: float = 0  # when it last stopped working
-    dialog_announced: bool = False
     missed_ticks: int = 0  # since it last had a waker
     revival: Reason | None = None  # what came of the last attempt to restart that waker
+    being_interrupted: bool = False
+    suspended: bool = False  # when mail was last ready for it
+    chain: int = 0  # how many wakes in a row have led to its present turn
+    briefing_attempt: str = ""  # the wake that carries its briefing
 
     # No rollback reopens a connection, so these two ask the connections themselves.
 
@@ -71,9 +74,16 @@ class Presences:
     def is_live(self, launch: Launch) -> bool:
         return self[launch.agent].lease is not None or not self.has_ended(launch)
 
-    def can_wake(self, agent: Agent) -> bool:
+    def is_suspended(self, agent: Agent) -> bool:
+        launch = self._context.mailbox.agents.launch(agent.id) if agent.kind is Kind.HARNESS else None
+        return launch is not None and self._context.world.condition_of(launch.process) is Condition.SUSPENDED
+
+    def suspended_with_mail(self) -> list[int]:
+        return [agent_id for agent_id, presence in self._by_agent.items() if presence.suspended]
+
+    def takes_offers(self, agent: Agent) -> bool:
         presence = self[agent.id]
-        return presence.takes_offers and not presence.view.deferred and self._is_ready(agent)
+        return presence.takes_offers and not presence.being_interrupted and self._is_ready(agent)
 
     def _is_ready(self, agent: Agent) -> bool:
         presence = self[agent.id]
@@ -93,6 +103,8 @@ class Presences:
             return Availability(State.IDLE, ready=True)
         name, presence = str(agent.address), self[agent.id]
         view = presence.view
+        if self.is_suspended(agent):
+            return Availability(State.WAITING, False, Reason(Why.SUSPENDED, name))
         if self._is_ready(agent):
             return Availability(view.state, True, Reason(Why.AT_DIALOG, name) if view.state is State.WAITING else None)
         launch = self._context.mailbox.agents.launch(agent.id)

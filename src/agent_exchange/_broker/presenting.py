@@ -16,7 +16,7 @@ from .presence import Presences
 from .wording import word_reasons
 
 _AWAITED = "The sender waits for one final reply."
-_NOTICE = "A delivery notice. It needs no reply and no ack."
+_NOTICE = "A notice from AX itself. Do not reply to it."
 
 
 class Presenter:
@@ -30,9 +30,15 @@ class Presenter:
     def may_release(self, message: Message) -> bool:
         return lifecycle.may_release(message, self._agents.get(message.recipient).policy, self._context.now())
 
+    def _may_read(self, message: Message, reader: int) -> bool:
+        return self.may_release(message) if reader == message.recipient else reader == message.sender
+
+    def preview(self, message: Message, reader: int) -> str:
+        return self._messages.preview(message) if self._may_read(message, reader) else ""
+
     def letter(self, message: Message, reader: int) -> Letter | None:
         """None while the text is withheld. Its sender can always read it."""
-        if not self.may_release(message) and (reader != message.sender or reader == message.recipient):
+        if not self._may_read(message, reader):
             return None
         letter = Letter(
             message_id=message.id,
@@ -42,6 +48,12 @@ class Presenter:
         )
         if message.in_reply_to:
             letter["in_reply_to"] = message.in_reply_to
+            if (parent := self._messages.get(message.in_reply_to)) and (preview := self.preview(parent, reader)):
+                letter["re"] = preview
+        if message.is_open:
+            letter["expects_reply"] = True
+        if message.urgent:
+            letter["urgent"] = True
         if message.awaited or self._diagnosis.parties(message).sender is Kind.AX:
             letter["note"] = _AWAITED if message.awaited else _NOTICE
         return letter
@@ -67,21 +79,27 @@ class Presenter:
         entry["thread_id"] = message.thread
         if message.in_reply_to:
             entry["in_reply_to"] = message.in_reply_to
+        if message.request:
+            entry["request"] = message.request
+        if message.urgent:
+            entry["urgent"] = True
         if self._diagnosis.is_stuck(message):
             entry["stuck"] = True
         return entry
 
     def agent_info(self, agent: Agent, *, detail: bool) -> AgentInfo:
-        state, ready, obstacle = self._presences.availability(agent)
+        state, ready, _ = self._presences.availability(agent)
         name = str(agent.address)
         info = AgentInfo(name=name, harness=agent.harness, state=state, ready=ready, workspace=agent.workspace)
-        if obstacle and (detail or state is not State.OFFLINE):
-            info["note"] = word_reasons(obstacle)
+        if (detail or state is not State.OFFLINE) and (troubles := self._diagnosis.troubles(agent)):
+            info["note"] = word_reasons(*troubles)
         if detail:
             info["backlog"] = self._messages.backlog(agent.id)
             info["policy"] = agent.policy
             if state is not State.OFFLINE and (mode := self._presences[agent.id].view.permission_mode):
                 info["permission_mode"] = mode
+            if ready and agent.failure:
+                info["failure"] = agent.failure
         return info
 
 

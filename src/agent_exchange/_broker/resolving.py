@@ -1,27 +1,37 @@
-"""What only the person may decide about a message: to wake for it again, or to withdraw it."""
+"""Taking a message out of its course: waking for it again, withdrawing it, or handing it to another agent.
+
+Whoever is affected and did not ask for it is told: a recipient that has read it, and a sender that waits for it.
+"""
 
 from agent_exchange._protocol import lifecycle, requests
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.lifecycle import Event, Hold, Message
-from agent_exchange._protocol.results import Sent
+from agent_exchange._protocol.lifecycle import Event, Hold, Message, Request
+from agent_exchange._protocol.reasons import News, Notice, Reason, Why
+from agent_exchange._protocol.results import Acknowledged, Sent
+from agent_exchange._protocol.states import Policy, Status
 
 from .access import Access
 from .context import Caller, Context
 from .delivery import Delivery
+from .diagnosis import Diagnosis
+from .wording import word_reasons
 
 
 class Resolving:
-    def __init__(self, context: Context, access: Access, delivery: Delivery) -> None:
+    def __init__(self, context: Context, access: Access, delivery: Delivery, diagnosis: Diagnosis) -> None:
         self._context = context
         self._agents = context.mailbox.agents
         self._messages = context.mailbox.messages
         self._access = access
         self._delivery = delivery
+        self._diagnosis = diagnosis
 
     def resolve(self, caller: Caller, request: requests.Resolve) -> Sent:
         message = self._access.visible_message(caller, request.message_id)
         if request.action == "abandon":
             resolved = self._delivery.advance(message, Event.ABANDONED)
+            if resolved:
+                self._tell_asker(message)
         elif self._agents.get(message.recipient).forgotten:
             raise AxError("unknown_agent", f"{message.id} was for a name that has been forgotten.")
         elif message.hold is Hold.DEPTH:
@@ -43,3 +53,58 @@ class Resolving:
         (newest,) = self._messages.thread_tail(message.thread, 1)
         self._delivery.save(lifecycle.at_depth(newest, len(held)))
         return message
+
+    def cancel(self, caller: Caller, request: requests.Cancel) -> Acknowledged:
+        message = self._access.visible_message(caller, request.message_id)
+        if message.sender != caller.agent and not caller.kind.acts_for_person:
+            raise AxError("not_sender", "that message was sent to you. To decline it, say so with reply.")
+        if message.status is Status.ACKNOWLEDGED and self._messages.answers_to(message):
+            return Acknowledged(status=message.status, note="It has been answered, so there is nothing to stop.")
+        if not (cancelled := self._delivery.advance(message, Event.CANCELLED)):
+            return Acknowledged(status=message.status)
+        self._tell_asker(message)
+        if (
+            message.is_open
+            and message.sender != caller.agent
+            and not self._diagnosis.parties(message).sender.acts_for_person
+        ):
+            self._delivery.notify_sender(cancelled, News.FAILED)
+        if not message.is_read:
+            return Acknowledged(status=cancelled.status)
+        self._delivery.notify_recipient(message, News.STOP)
+        name = self._context.name_of(message.recipient)
+        return Acknowledged(status=cancelled.status, note=f"{name} had read it, and is being told to stop.")
+
+    def _tell_asker(self, withdrawn: Message) -> None:
+        """If this was the only answer to a request, and unread, its asker would wait for ever."""
+        question = (
+            self._messages.get(withdrawn.in_reply_to) if withdrawn.in_reply_to and not withdrawn.is_read else None
+        )
+        if not question or question.request is not Request.ANSWERED or question.awaited:
+            return
+        if [answer.id for answer in self._messages.answers_to(question)] == [withdrawn.id]:
+            why = Reason(Why.REPLY_WITHHELD, message_id=withdrawn.id, detail=Status.ABANDONED), Reason(Why.ABANDONED)
+            name = self._context.name_of(question.recipient)
+            self._delivery.post_notice(question.sender, Notice(News.NO_REPLY, question.id, name, explanation=why))
+
+    def forward(self, caller: Caller, request: requests.Forward) -> Sent:
+        message = self._access.visible_message(caller, request.message_id)
+        agent = self._access.find(request.target)
+        if agent.id in (message.sender, message.recipient):
+            raise AxError("bad_request", f"{agent.address} is at one end of {message.id} already. Name another agent.")
+        if agent.policy is Policy.REFUSE:
+            raise AxError("refused", word_reasons(Reason(Why.REFUSING, str(agent.address))))
+        moved = lifecycle.forward(message, agent.id, self._context.config.limits.ttl_seconds, self._context.now())
+        if not moved or message.request not in (Request.OPEN, Request.FAILED):
+            text = f"{message.id} is not a request that awaits a reply. `ax pending` lists those."
+            raise AxError("finished" if message.request else "bad_request", text)
+        self._messages.save_recipient(moved)
+        self._delivery.record(message, Event.FORWARDED, moved)
+        self._context.agent_changed(message.recipient)
+        if message.is_read:
+            self._delivery.notify_recipient(message, News.STOP)
+        if not message.is_open and not message.awaited:  # its sender was told that no reply would come
+            self._delivery.notify_sender(moved, News.FORWARDED, alerts=False)
+        self._delivery.announce_arrival(moved)
+        sent = Sent(message_id=moved.id, status=moved.status)
+        return {**sent, "note": word_reasons(*obstacles)} if (obstacles := self._diagnosis.obstacles(moved)) else sent

@@ -1,6 +1,6 @@
 """Listing names, and the person's say over them. Mail that a name will never take is refused, and not left waiting."""
 
-from agent_exchange._protocol import requests
+from agent_exchange._protocol import lifecycle, requests
 from agent_exchange._protocol.lifecycle import Event
 from agent_exchange._protocol.results import Forgotten, Listing, PolicySet
 from agent_exchange._protocol.states import UNFINISHED, UNSEEN, Policy, Status
@@ -41,8 +41,10 @@ class Roster:
         self._launches.check_offline(agent, "End that session first.")
         self._context.mailbox.reservations.delete(agent.id)
         self._agents.update(agent.id, forgotten=True)
-        unfinished = self._messages.waiting(agent.id, UNFINISHED)
+        unfinished = self._messages.waiting(agent.id, UNFINISHED | {Status.ACKNOWLEDGED})
         for message in unfinished:
             self._delivery.advance(message, Event.REFUSED if message.status in UNSEEN else Event.ABANDONED)
+        for message in self._messages.awaited_by(agent.id):
+            self._delivery.save(lifecycle.no_longer_awaited(message, self._context.now()))
         self._context.agent_changed(agent.id)
         return Forgotten(name=str(agent.address), refused=sum(message.status in UNSEEN for message in unfinished))

@@ -10,9 +10,10 @@ from agent_exchange._protocol.results import Sent
 from agent_exchange._protocol.states import FAILED, Policy, Status
 
 from .access import Access
-from .context import Caller, Context
+from .context import Caller, Context, Need
 from .delivery import Delivery
 from .diagnosis import Diagnosis
+from .presence import Presences
 from .presenting import Presenter
 from .throttle import Throttle
 from .wording import word_reasons
@@ -20,7 +21,13 @@ from .wording import word_reasons
 
 class Sending:
     def __init__(
-        self, context: Context, access: Access, delivery: Delivery, diagnosis: Diagnosis, presenter: Presenter
+        self,
+        context: Context,
+        access: Access,
+        delivery: Delivery,
+        diagnosis: Diagnosis,
+        presenter: Presenter,
+        presences: Presences,
     ) -> None:
         self._context = context
         self._agents = context.mailbox.agents
@@ -29,15 +36,28 @@ class Sending:
         self._delivery = delivery
         self._diagnosis = diagnosis
         self._presenter = presenter
+        self._presences = presences
         self._throttle = Throttle(context)
 
     def send(self, caller: Caller, request: requests.Send) -> Sent:
         if first := self._repeated(caller, request, request.target, None):
             return first
         recipient = self._access.find(request.target)
-        draft = self._delivery.draft(caller.agent, recipient.id, request.client_message_id)
-        draft = lifecycle.with_waiter(draft) if request.awaited else draft
+        if request.by_tool and caller.kind is Kind.HARNESS:
+            self._throttle.count_repeat(caller.agent, recipient.id, request.text)
+        draft = self._draft(caller, recipient, request, awaited=request.awaited)
         return self._post(caller, draft, request.text, request.ttl_seconds)
+
+    def _draft(
+        self, caller: Caller, recipient: Agent, request: requests.Send | requests.Reply, *, awaited: bool = False
+    ) -> Message:
+        return lifecycle.as_sent(
+            self._delivery.draft(caller.agent, recipient.id, request.client_message_id),
+            expects_reply=request.expect_reply and recipient.kind is not Kind.SCRIPT,  # which would never give one
+            awaited=awaited,
+            urgent=request.urgent,
+            chain=0 if caller.kind.acts_for_person else self._presences[caller.agent].chain,
+        )
 
     def reply(self, caller: Caller, request: requests.Reply) -> Sent:
         if first := self._repeated(caller, request, None, request.message_id):
@@ -47,17 +67,16 @@ class Sending:
         recipient = self._agents.get(parent.sender if answering else parent.recipient)
         self._check_can_reply(parent, recipient, answering=answering)
         depth = self._messages.thread_tail(parent.thread, 1)[0].depth + 1
-        is_awaited = answering and parent.awaited and not self._messages.answers_to(parent)
+        is_first_answer = answering and not self._messages.answers_to(parent)
         too_deep = depth > self._context.config.limits.thread_depth and not caller.kind.acts_for_person
-        draft = lifecycle.as_reply(
-            self._delivery.draft(caller.agent, recipient.id, request.client_message_id),
-            parent,
-            depth,
-            Hold.DEPTH if too_deep else Hold.CLAIM if is_awaited else None,
-        )
+        hold = Hold.DEPTH if too_deep else Hold.CLAIM if is_first_answer and parent.awaited else None
+        draft = lifecycle.as_reply(self._draft(caller, recipient, request), parent, depth, hold)
+        is_awaited = is_first_answer and (parent.awaited or parent.request is not None)
         sent = self._post(caller, draft, request.text, None, past_limits=is_awaited)
         if answering:
-            self._delivery.advance(parent, Event.ACKNOWLEDGED, by_id=True)
+            parent = self._delivery.advance(parent, Event.ACKNOWLEDGED, by_id=True) or parent
+            if parent.request:
+                self._delivery.save(lifecycle.answered(parent, self._context.now()))
             self._context.message_changed(parent.id, parent.recipient)
         return sent
 
@@ -75,8 +94,8 @@ class Sending:
     ) -> Sent | None:
         if not (first := self._messages.sent_with(caller.agent, request.client_message_id)):
             return None
-        recipient = self._context.name_of(first.recipient)
-        same_target = target is None or target.removeprefix("@").lower() == recipient.lower()
+        recipients = [self._context.name_of(one).lower() for one in (first.recipient, first.forwarded_from) if one]
+        same_target = target is None or target.removeprefix("@").lower() in recipients
         if not same_target or first.in_reply_to != parent or self._messages.text(first) != request.text:
             raise AxError(
                 "key_reused", f"that client_message_id was used for {first.id}, which differs. Use a new one."
@@ -98,7 +117,15 @@ class Sending:
             self._throttle.count_send(caller.agent)
         message = self._delivery.store(lifecycle.expiring(draft, ttl or limits.ttl_seconds), text)
         self._delivery.announce_arrival(message)
+        self._announce_loop(message)
         return self._result(message)
+
+    def _announce_loop(self, message: Message) -> None:
+        """It may be honest work, so nothing is held. A loop within one thread meets that thread's own limit."""
+        if message.chain > message.depth and message.chain % self._context.config.limits.thread_depth == 0:
+            name = self._context.name_of(message.sender)
+            text = f"Agents have woken one another {message.chain} times in a row. `ax policy {name} hold` stops that."
+            self._context.alert(Need.LOOP, message.sender, text, message.id)
 
     def _make_room(self, recipient: Agent) -> bool:
         """False if the backlog is full."""

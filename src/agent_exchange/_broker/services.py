@@ -11,18 +11,22 @@ from .context import Caller, Context
 from .delivery import Delivery
 from .diagnosis import Diagnosis
 from .fetching import Fetching
+from .interrupting import Interrupting
 from .launches import Launches
 from .leases import Leases
 from .offering import Offering
 from .orders import Orders
+from .outstanding import Outstanding
 from .presence import Presences
 from .presenting import Presenter
+from .reminding import Reminding
 from .reserving import Reserving
 from .resolving import Resolving
 from .roster import Roster
 from .sending import Sending
 from .supervision import Supervision
 from .tracking import Tracking
+from .turns import Turns
 from .upkeep import Run, Upkeep
 
 R = TypeVar("R", bound=requests.Request)
@@ -46,18 +50,22 @@ class Services:
         diagnosis = Diagnosis(context, presences)
         presenter = Presenter(context, presences, diagnosis)
         delivery = Delivery(context, presences, diagnosis)
-        self.offering = offering = Offering(context, presences, delivery, presenter)
+        self.outstanding = outstanding = Outstanding(context, access, presenter)
+        self.offering = offering = Offering(context, presences, delivery, presenter, outstanding)
         self.orders = orders = Orders(context, presences)
-        self.launches = launches = Launches(context, presences, access, offering)
-        self.leases = leases = Leases(context, presences, access, delivery, offering, orders)
+        self.reminding = reminding = Reminding(context, presences, delivery)
+        turns = Turns(context, presences, delivery)
+        self.launches = launches = Launches(context, presences, access, offering, turns)
+        self.leases = leases = Leases(context, presences, access, delivery, offering, orders, turns)
         roster = Roster(context, access, launches, delivery, presenter)
         reserving = Reserving(context, presences, access, launches)
-        sending = Sending(context, access, delivery, diagnosis, presenter)
+        sending = Sending(context, access, delivery, diagnosis, presenter, presences)
         fetching = Fetching(context, access, delivery, presenter)
-        tracking = Tracking(context, access, delivery, presenter)
-        resolving = Resolving(context, access, delivery)
+        tracking = Tracking(context, access, delivery, diagnosis, presenter)
+        resolving = Resolving(context, access, delivery, diagnosis)
+        interrupting = Interrupting(context, presences, access, sending, orders)
         supervision = Supervision(context, presences, launches, offering)
-        self.upkeep = Upkeep(context, run, presences, supervision, delivery, orders)
+        self.upkeep = Upkeep(context, run, presences, supervision, delivery, orders, reminding)
 
         self.routes: dict[type[requests.Request], Route] = {}
         self.route(requests.Agents, Allowed.ANYONE, roster.list_agents)
@@ -77,6 +85,11 @@ class Services:
         self.route(requests.Track, Allowed.SPEAKER, tracking.track)
         self.route(requests.Wait, Allowed.SPEAKER, tracking.wait)
         self.route(requests.Log, Allowed.SPEAKER, tracking.log)
+        self.route(requests.Outstanding, Allowed.SPEAKER, outstanding.own)
+        self.route(requests.Pending, Allowed.SPEAKER, outstanding.pending)
+        self.route(requests.Cancel, Allowed.SPEAKER, resolving.cancel)
+        self.route(requests.Forward, Allowed.PERSON, resolving.forward)
+        self.route(requests.Interrupt, Allowed.PERSON, interrupting.interrupt)
         self.route(requests.Enroll, Allowed.PERSON, launches.enroll)
         self.route(requests.SetPolicy, Allowed.PERSON, roster.set_policy)
         self.route(requests.Forget, Allowed.PERSON, roster.forget)

@@ -4,7 +4,7 @@ from typing import cast
 
 from agent_exchange._mailbox.history import Filter
 from agent_exchange._protocol import lifecycle, requests
-from agent_exchange._protocol.lifecycle import Event, Message
+from agent_exchange._protocol.lifecycle import Event, Message, Request
 from agent_exchange._protocol.reasons import Reason, Why
 from agent_exchange._protocol.results import Failure, LogEntry, Progress, Timeline
 from agent_exchange._protocol.states import FAILED, Status
@@ -12,17 +12,36 @@ from agent_exchange._protocol.states import FAILED, Status
 from .access import Access
 from .context import SEARCH_INDEX, Caller, Context, Parked
 from .delivery import Delivery
+from .diagnosis import Diagnosis
 from .presenting import Presenter
 from .wording import word_reasons
 
 _LOG_CHARACTERS = 4_000_000
+# These do not pass by themselves within moments, so a waiter should not find out only at its time-out.
+_TO_TELL_AT_ONCE = {
+    Why.AT_DIALOG,
+    Why.AWAITS,
+    Why.CANNOT_WAKE,
+    Why.DETACHED,
+    Why.NOT_ATTACHED,
+    Why.OFFLINE,
+    Why.ON_HOLD,
+    Why.RESTORED,
+    Why.SUSPENDED,
+    Why.TOO_DEEP,
+    Why.TURN_FAILED,
+    Why.WAKER_UNSTARTABLE,
+}
 
 
 class Tracking:
-    def __init__(self, context: Context, access: Access, delivery: Delivery, presenter: Presenter) -> None:
+    def __init__(
+        self, context: Context, access: Access, delivery: Delivery, diagnosis: Diagnosis, presenter: Presenter
+    ) -> None:
         self._mailbox = context.mailbox
         self._access = access
         self._delivery = delivery
+        self._diagnosis = diagnosis
         self._presenter = presenter
 
     def track(self, caller: Caller, request: requests.Track) -> Timeline:
@@ -30,8 +49,10 @@ class Tracking:
 
     def wait(self, caller: Caller, request: requests.Wait) -> Progress | Parked:
         message = self._access.visible_message(caller, request.message_id)
-        progress = cast(Progress, self._presenter.timeline(message))
         answers = self._mailbox.messages.answers_to(message)
+        if message.sender == caller.agent and not message.awaited and not answers and message.status not in FAILED:
+            message = self._delivery.save(lifecycle.with_waiter(message))
+        progress = cast(Progress, self._presenter.timeline(message))
         # A withdrawn answer gives way to a later one.
         if answer := next((one for one in answers if one.status not in FAILED), answers[-1] if answers else None):
             self._add_answer(progress, answer, caller)
@@ -39,8 +60,8 @@ class Tracking:
             progress["failure"] = failure
         if "reply" in progress or "failure" in progress:
             return progress
-        if message.sender == caller.agent and not message.awaited:
-            self._delivery.save(lifecycle.with_waiter(message))
+        if answers or message.stalled or any(one.why in _TO_TELL_AT_ONCE for one in self._diagnosis.explain(message)):
+            progress["note"] = progress["reason"]
         if message.steps > request.seen or request.reason not in (None, progress.get("reason", "")):
             return progress
         return Parked(frozenset({message.id, message.recipient, message.sender}))
@@ -62,7 +83,9 @@ class Tracking:
         if message.status in FAILED:
             text = f"{message.id} is {message.status}: {self._presenter.reason(message)}"
             return Failure(error=message.status, message=text)
-        if message.status is Status.ACKNOWLEDGED:
+        if message.request is Request.FAILED and (message.reminded or message.setback is not Event.UNANSWERED):
+            return Failure(error="no_reply", message=f"no reply to {message.id}: {self._presenter.reason(message)}")
+        if message.status is Status.ACKNOWLEDGED and not message.is_open:
             return Failure(error="no_reply", message=f"{message.id} was acknowledged with no reply.")
         return None
 

@@ -1,4 +1,4 @@
-"""What time alone brings about: lost wakers, deadlines, retention and the search index.
+"""What time alone brings about: lost wakers, reminders, deadlines, retention and the search index.
 
 Each job is a small transaction of its own. One that fails is logged, and stops no other.
 """
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from agent_exchange._protocol import lifecycle
+from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import Due, Event, Message
 from agent_exchange._protocol.states import State, Status
@@ -17,6 +18,7 @@ from .context import SEARCH_INDEX, Context
 from .delivery import Delivery
 from .orders import Orders
 from .presence import Presences
+from .reminding import Reminding
 from .supervision import Supervision
 
 TICK_SECONDS = 1
@@ -38,6 +40,7 @@ class Upkeep:
         supervision: Supervision,
         delivery: Delivery,
         orders: Orders,
+        reminding: Reminding,
     ) -> None:
         self.complaints = Complaints()
         self._context = context
@@ -49,6 +52,7 @@ class Upkeep:
         self._supervision = supervision
         self._delivery = delivery
         self._orders = orders
+        self._reminding = reminding
         self._retention_paused_until = 0.0
 
     def attempt(self, doing: str, job: Callable[[], object]) -> bool:
@@ -64,6 +68,15 @@ class Upkeep:
         for agent_id in unattended:
             self.attempt(f"checking on agent number {agent_id}", partial(self._supervision.check_on, agent_id))
         self.attempt("ending unanswered commands", self._orders.fail_unanswered)
+        for agent_id in self._presences.suspended_with_mail():
+            self.attempt("looking at a suspended agent", partial(self._look_again, agent_id))
+        for agent_id in self._reminding.due():
+            self.attempt(
+                f"reviewing the requests of agent number {agent_id}", partial(self._reminding.review, agent_id)
+            )
+
+    def _look_again(self, agent_id: int) -> None:
+        self._context.dirty_topics.add(agent_id)
 
     def chores(self) -> bool:
         """Do one small batch of each. True if there is more."""
@@ -80,10 +93,10 @@ class Upkeep:
 
     def rest_seconds(self) -> float:
         """How long it is certain that no tick and no chore is needed, unless a client calls."""
-        if self._supervision.unattended() or self._orders.any_unanswered():
+        if self._supervision.unattended() or self._orders.any_unanswered() or self._presences.suspended_with_mail():
             return 0
-        due = self._messages.next_due()
-        return min(_LONGEST_REST, math.inf if due is None else due - self._context.now())
+        due = min(self._messages.next_due() or math.inf, self._reminding.next_due())
+        return min(_LONGEST_REST, due - self._context.now())
 
     def clock_jumped(self, seconds: float) -> None:
         """Time that nobody was awake for does not count against any mail."""
@@ -116,17 +129,20 @@ class Upkeep:
             self._delivery.announce_arrival(self._delivery.save(lifecycle.unclaimed(message)))
         elif deadline.kind is Due.NOTICE_READ:
             self._delivery.advance(message, Event.ACKNOWLEDGED)
+        elif deadline.kind is Due.NOTICE_UNCERTAIN:
+            self._delivery.advance(message, Event.REQUEUED)
         else:
             self._delivery.report_stall(message)
 
     def _neglected_since(self, message: Message) -> float:
-        """Time offline does not count against unread mail, nor time at work against a task."""
+        """Time offline does not count against unread mail, nor time at work or waiting for an agent against a task."""
         now = self._context.now()
         state = self._presences.availability(self._agents.get(message.recipient)).state
         if message.status is Status.UNCERTAIN:
             return message.waiting_since
-        if message.status is Status.FETCHED:
-            working = state in (State.BUSY, State.WAITING)
+        if message.is_read:
+            awaited = (self._agents.get(one.recipient) for one in self._messages.awaited_by(message.recipient))
+            working = state in (State.BUSY, State.WAITING) or any(one.kind is not Kind.PERSON for one in awaited)
             return now if working else max(message.waiting_since, self._presences[message.recipient].rested_at)
         launch = self._agents.launch(message.recipient)
         return max(message.waiting_since, launch.started_at) if launch and state is not State.OFFLINE else now

@@ -1,15 +1,23 @@
 """Reasons and notices, put into words. Each is true whenever its record is, and names a remedy that works."""
 
+import json
+import math
+
 from agent_exchange._protocol.reasons import News, Notice, Reason, Why
+from agent_exchange._protocol.sessions import Cause
 
 _REASONS = {
     Why.OFFLINE: "{name} is offline; mail waits for `ax {detail} -name {name}`.",
     Why.NOT_ATTACHED: "{name} is offline; mail waits for it to attach.",
-    Why.NOT_COLLECTED: "{name} is offline; mail waits for `ax wait` or `ax log`.",
+    Why.NOT_COLLECTED: "{name} is a script, which nothing wakes; mail waits for `ax wait` or `ax log`.",
     Why.STARTING: "{name} is starting; mail waits. Its terminal may show a dialog.",
     Why.DETACHED: "{name} shows another conversation; mail waits for `ax rebind {name}`, or a return to its own.",
     Why.AT_DIALOG: "{name} waits for the person to answer a dialog.",
     Why.BUSY: "{name} is busy.",
+    Why.SUSPENDED: "{name} is suspended; mail waits until the person runs `fg` in its terminal.",
+    Why.TURN_FAILED: "{name}'s last turn failed: {detail}.",
+    Why.WILL_RETRY: "AX will try its mail again {detail}, or once any turn of {name}'s succeeds.",
+    Why.AWAITS: "{name} waits for a reply from {detail}.",
     Why.ON_HOLD: "{name}'s mail is on hold until `ax policy {name} accept`.",
     Why.REFUSING: "{name}'s mail is refused until `ax policy {name} accept`.",
     Why.CANNOT_WAKE: "{name} cannot be woken: {detail}",
@@ -19,6 +27,7 @@ _REASONS = {
     Why.WAKER_UNSTARTABLE: "{name}'s waker is not connected, and AX cannot restart it: {detail}",
     Why.BRIDGE_GONE: "{name}'s waker is not connected. {detail}",
     Why.ADAPTER_SAYS: "{detail}",
+    Why.BEING_CLAIMED: "the command that waits for it is about to take it.",
     Why.IN_INBOX: "the person has not read it yet. It is in `ax inbox`.",
     Why.NOT_PULLED: "nothing wakes {name}: it has to call get_message.",
     Why.BEHIND: "it is behind {id}:",
@@ -39,7 +48,9 @@ _REASONS = {
         "The person can look at {name}, then run `ax resolve {id} retry` or `ax resolve {id} abandon`."
     ),
     Why.UNREAD: "{name}'s harness has the wake, and its model has not read the text yet.",
-    Why.UNANSWERED: "{name} has the text, and has neither replied nor acknowledged it.",
+    Why.UNACKNOWLEDGED: "{name} has the text, and has neither replied nor acknowledged it.",
+    Why.IN_HAND: "{name} has the text, and the turn that read it has not completed.",
+    Why.UNANSWERED: "{name} has read it, and has not replied yet.",
     Why.WAKE_CANCELLED: (
         "its wake was cancelled at {name}'s terminal, or reached another conversation. "
         "The person can send it again with `ax resolve {id} retry`."
@@ -55,14 +66,52 @@ _REASONS = {
         "Once {name} takes mail again, send it as a new message, with a new key if it had one."
     ),
     Why.ABANDONED: (
-        "the person withdrew it. If it is wanted after all, send it as a new message, with a new key if it had one."
+        "it was withdrawn. If it is wanted after all, send it as a new message, with a new key if it had one."
     ),
+    Why.INTERRUPTED: "the person interrupted {name} before it had replied.",
+    Why.IGNORED: "{name} was woken and then reminded, and its model did not read it.",
+    Why.LEFT_UNANSWERED: "{name} read it and was reminded, but ended its turn with no reply. See its screen.",
+    Why.ONLY_ACKNOWLEDGED: "{name} acknowledged it with no reply.",
+    Why.CAN_ASK_AGAIN: "Ask again if you still need it. The person can also run `ax forward {id} NAME`.",
+}
+_CAUSES = {
+    Cause.RATE_LIMIT: "its model's provider reports a rate or usage limit",
+    Cause.SIGN_IN: "its sign-in was refused, so the person has to sign in again",
+    Cause.BILLING: "its model's provider reports a billing problem",
+    Cause.PROVIDER: "its model's provider returned an error",
 }
 _NOTICES = {
-    News.FAILED: "Your message {id} to {recipient} is {status}: {explanation}",
-    News.UNCERTAIN: "Your message {id} to {recipient} is uncertain: {explanation}",
-    News.OVERDUE: "Your message {id} to {recipient} is overdue: {explanation}",
+    News.FAILED: "Your message {id} to {other} is {status}: {explanation}",
+    News.UNCERTAIN: "Your message {id} to {other} is uncertain: {explanation}",
+    News.OVERDUE: "Your message {id} to {other} is overdue: {explanation}",
+    News.DELAYED: "Your request {id} to {other} is delayed, and stays open, so do not repeat it: {explanation}",
+    News.NO_REPLY: "Your request {id} to {other} has ended with no reply: {explanation}",
+    News.FORWARDED: "The person has handed your message {id} to {other}, who will answer it.",
+    News.STOP: "Stop work on {id} from {other}: it has been withdrawn from you. It needs no reply.",
+    News.REMINDER: (
+        "Reminder: {other} still waits for your reply to {id}. Answer it with reply, even if only to say why you "
+        "cannot. Repeat no work that is done."
+    ),
+    News.REMINDER_UNREAD: "Reminder: you have not read {id} from {other}, who waits for a reply. Use get_message.",
+    News.REMINDER_CUT_SHORT: (
+        "Reminder: your turn was cut short after you had read {id} from {other}. Finish what is left of it, and "
+        "reply if it expects that. Repeat no work that is done. get_message shows it again."
+    ),
+    News.REMINDER_DEADLOCK: (
+        "Reminder: {other} waits for your reply to {id}, and those you wait for are waiting too, so nobody will move. "
+        "Answer it with reply now, as well as you can."
+    ),
 }
+
+
+def word_failure(cause: Cause, harness_says: str) -> str:
+    """Quoted, as the harness's words may come from its provider."""
+    return _CAUSES[cause] + (f" ({json.dumps(harness_says, ensure_ascii=False)})" if harness_says else "")
+
+
+def word_delay(seconds: float) -> str:
+    """Roughly, so that a reason does not change with every second."""
+    return "within a minute" if seconds <= 60 else f"within {math.ceil(seconds / 60)} minutes"
 
 
 def word_reasons(*reasons: Reason | None) -> str:
@@ -76,7 +125,7 @@ def word_reasons(*reasons: Reason | None) -> str:
 def word_notice(notice: Notice) -> str:
     return _NOTICES[notice.news].format(
         id=notice.message_id,
-        recipient=notice.recipient,
+        other=notice.other_end,
         status=notice.status,
         explanation=word_reasons(*notice.explanation),
     )

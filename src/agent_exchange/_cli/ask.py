@@ -25,5 +25,6 @@ def run(words: list[str]) -> int:
     with speaker(options.alias) as client:
         if piped and len(join_input(typed, piped).encode(errors="replace")) > client.greeting()["message_bytes"]:
             piped = save_input(client.home, piped)
-        sent = client.send(options.target, join_input(typed, piped), key=options.key, ttl=options.ttl, awaited=True)
+        text = join_input(typed, piped)
+        sent = client.send(options.target, text, key=options.key, ttl=options.ttl, awaited=True, urgent=options.urgent)
         return print_reply(client, sent["message_id"], options)

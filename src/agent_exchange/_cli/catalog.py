@@ -16,11 +16,15 @@ GROUPS = {
     },
     "Look": {
         "agents": "list the agents",
+        "pending": "list the requests that await a reply",
         "inbox": "open the live console",
         "log": "show and search the history",
         "status": "show how far a message has got",
     },
     "Control": {
+        "interrupt": "end an agent's running turn",
+        "cancel": "withdraw a message, and stop work on it",
+        "forward": "hand a request to another agent",
         "policy": "accept, hold or refuse an agent's mail",
         "resolve": "retry or abandon a message",
         "rebind": "move a name to the conversation on its screen",

@@ -73,7 +73,9 @@ def _agent(agent: AgentInfo) -> Finding:
     if "note" not in agent or (agent["state"] == State.OFFLINE and not agent["backlog"]):
         return Finding("ok", subject, f"{agent['harness']}, {agent['state']}.")
     meant = agent["state"] in (State.OFFLINE, State.STARTING) or agent["policy"] != Policy.ACCEPT
-    return Finding("note" if meant or agent["ready"] else "problem", subject, agent["note"])
+    return Finding(
+        "note" if meant or (agent["ready"] and "failure" not in agent) else "problem", subject, agent["note"]
+    )
 
 
 def _mail(client: Client) -> Iterator[Finding]:

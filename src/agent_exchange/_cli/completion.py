@@ -36,8 +36,8 @@ end
 complete -c ax -f -a '(__ax_complete)'
 complete -c ax -n 'test -z "$(__ax_complete)"' -F""",
 }
-_NAME_FIRST = ("send", "ask", "policy", "rebind", "forget", "doctor", "spawn-status")
-_ID_FIRST = ("status", "wait", "reply", "resolve")
+_NAME_FIRST = ("send", "ask", "policy", "rebind", "forget", "doctor", "spawn-status", "pending", "interrupt")
+_ID_FIRST = ("status", "wait", "reply", "resolve", "cancel", "forward")
 _CHOICES: dict[tuple[str, int], list[str]] = {
     ("policy", 1): list(Policy),
     ("resolve", 1): ["retry", "abandon"],
@@ -87,7 +87,8 @@ def _candidates(before: list[str], current: str) -> list[str]:
     if before[-1] == "--thread" or (command in _ID_FIRST and not position):
         with speaker() as client:
             return [entry["message_id"] for entry in reversed(client.log(LogFilter(), 20))]
-    return _names() if command in _NAME_FIRST and not position else [*_CHOICES.get((command, position), ())]
+    takes_name = (command in _NAME_FIRST and not position) or (command, position) == ("forward", 1)
+    return _names() if takes_name else [*_CHOICES.get((command, position), ())]
 
 
 def _names() -> list[str]:

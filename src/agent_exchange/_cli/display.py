@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from datetime import datetime
 
 from rich.console import Console, Group
@@ -9,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from agent_exchange._protocol.results import AgentInfo, LogEntry, Timeline
+from agent_exchange._protocol.results import AgentInfo, LogEntry, OpenRequest, Timeline
 from agent_exchange._protocol.text import visible
 
 _STYLES = {
@@ -72,6 +73,24 @@ def timeline_view(timeline: Timeline) -> Group:
     if reason := timeline.get("reason"):
         lines.append(plain(reason, "yellow"))
     return Group(*lines)
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{max(seconds, 0) * 1000:.0f}ms"
+
+
+def request_view(request: OpenRequest) -> Group:
+    age = span(time.time() - local_time(request["sent_at"]).timestamp())
+    heading = Text.assemble(
+        (f"{request['sender']} waits for {request['target']}  ", "bold"),
+        coloured(request["status"]),
+        (f"  {age}  {request['message_id']}", "dim"),
+    )
+    details = (plain(request["preview"]), plain(request.get("reason", ""), "yellow"))
+    return Group(heading, *(Padding(detail, (0, 0, 0, 2), expand=False) for detail in details if detail))
 
 
 def entry_heading(entry: LogEntry) -> Text:

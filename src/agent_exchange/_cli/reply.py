@@ -19,4 +19,4 @@ def run(words: list[str]) -> int:
     options = parser.read(words)
     text = join_input(*split_input(options.text))
     with speaker(options.alias) as client:
-        return report(client.reply(options.message_id, text, key=options.key), options)
+        return report(client.reply(options.message_id, text, key=options.key, urgent=options.urgent), options)

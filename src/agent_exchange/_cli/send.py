@@ -17,6 +17,7 @@ def add_text_arguments(parser: Parser) -> None:
     parser.add_argument("text", metavar="TEXT", nargs="+", help="the message; - stands for standard input")
     parser.add_argument("--from", dest="alias", metavar="NAME", help="speak as a script of this name, not as user")
     parser.add_argument("--key", help="a retry key: the same command again stores no second copy")
+    parser.add_argument("--urgent", action="store_true", help="ahead of waiting mail, and into a running turn")
 
 
 def add_send_arguments(parser: Parser) -> None:
@@ -48,5 +49,5 @@ def run(words: list[str]) -> int:
     options = parser.read(words)
     text = join_input(*split_input(options.text))
     with speaker(options.alias) as client:
-        sent = client.send(options.target, text, key=options.key, ttl=options.ttl)
+        sent = client.send(options.target, text, key=options.key, ttl=options.ttl, urgent=options.urgent)
     return report(sent, options)

@@ -33,7 +33,7 @@ def run(words: list[str]) -> int:
 
 def print_reply(client: Client, message_id: str, options: Namespace) -> int:
     again = f"ax wait {message_id}" + (f" --from {options.alias}" if options.alias else "")
-    choices = f"\n  To go on waiting: {again}\n  To withdraw it:   ax resolve {message_id} abandon"
+    choices = f"\n  To go on waiting: {again}\n  To withdraw it:   ax cancel {message_id}"
     try:
         with spinner() as watch:
             reply = await_reply(client, message_id, options.timeout, watch)
@@ -51,10 +51,22 @@ def print_reply(client: Client, message_id: str, options: Namespace) -> int:
     return DONE
 
 
+class _NotePrinter:
+    """In a script's log, each reason why the reply will be late is said once."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def __call__(self, step: Progress) -> None:
+        if (note := step.get("note")) and note not in self._said:
+            self._said.add(note)
+            print(f"ax: still waiting: {visible(note)}", file=sys.stderr, flush=True)
+
+
 @contextmanager
 def spinner() -> Iterator[Callable[[Progress], object]]:
     if not sys.stderr.isatty():
-        yield lambda step: None
+        yield _NotePrinter()
         return
     from rich.console import Console
     from rich.text import Text

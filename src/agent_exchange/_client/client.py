@@ -17,9 +17,12 @@ _SLICE_SECONDS = 3600
 class Client(Operations):
     """Speaks as the agent whose `token` it has; else as the person, or as their script called `alias`."""
 
-    def __init__(self, home: Home, token: str | None = None, alias: str | None = None) -> None:
+    def __init__(
+        self, home: Home, token: str | None = None, alias: str | None = None, *, by_tool: bool = False
+    ) -> None:
         self.home = home
         self.conversation: str | None = None  # where the next calls are made, if the harness says
+        self._by_tool = by_tool
         self._token = token
         self._alias = alias
         self._connection: Connection | None = None
@@ -66,7 +69,9 @@ class Client(Operations):
             try:
                 connection = self.connect()
                 connection.set_timeout(seconds)
-                connection.write({"op": call.op, "conversation": self.conversation, **call.fields})
+                connection.write(
+                    {"op": call.op, "conversation": self.conversation, "by_tool": self._by_tool, **call.fields}
+                )
                 sent = waiting = True
                 return connection.read_answer()
             except AxError as refusal:

@@ -89,12 +89,25 @@ class Operations:
     # Mail.
 
     def send(
-        self, target: str, text: str, *, key: str | None = None, ttl: float | None = None, awaited: bool = False
+        self,
+        target: str,
+        text: str,
+        *,
+        key: str | None = None,
+        ttl: float | None = None,
+        awaited: bool = False,
+        expect_reply: bool = False,
+        urgent: bool = False,
     ) -> results.Sent:
-        return self._post("send", text, key, {"target": target, "ttl_seconds": ttl, "awaited": awaited})
+        manner = {"awaited": awaited, "expect_reply": expect_reply, "urgent": urgent}
+        return self._post("send", text, key, {"target": target, "ttl_seconds": ttl, **manner})
 
-    def reply(self, message_id: str, text: str, *, key: str | None = None) -> results.Sent:
-        return self._post("reply", text, key, {"message_id": message_id})
+    def reply(
+        self, message_id: str, text: str, *, key: str | None = None, expect_reply: bool = False, urgent: bool = False
+    ) -> results.Sent:
+        return self._post(
+            "reply", text, key, {"message_id": message_id, "expect_reply": expect_reply, "urgent": urgent}
+        )
 
     def _post(self, op: str, text: str, key: str | None, fields: dict[str, object]) -> results.Sent:
         _check_text(text)
@@ -134,6 +147,26 @@ class Operations:
     def resolve(self, message_id: str, action: Literal["retry", "abandon"]) -> results.Sent:
         call = Call("resolve", {"message_id": message_id, "action": action}, repeatable=False)
         return cast(results.Sent, self._perform(call))
+
+    # Requests.
+
+    def outstanding(self) -> results.Outstanding:
+        return cast(results.Outstanding, self._perform(Call("outstanding", {})))
+
+    def pending(self, name: str | None) -> list[results.OpenRequest]:
+        return cast(list[results.OpenRequest], self._perform(Call("pending", {"name": name})))
+
+    def cancel(self, message_id: str) -> results.Acknowledged:
+        return cast(results.Acknowledged, self._perform(Call("cancel", {"message_id": message_id})))
+
+    def forward(self, message_id: str, target: str) -> results.Sent:
+        call = Call("forward", {"message_id": message_id, "target": target}, repeatable=False)
+        return cast(results.Sent, self._perform(call))
+
+    def interrupt(self, name: str, text: str | None) -> results.Interrupted:
+        _check_text(text)
+        call = Call("interrupt", {"name": name, "text": text, "client_message_id": new_key()}, repeatable=False)
+        return cast(results.Interrupted, self._perform(call))
 
     # Opening peers.
 

@@ -22,7 +22,9 @@ _update_values = attrgetter(*_CHANGING, "seq")
 # Named, so that no plan can walk a recipient's whole history.
 _UNFINISHED = "messages INDEXED BY messages_unfinished WHERE finished_at IS NULL AND recipient = ?1"
 _NOT_HELD = " AND ".join(f"hold IS NOT '{hold}'" for hold in sorted(LASTING_HOLDS))
+_URGENT = "messages INDEXED BY messages_urgent WHERE urgent AND finished_at IS NULL AND recipient = ?1"
 _MOST_COUNTED = 1000
+_PREVIEW_CHARACTERS = 80
 
 
 @cache
@@ -40,6 +42,19 @@ def _oldest_of(*statuses: Status) -> str:
     return f"messages WHERE seq IN ({', '.join(firsts)}) ORDER BY seq LIMIT 1"
 
 
+def _barriers(lane: str) -> str:
+    """A notice is no task, so its order does not matter, and it holds no mail up."""
+    return f"{lane} AND {_one_of(*OPEN)} AND sender <> {AX_ID}"
+
+
+def _head_of(lane: str) -> str:
+    unbarred = f"NOT EXISTS (SELECT 1 FROM {_barriers(lane)})"
+    return f"(SELECT seq FROM {lane} AND status = 'queued' AND {_NOT_HELD} AND {unbarred} ORDER BY seq LIMIT 1)"
+
+
+_NEXT_TO_OFFER = f"messages WHERE seq = coalesce({_head_of(_URGENT)}, {_head_of(_UNFINISHED)})"
+
+
 class MessageTable:
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -52,6 +67,10 @@ class MessageTable:
     def save(self, message: Message) -> None:
         self._db.run(_UPDATE, _update_values(message))
 
+    def save_recipient(self, message: Message) -> None:
+        """Apart from `save`, which would otherwise rewrite each index that has the recipient."""
+        self._db.run("UPDATE messages SET recipient = ? WHERE seq = ?", (message.recipient, message.seq))
+
     def get(self, message_id: str) -> Message | None:
         return self._db.row(Message, "messages WHERE id = ?", message_id)
 
@@ -60,6 +79,11 @@ class MessageTable:
 
     def text(self, message: Message) -> str:
         return str(self._db.value("SELECT text FROM texts WHERE message = ?", message.seq))
+
+    def preview(self, message: Message) -> str:
+        start = self._db.value("SELECT substr(text, 1, 400) FROM texts WHERE message = ?", message.seq)
+        line = " ".join(str(start).split())
+        return line if len(line) <= _PREVIEW_CHARACTERS else line[: _PREVIEW_CHARACTERS - 1] + "…"
 
     def set_text(self, message: Message, text: str) -> None:
         self._db.run("UPDATE texts SET text = ? WHERE message = ?", (text, message.seq))
@@ -81,11 +105,34 @@ class MessageTable:
         """Passes over mail that is held for the person."""
         return self._db.row(Message, _oldest_of(*statuses), recipient)
 
+    def next_to_read(self, recipient: int, statuses: Set[Status]) -> Message | None:
+        urgent = f"{_URGENT} AND {_one_of(*statuses)} AND {_NOT_HELD} ORDER BY seq LIMIT 1"
+        return self._db.row(Message, urgent, recipient) or self.oldest(recipient, statuses)
+
     def next_to_offer(self, recipient: int) -> Message | None:
-        """None while any attempt is open."""
-        barrier = f"SELECT 1 FROM {_UNFINISHED} AND {_one_of(*OPEN)}"
-        source = f"{_UNFINISHED} AND status = 'queued' AND {_NOT_HELD} AND NOT EXISTS ({barrier}) ORDER BY seq LIMIT 1"
-        return self._db.row(Message, source, recipient)
+        """Urgent mail waits only for an open attempt of other urgent mail, and the rest for any."""
+        return self._db.row(Message, _NEXT_TO_OFFER, recipient)
+
+    def barrier(self, message: Message) -> Message | None:
+        """The open attempt that it waits for."""
+        source = f"{_barriers(_URGENT if message.urgent else _UNFINISHED)} ORDER BY seq LIMIT 1"
+        return self._db.row(Message, source, message.recipient)
+
+    def owed_by(self, recipient: int) -> list[Message]:
+        source = "messages INDEXED BY requests_owed WHERE request = 'open' AND recipient = ? ORDER BY seq"
+        return self._db.rows(Message, source, recipient)
+
+    def awaited_by(self, sender: int) -> list[Message]:
+        source = "messages INDEXED BY requests_awaited WHERE request = 'open' AND sender = ? ORDER BY seq"
+        return self._db.rows(Message, source, sender)
+
+    def open_requests(self) -> list[Message]:
+        found = self._db.rows(Message, "messages INDEXED BY requests_owed WHERE request = 'open'")
+        return sorted(found, key=attrgetter("seq"))
+
+    def in_hand(self, recipient: int) -> list[Message]:
+        """What its harness has taken, and is not done with."""
+        return self.waiting(recipient, {Status.ACCEPTED, Status.FETCHED, Status.ACKNOWLEDGED})
 
     def oldest_reply(self, recipient: int) -> Message | None:
         source = f"{_UNFINISHED} AND status = 'queued' AND in_reply_to IS NOT NULL AND hold IS NULL"
@@ -103,9 +150,9 @@ class MessageTable:
         source = "messages INDEXED BY messages_fetched WHERE status = 'fetched' AND recipient = ? AND fetch_key = ?"
         return self._db.row(Message, source, recipient, fetch_key)
 
-    def waiting_notice(self, recipient: int) -> Message | None:
-        source = f"{_UNFINISHED} AND status = 'queued' AND sender = ? ORDER BY seq DESC LIMIT 1"
-        return self._db.row(Message, source, recipient, AX_ID)
+    def waiting_notice(self, recipient: int, *, urgent: bool) -> Message | None:
+        source = f"{_UNFINISHED} AND status = 'queued' AND sender = ? AND urgent = ? AND hold IS NULL"
+        return self._db.row(Message, f"{source} ORDER BY seq DESC LIMIT 1", recipient, AX_ID, urgent)
 
     def thread_tail(self, thread: str, limit: int, before: int = 2**62) -> list[Message]:
         """Newest first."""

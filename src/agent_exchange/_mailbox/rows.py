@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.phases import Phase
+from agent_exchange._protocol.sessions import Cause
 from agent_exchange._protocol.states import Policy
 from agent_exchange._system.process import Process
 
@@ -23,6 +24,13 @@ class Agent(Struct, frozen=True, array_like=True):
     policy: Policy
     epoch: int  # of its newest lease
     forgotten: bool
+    role: str
+    sees_turns: bool  # AX hears when its turns end
+    needs_briefing: bool  # its conversation has lost what it knew of AX
+    failure: Cause | None  # of its last turn
+    failure_detail: str
+    retry_at: float | None
+    retry_pause: float
 
     @property
     def address(self) -> Address:
@@ -44,6 +52,7 @@ class Launch(Struct, frozen=True, array_like=True):
     root: str  # whose budget its spawns draw on: a launch's id, or a pane of the person's
     depth: int  # how many spawns below that root
     showing: str | None = None  # the conversation on screen
+    milestone: int = 0  # the number of the last that was applied
 
     @property
     def process(self) -> Process:

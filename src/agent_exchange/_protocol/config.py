@@ -24,6 +24,7 @@ class Limits(_Section, frozen=True):
     thread_depth: Positive = 50
     backlog: Positive = 1_000
     overdue_seconds: Seconds = 1_800
+    retry_seconds: Seconds = 60
     retention_days: Annotated[float, Meta(ge=0, le=1e6)] = 30
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .addresses import Kind
+from .sessions import Ending
 from .states import FAILED, FINISHED, IN_FLIGHT, OPEN, UNFINISHED, UNSEEN, Outcome, Policy, Status
 
 # Time for a waiting `ax ask` to come back after a broker restart.
@@ -34,6 +35,17 @@ class Event(StrEnum):
     ABANDONED = "abandoned"
     RETRIED = "retried"
     RESTORED = "restored"
+    FINISHED = "finished"  # by the normal end of the turn that read it
+    REQUEUED = "requeued"
+    CANCELLED = "cancelled"
+    FORWARDED = "forwarded"
+    # These leave the status as it is.
+    REMINDED = "reminded"
+    TURN_FAILED = "turn_failed"
+    EXITED = "exited"
+    INTERRUPTED = "interrupted"
+    IGNORED = "ignored"
+    UNANSWERED = "unanswered"
 
 
 # A pair that is not in this table leaves the message where it is.
@@ -55,7 +67,14 @@ _RULES: list[tuple[frozenset[Status] | set[Status], Event, Status]] = [
     (UNFINISHED | {Status.EXPIRED}, Event.ABANDONED, Status.ABANDONED),
     (UNFINISHED | {Status.EXPIRED}, Event.RETRIED, Status.QUEUED),
     (UNSEEN, Event.RESTORED, Status.QUEUED),
+    ({Status.ACCEPTED, Status.FETCHED}, Event.FINISHED, Status.ACKNOWLEDGED),
+    # After a failed turn, for mail that is unread, and for a notice, which is no task.
+    ({Status.UNCERTAIN, Status.ACCEPTED, Status.FETCHED}, Event.REQUEUED, Status.QUEUED),
+    (UNFINISHED | {Status.EXPIRED, Status.ACKNOWLEDGED}, Event.CANCELLED, Status.ABANDONED),
+    (UNFINISHED | {Status.EXPIRED, Status.REFUSED}, Event.FORWARDED, Status.QUEUED),
 ]
+# For these, a request that was acknowledged and never answered counts as fetched.
+_REOPENING = (Event.ABANDONED, Event.RETRIED, Event.FORWARDED)
 
 NEXT: dict[tuple[Status, Event], Status] = {
     (status, event): result for statuses, event, result in _RULES for status in statuses
@@ -84,6 +103,25 @@ class Hold(StrEnum):
 LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED})
 
 
+class Request(StrEnum):
+    """How a message stands whose sender waits for a reply. A reply is taken however late it comes."""
+
+    OPEN = "open"
+    ANSWERED = "answered"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+# What can befall an open request, and whether that ends it.
+SETBACKS = {
+    Event.TURN_FAILED: Request.OPEN,
+    Event.EXITED: Request.OPEN,
+    Event.INTERRUPTED: Request.FAILED,
+    Event.IGNORED: Request.FAILED,
+    Event.UNANSWERED: Request.FAILED,
+}
+
+
 class Message(Struct, frozen=True, array_like=True):
     """One recipient's copy. Each field is the mailbox's column of the same name."""
 
@@ -110,6 +148,21 @@ class Message(Struct, frozen=True, array_like=True):
     conversation: str | None = None  # that this attempt was to wake
     fetch_key: str | None = None
     steps: int = 1  # its number of events
+    urgent: bool = False
+    request: Request | None = None  # None for mail that expects no reply
+    setback: Event | None = None  # the one that its sender was last told of
+    reminded: bool = False
+    last_turn: Ending | None = None  # of the turns that have ended since it was offered, read or reminded of
+    chain: int = 0  # how many wakes in a row have led to it
+    forwarded_from: int | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.request is Request.OPEN
+
+    @property
+    def is_read(self) -> bool:
+        return self.status in (Status.FETCHED, Status.ACKNOWLEDGED)
 
     @property
     def attempt_id(self) -> str:
@@ -126,6 +179,11 @@ class Parties(NamedTuple):
 
 def as_reply(draft: Message, parent: Message, depth: int, hold: Hold | None) -> Message:
     return replace(draft, thread=parent.thread, in_reply_to=parent.id, depth=depth, hold=hold)
+
+
+def as_sent(draft: Message, *, expects_reply: bool, awaited: bool, urgent: bool, chain: int) -> Message:
+    request = Request.OPEN if expects_reply or awaited else None
+    return replace(draft, request=request, awaited=awaited, urgent=urgent, chain=chain)
 
 
 def expiring(draft: Message, ttl_seconds: float) -> Message:
@@ -150,20 +208,43 @@ def has_run_out(message: Message, now: float) -> bool:
 
 
 def advance(message: Message, event: Event, now: float) -> Message | None:
-    if (status := NEXT.get((message.status, event))) is None:
+    is_unanswered = message.status is Status.ACKNOWLEDGED and message.request in (Request.OPEN, Request.FAILED)
+    before = Status.FETCHED if is_unanswered and event in _REOPENING else message.status
+    if (status := NEXT.get((before, event))) is None:
         return None
     moves_on = _is_progress(message, event)
-    waits_anew = status in (Status.FETCHED, Status.UNCERTAIN) or event is Event.RETRIED
-    return replace(
+    starts_afresh = event in (Event.RETRIED, Event.FORWARDED)
+    waits_anew = status in (Status.FETCHED, Status.UNCERTAIN) or starts_afresh
+    moved = replace(
         message,
         status=status,
         steps=message.steps + 1,
-        finished_at=now if status in FINISHED else None,
         hold=Hold.RESTORED if event is Event.RESTORED else None,
         wake_cancelled=event is Event.WAKE_CANCELLED,
         stalled=message.stalled and not moves_on,
         waiting_since=now if waits_anew or (message.stalled and moves_on) else message.waiting_since,
+        request=_request_after(message, event, status),
+        setback=None if starts_afresh or event is Event.WAKE_CANCELLED else message.setback,
+        reminded=message.reminded and not starts_afresh,
+        last_turn=Ending.COMPLETED if event is Event.FINISHED else None,
     )
+    return _with_finish_time(moved, now)
+
+
+def _request_after(message: Message, event: Event, status: Status) -> Request | None:
+    if message.request not in (Request.OPEN, Request.FAILED, Request.CANCELLED):
+        return message.request
+    if event in (Event.RETRIED, Event.FORWARDED):
+        return Request.OPEN
+    if event is Event.CANCELLED:
+        return Request.CANCELLED
+    return Request.FAILED if status in FAILED or event is Event.WAKE_CANCELLED else message.request
+
+
+def _with_finish_time(message: Message, now: float) -> Message:
+    """Retention goes by it, so an open request has none."""
+    is_finished = message.status in FINISHED and not message.is_open
+    return replace(message, finished_at=now if is_finished else None)
 
 
 def _is_progress(message: Message, event: Event) -> bool:
@@ -189,7 +270,42 @@ def retry(message: Message, ttl_seconds: float, now: float) -> Message | None:
     return retried and replace(retried, expires_at=None if message.expires_at is None else now + ttl_seconds)
 
 
+def forward(message: Message, recipient: int, ttl_seconds: float, now: float) -> Message | None:
+    """It keeps its id, so whoever waits for it gets the new recipient's reply."""
+    moved = advance(message, Event.FORWARDED, now)
+    return moved and replace(
+        moved, recipient=recipient, forwarded_from=message.recipient, expires_at=now + ttl_seconds, fetch_key=None
+    )
+
+
+def set_back(message: Message, setback: Event, now: float) -> Message | None:
+    """None if its sender has been told of this already."""
+    if not message.is_open or message.setback is setback:
+        return None
+    changed = replace(message, request=SETBACKS[setback], setback=setback, steps=message.steps + 1)
+    return _with_finish_time(changed, now)
+
+
+def remind(message: Message) -> Message:
+    setback = message.setback if message.setback is Event.TURN_FAILED else None
+    return replace(message, reminded=True, last_turn=None, setback=setback, steps=message.steps + 1)
+
+
 # Changes that are no step.
+
+
+def answered(message: Message, now: float) -> Message:
+    return _with_finish_time(replace(message, request=message.request and Request.ANSWERED, setback=None), now)
+
+
+def no_longer_awaited(message: Message, now: float) -> Message:
+    return _with_finish_time(replace(message, request=Request.CANCELLED), now)
+
+
+def after_turn(message: Message, ending: Ending) -> Message:
+    """A turn that completes shows that an earlier failure or exit has passed."""
+    has_passed = ending is Ending.COMPLETED and message.is_open
+    return replace(message, last_turn=ending, setback=None if has_passed else message.setback)
 
 
 def with_late_event(message: Message) -> Message:
@@ -197,6 +313,10 @@ def with_late_event(message: Message) -> Message:
 
 
 def with_waiter(message: Message) -> Message:
+    """Waiting makes a request of it, unless its recipient has said that it is done with it."""
+    may_be_answered = message.status in UNFINISHED or message.last_turn is Ending.COMPLETED
+    if message.request is None and may_be_answered:
+        return replace(message, awaited=True, request=Request.OPEN, finished_at=None)
     return replace(message, awaited=True)
 
 
@@ -224,6 +344,7 @@ class Due(Enum):
     EXPIRY = auto()
     STALL = auto()  # its sender is told, unless its recipient has had no fair chance
     NOTICE_READ = auto()  # a notice asks for nothing, so it finishes by itself
+    NOTICE_UNCERTAIN = auto()  # and it can safely be repeated
 
 
 class Deadline(NamedTuple):
@@ -232,7 +353,7 @@ class Deadline(NamedTuple):
 
 
 def next_deadline(message: Message, parties: Parties, overdue_seconds: float) -> Deadline | None:
-    if message.status in FINISHED:
+    if message.finished_at is not None:
         return None
     deadlines = []
     if message.hold is Hold.CLAIM:
@@ -244,6 +365,8 @@ def next_deadline(message: Message, parties: Parties, overdue_seconds: float) ->
         deadlines.append(Deadline(message.waiting_since + patience, Due.STALL))
     elif parties.sender is Kind.AX and message.status is Status.FETCHED:
         deadlines.append(Deadline(message.waiting_since + patience, Due.NOTICE_READ))
+    elif parties.sender is Kind.AX and message.status is Status.UNCERTAIN:
+        deadlines.append(Deadline(message.waiting_since + patience, Due.NOTICE_UNCERTAIN))
     return min(deadlines, key=lambda deadline: deadline.at, default=None)
 
 
@@ -253,7 +376,11 @@ def with_deadline(message: Message, at: float | None) -> Message:
 
 def can_stall(message: Message, parties: Parties) -> bool:
     """The person and their scripts read their mail when they please."""
-    return not message.stalled and parties.sender is not Kind.AX and not parties.recipient.acts_for_person
+    return (
+        not (message.stalled or message.setback)
+        and parties.sender is not Kind.AX
+        and not parties.recipient.acts_for_person
+    )
 
 
 def is_spare_reply(message: Message, parties: Parties) -> bool:

@@ -13,6 +13,10 @@ class Why(Enum):
     DETACHED = auto()
     AT_DIALOG = auto()
     BUSY = auto()
+    SUSPENDED = auto()
+    TURN_FAILED = auto()
+    WILL_RETRY = auto()
+    AWAITS = auto()
     ON_HOLD = auto()
     REFUSING = auto()
     CANNOT_WAKE = auto()
@@ -23,6 +27,7 @@ class Why(Enum):
     BRIDGE_GONE = auto()
     ADAPTER_SAYS = auto()
     # About a queued message.
+    BEING_CLAIMED = auto()
     IN_INBOX = auto()
     NOT_PULLED = auto()
     BEHIND = auto()
@@ -34,6 +39,8 @@ class Why(Enum):
     UNCONFIRMED = auto()
     UNCERTAIN = auto()
     UNREAD = auto()
+    UNACKNOWLEDGED = auto()
+    IN_HAND = auto()
     UNANSWERED = auto()
     WAKE_CANCELLED = auto()
     CAN_RETRY = auto()
@@ -41,6 +48,12 @@ class Why(Enum):
     EXPIRED = auto()
     REFUSED = auto()
     ABANDONED = auto()
+    # About a request that has failed.
+    INTERRUPTED = auto()
+    IGNORED = auto()
+    LEFT_UNANSWERED = auto()
+    ONLY_ACKNOWLEDGED = auto()
+    CAN_ASK_AGAIN = auto()
 
 
 class Reason(NamedTuple):
@@ -55,16 +68,26 @@ Explanation = tuple[Reason, ...]
 
 
 class News(Enum):
+    # For a sender.
     FAILED = auto()  # it is expired, refused or abandoned
     UNCERTAIN = auto()
     OVERDUE = auto()
+    DELAYED = auto()  # its request is still open
+    NO_REPLY = auto()
+    FORWARDED = auto()
+    # For a recipient.
+    STOP = auto()
+    REMINDER = auto()
+    REMINDER_UNREAD = auto()
+    REMINDER_CUT_SHORT = auto()
+    REMINDER_DEADLOCK = auto()
 
 
 class Notice(NamedTuple):
-    """What AX tells a sender about one of its messages."""
+    """What AX tells one end of a message about it."""
 
     news: News
     message_id: str
-    recipient: str
-    status: str
-    explanation: Explanation
+    other_end: str
+    status: str = ""
+    explanation: Explanation = ()

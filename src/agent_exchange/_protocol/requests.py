@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from .phases import Phase
-from .sessions import Result
+from .sessions import Cause, Ending, Result
 from .states import Outcome, Policy, State, Status
 
 Word = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -17,6 +17,7 @@ LaunchId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}\Z")]
 
 class Request(Struct, tag_field="op", tag=str.lower, kw_only=True):
     conversation: Line | None = None  # where the call was made, if the harness says
+    by_tool: bool = False  # a model made it, so the answer may carry `unread` and `briefing`
 
 
 class Hello(Request):
@@ -63,13 +64,40 @@ class Send(Request):
     text: str
     client_message_id: Word
     ttl_seconds: Annotated[float, Meta(gt=0)] | None = None
-    awaited: bool = False
+    awaited: bool = False  # the caller is about to wait for the reply
+    expect_reply: bool = False
+    urgent: bool = False
 
 
 class Reply(Request):
     message_id: Word
     text: str
     client_message_id: Word
+    expect_reply: bool = False
+    urgent: bool = False
+
+
+class Cancel(Request):
+    message_id: Word
+
+
+class Forward(Request):
+    message_id: Word
+    target: Word
+
+
+class Interrupt(Request):
+    name: Word
+    client_message_id: Word
+    text: str | None = None
+
+
+class Outstanding(Request):
+    """The caller's own open requests, both ways."""
+
+
+class Pending(Request):
+    name: Word | None = None
 
 
 class Get(Request):
@@ -163,14 +191,25 @@ class View(Struct, frozen=True):
     tools: bool = False
     problem: Line = ""
     deferred: Line = ""
+    steers: bool = False
     unconfirmed: Line = ""
     permission_mode: Line = ""
+
+
+class Milestone(Struct, frozen=True):
+    number: Count
+    ending: Ending | None = None
+    cause: Cause = Cause.PROVIDER
+    detail: Line = ""
+    compacted: bool = False
 
 
 class Report(Request):
     epoch: Count
     view: View
     process: tuple[Pid, Word] | None = None  # the harness itself, where a wrapper was launched
+    milestones: Annotated[list[Milestone], Meta(max_length=64)] = []
+    sees_turns: bool = False
 
 
 class Receipt(Request):

@@ -37,6 +37,7 @@ class AgentInfo(TypedDict):
     backlog: NotRequired[int]
     policy: NotRequired[Policy]
     permission_mode: NotRequired[str]
+    failure: NotRequired[str]  # why its last turn failed, as a `Cause`
 
 
 class Listing(TypedDict):
@@ -77,6 +78,42 @@ class Sent(TypedDict):
 
 class Acknowledged(TypedDict):
     status: Status
+    note: NotRequired[str]
+
+
+class Interrupted(TypedDict):
+    name: str
+    result: str  # a `Result`
+    message_id: NotRequired[str]
+
+
+class Awaited(TypedDict):
+    message_id: str
+    target: str
+    status: Status
+    preview: str
+    reason: NotRequired[str]
+
+
+class Owed(TypedDict):
+    message_id: str
+    sender: str
+    preview: str
+
+
+class Outstanding(TypedDict):
+    awaiting: list[Awaited]
+    owed: list[Owed]
+
+
+class Briefing(Outstanding):
+    you: str
+    role: NotRequired[str]
+
+
+class OpenRequest(Awaited):
+    sender: str
+    sent_at: str
 
 
 class Step(TypedDict):
@@ -97,7 +134,10 @@ class Letter(TypedDict):
     text: str
     sent_at: str
     in_reply_to: NotRequired[str]
+    re: NotRequired[str]  # the start of the message that this answers
+    expects_reply: NotRequired[bool]
     urgent: NotRequired[bool]
+    briefing: NotRequired[Briefing]
     note: NotRequired[str]
     thread: NotRequired[list["Letter"]]
     already_fetched: NotRequired[bool]
@@ -116,6 +156,7 @@ class Failure(TypedDict):
 class Progress(Timeline):
     reply: NotRequired[Letter]
     failure: NotRequired[Failure]  # no reply is to come
+    note: NotRequired[str]  # the part of the reason that a waiter should hear at once
 
 
 class LogEntry(Timeline):
@@ -125,6 +166,8 @@ class LogEntry(Timeline):
     sent_at: str
     thread_id: str
     stuck: NotRequired[bool]  # it will not move unless the person acts
+    request: NotRequired[str]  # open, answered, cancelled or failed
+    urgent: NotRequired[bool]
     in_reply_to: NotRequired[str]
 
 

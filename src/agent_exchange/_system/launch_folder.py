@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agent_exchange._protocol.addresses import ATTACH_LABEL
 from agent_exchange._protocol.errors import AxError
 
 from .home import Home, open_private, try_lock, write_private
@@ -39,6 +40,10 @@ class LaunchRecord(NamedTuple):
     terminal: dict[str, str] | None = None
     inherited_env: dict[str, str | None] | None = None
     harnesses: list[str] | None = None
+
+    @property
+    def is_attached(self) -> bool:
+        return self.harness == ATTACH_LABEL
 
 
 class LaunchFolder:

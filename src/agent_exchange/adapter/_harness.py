@@ -10,7 +10,15 @@ from ._launch import Launch
 from ._session import Link, Session
 
 # An adapter pre-approves these, and never the spawn tool.
-MESSAGING_TOOLS = ("list_agents", "send_message", "reply", "get_message", "ack_message", "delivery_status")
+MESSAGING_TOOLS = (
+    "list_agents",
+    "send_message",
+    "reply",
+    "get_message",
+    "ack_message",
+    "delivery_status",
+    "cancel_message",
+)
 SPAWN_TOOL = "spawn_agent"
 
 

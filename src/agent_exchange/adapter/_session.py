@@ -50,8 +50,10 @@ class Wake(NamedTuple):
 
     def text(self, tool_prefix: str) -> str:
         """The fixed wake. It holds nothing of the peer's, so it may go through a user-prompt API."""
-        get, reply, ack = (tool_prefix + tool for tool in ("get_message", "reply", "ack_message"))
-        return f"{self.heading} is waiting. Read it with {get}, then answer with {reply}, or else {ack}."
+        sender = f" from {self.letter['sender']}" if self.letter else ""  # an address, which expands nothing
+        when = "is urgent. Read it now" if self.urgent else "is waiting. Read it"
+        then = f", then answer with {tool_prefix}reply" if self.letter and self.letter.get("expects_reply") else ""
+        return f"{self.heading}{sender} {when} with {tool_prefix}get_message{then}."
 
     def preview(self) -> str:
         """The message, shortened and inert, for a harness that can draw text which its model does not get."""

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from agent_exchange._cli.display import coloured, local_time, plain, short_path
+from agent_exchange._cli.display import coloured, local_time, plain, short_path, span
 from agent_exchange._protocol.results import AgentInfo, LogEntry
 from agent_exchange._protocol.states import Policy
 
@@ -42,9 +42,7 @@ def thread_view(thread: Thread) -> Text:
 
 def _entry_view(entry: LogEntry) -> Text:
     began = local_time(entry["sent_at"])
-    steps = (
-        f"{step['event']}\xa0{_span((local_time(step['at']) - began).total_seconds())}" for step in entry["events"]
-    )
+    steps = (f"{step['event']}\xa0{span((local_time(step['at']) - began).total_seconds())}" for step in entry["events"])
     lines = [
         Text.assemble((f"{entry['sender']} → {entry['recipient']}  ", "bold"), coloured(entry["status"])),
         Text(f"{began:%b %d %H:%M:%S}  {entry['message_id']}", "dim"),
@@ -54,10 +52,3 @@ def _entry_view(entry: LogEntry) -> Text:
     if "reason" in entry:
         lines.append(plain(entry["reason"], "yellow" if entry.get("stuck") else "dim"))
     return Text("\n").join(lines)
-
-
-def _span(seconds: float) -> str:
-    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)):
-        if seconds >= size:
-            return f"{seconds / size:.0f}{unit}"
-    return f"{max(seconds, 0) * 1000:.0f}ms"

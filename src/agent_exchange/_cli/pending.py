@@ -1,0 +1,25 @@
+"""`ax pending`: each open request, oldest first, with who waits for whom and why."""
+
+from agent_exchange._client.speaker import speaker
+
+from .catalog import DONE
+from .parsing import Parser
+from .text import print_json
+
+
+def run(words: list[str]) -> int:
+    parser = Parser("pending", "[NAME] [--json]", "ax pending", "ax pending reviewer", about="Oldest first.")
+    parser.add_argument("name", metavar="NAME", nargs="?", help="only those from or to this name")
+    options = parser.read(words)
+    with speaker() as client:
+        requests = client.pending(options.name)
+    if options.json:
+        print_json(requests)
+    elif not requests:
+        print("No request awaits a reply.")
+    else:
+        from .display import console, request_view
+
+        for request in requests:
+            console().print(request_view(request))
+    return DONE
