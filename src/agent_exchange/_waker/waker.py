@@ -130,6 +130,7 @@ class Waker:
             last = self._milestones[-1]["number"] if self._milestones else 0
             self._milestones.append(milestone | {"number": max(time.time_ns() // 1000, last + 1)})
             self._report_again()
+            self._report()  # ahead of the receipt of a wake that opens the next turn
 
     def finish(self, command: Command, result: Result) -> None:
         for order in [order for order in self._orders if order["command"] == command]:
