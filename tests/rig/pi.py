@@ -7,6 +7,7 @@ from . import opencode
 from .terminal import until
 
 EXIT, NEW, INTERRUPT = "/quit", "/new", ("Escape",)
+COMPACT = "/compact"
 
 respond = partial(opencode.respond, prefix="mcp__ax__")
 

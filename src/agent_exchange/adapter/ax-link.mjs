@@ -5,15 +5,21 @@ import net from "node:net";
 // The agent's `name`, the `bridge` command, and whatever the adapter gave to `install`.
 export const settings = JSON.parse(readFileSync(new URL("./ax-settings.json", import.meta.url), "utf8"));
 
-// `handlers` has `wake(wake)`, and may have `recall(wake)`, `bound(conversation)` and `tell(text)`.
-// `wake` and `recall` resolve to an outcome, or to nothing if `settle` will bring it.
+// `handlers` has `wake(wake)`, and may have `recall(wake)`, `bound(conversation)`, `tell(text)` and `interrupt()`.
+// `wake` and `recall` resolve to an outcome, or to nothing if `settle` will bring it. `interrupt` resolves to a result.
 export function link(handlers) {
   const view = {};
   const outcomes = new Map(); // of recent wakes, for a waker that missed them
+  const unsent = []; // milestones, for the next waker
   let socket, connected, closed, missing;
 
   function send(message) {
     if (connected) socket.write(JSON.stringify(message) + "\n");
+  }
+
+  function milestone(message) {
+    if (connected) send(message);
+    else if (unsent.push(message) > 8) unsent.shift();
   }
 
   function settle(attempt, outcome) {
@@ -39,6 +45,9 @@ export function link(handlers) {
     },
     bound: (conversation) => handlers.bound?.(conversation),
     tell: (text) => handlers.tell?.(text),
+    async interrupt() {
+      send({ interrupted: await Promise.resolve().then(handlers.interrupt).catch(() => "failed") });
+    },
     refused: close, // this is a nested copy of the harness
   };
 
@@ -48,7 +57,8 @@ export function link(handlers) {
     socket = net.connect(settings.socket).setEncoding("utf8").unref();
     socket.on("connect", () => {
       connected = true;
-      send({ pid: process.pid, view, missing });
+      send({ pid: process.pid, view, missing, handlers: Object.keys(handlers) });
+      unsent.splice(0).forEach(send);
     });
     socket.on("data", (chunk) => {
       const lines = (rest + chunk).split("\n");
@@ -76,6 +86,9 @@ export function link(handlers) {
       if (Object.entries(changes).every(([key, value]) => view[key] === value)) return;
       send({ view: Object.assign(view, changes) });
     },
+    // For an adapter with `reports_turns`. A failure may have a `detail`, and a `cause` or an HTTP `status`.
+    turnEnded: (ending, failure) => milestone({ ended: { ending, ...failure } }),
+    compacted: () => milestone({ compacted: true }),
     // This version of the harness has no such call.
     lacks(call) {
       send({ missing: (missing = call) });

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from agent_exchange._protocol.sessions import Cause, Command, Ending, Result
 from agent_exchange._protocol.states import Outcome
 from agent_exchange._system.home import write_private
 
@@ -16,13 +17,15 @@ from ._session import Link, Missing, Session, Unavailable, Wake
 _SOCKET = "plugin.sock"
 _LINK = Path(__file__).with_name("ax-link.mjs")
 _LOAD_SECONDS = 30
+_INTERRUPT_SECONDS = 8
 
 
-def install(launch: Launch, plugin: Path, **settings: object) -> Path:
-    """Copy `plugin` to the launch's folder, where an upgrade of AX cannot change it. Returns the copy."""
+def install(launch: Launch, plugin: Path, *modules: Path, **settings: object) -> Path:
+    """Copy `plugin` and its `modules` to the launch's folder, where no upgrade changes them. Returns the copy."""
     ours = {"name": launch.name, "socket": str(launch.socket(_SOCKET)), "bridge": launch.bridge_command}
     launch.write("ax-settings.json", ours | settings)
-    write_private(launch.folder / _LINK.name, _LINK.read_text("utf-8"))
+    for module in (_LINK, *modules):
+        write_private(launch.folder / module.name, module.read_text("utf-8"))
     return write_private(launch.folder / plugin.name, plugin.read_text("utf-8"))
 
 
@@ -35,6 +38,8 @@ class PluginSession(Session):
         self._listener: socket.socket | None = None
         self._plugin: socket.socket | None = None
         self._last_sign = time.monotonic()
+        # The names of the plugin's handlers. A launch keeps its copy of the plugin, which may be older than this code.
+        self.handlers: list[str] = []
 
     def note_for(self, wake: Wake) -> str:
         """Something to record before the wake is sent, such as the native id that it is to have."""
@@ -55,6 +60,7 @@ class PluginSession(Session):
             self._send("refused", True)
             raise Unavailable
         self._plugin.settimeout(None)
+        self.handlers = hello.get("handlers", [])
         self._handle(hello)
         self.link.listen(receive, self._handle)
         self.bound_changed()
@@ -82,6 +88,13 @@ class PluginSession(Session):
 
     def _handle(self, message: dict[str, Any]) -> None:
         self.link.show(**message.get("view", {}))
+        if ended := message.get("ended"):
+            cause = Cause(ended.get("cause") or Cause.of_status(ended.get("status")))
+            self.link.turn_ended(Ending(ended["ending"]), cause, ended.get("detail") or "")
+        if message.get("compacted"):
+            self.link.compacted()
+        if result := message.get("interrupted"):
+            self.link.finish(Command.INTERRUPT, Result(result))
         if message.get("attempt") in self.link.wakes:
             self.link.settle(message["attempt"], Outcome(message["outcome"]))
         if missing := message.get("missing"):
@@ -91,9 +104,15 @@ class PluginSession(Session):
         if self._plugin:
             self._plugin.sendall(json.dumps([kind, value]).encode() + b"\n")
 
-    def _describe(self, wake: Wake) -> dict[str, str]:
-        text = wake.text(self._tool_prefix)
-        return {"attempt": wake.attempt, "conversation": wake.conversation, "note": wake.note, "text": text}
+    def _describe(self, wake: Wake) -> dict[str, object]:
+        return {
+            "attempt": wake.attempt,
+            "conversation": wake.conversation,
+            "note": wake.note,
+            "text": wake.text(self._tool_prefix),
+            "preview": wake.preview(),
+            "urgent": wake.urgent,
+        }
 
     def wake(self, wake: Wake) -> Outcome:
         wake = wake._replace(note=self.note_for(wake))
@@ -110,3 +129,13 @@ class PluginSession(Session):
 
     def tell(self, text: str) -> None:
         self._send("tell", text)
+
+    def interrupt(self) -> Result | None:
+        if "interrupt" not in self.handlers:
+            return Result.UNSUPPORTED
+        self._send("interrupt", None)
+        self.link.later(_INTERRUPT_SECONDS, self._give_up_interrupt)
+        return None
+
+    def _give_up_interrupt(self) -> None:
+        self.link.finish(Command.INTERRUPT, Result.FAILED)

@@ -1,9 +1,9 @@
-"""OpenCode: a TUI plugin for this launch only, which prompts the session on screen between its turns."""
+"""OpenCode: a TUI plugin for this launch only, which prompts the session on screen."""
 
 import os
 from pathlib import Path
 
-from agent_exchange.adapter import Arguments, Harness, Intent, Launch, Link, Plan, Session, UsageError
+from agent_exchange.adapter import Arguments, Command, Harness, Intent, Launch, Link, Plan, Session, UsageError
 
 _CHOOSES_CONVERSATION = ("-c", "--continue", "-s", "--session")
 _NO_PLUGINS = "OpenCode then loads no plugin, and so cannot be woken."
@@ -27,6 +27,8 @@ class OpenCode(Harness):
     )
     settings_variables = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_TUI_CONFIG")
     result_bytes = 48_000
+    commands = (Command.TELL, Command.INTERRUPT)
+    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse({"--pure": _NO_PLUGINS, "--mini": _NO_PLUGINS})
@@ -48,6 +50,7 @@ class OpenCode(Harness):
         plugin = install(
             launch,
             Path(__file__).with_name("plugin.js"),
+            *Path(__file__).parent.glob("*.mjs"),
             opensSession=bool(conversation or arguments.find("-s", "--session", "--fork", "--prompt")),
             agent=arguments.value("--agent"),
             model=arguments.value("-m", "--model"),

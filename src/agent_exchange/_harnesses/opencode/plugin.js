@@ -1,11 +1,16 @@
 // AX's TUI plugin for OpenCode: it says which session is on screen, and wakes it when a wake would be seen.
-import { getOwner } from "solid-js"; // OpenCode supplies this
 import { link, settings } from "./ax-link.mjs";
+import { choice, watchFooter } from "./footer.mjs";
+import { keepTitle } from "./title.mjs";
+import { trackTurns } from "./turns.mjs";
+import { trackWakes } from "./wakes.mjs";
 
 const NEEDED = [
   "client.mcp.connect",
   "client.mcp.status",
+  "client.session.abort",
   "client.session.create",
+  "client.session.deleteMessage",
   "client.session.message",
   "client.session.messages",
   "client.session.promptAsync",
@@ -15,25 +20,8 @@ const NEEDED = [
   "state.session.permission",
   "state.session.status",
 ];
-const RECEIPT_MILLISECONDS = 20_000;
 
 const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
-
-// The agent and model in the prompt's footer, which only OpenCode's private state has. It may be missing.
-function watchFooter(api) {
-  const footer = {};
-  api.slots?.register({
-    slots: {
-      app() {
-        const contexts = getOwner()?.context ?? {};
-        const values = Object.getOwnPropertySymbols(contexts).map((key) => contexts[key]);
-        footer.state = values.find((value) => value?.agent?.current && value?.model?.current);
-        return null;
-      },
-    },
-  });
-  return footer;
-}
 
 function start(api) {
   const footer = watchFooter(api);
@@ -43,12 +31,21 @@ function start(api) {
   let creating = false;
   let tools = false;
   let reconnectPause = 250;
-  let current; // the wake whose turn has not ended
+  const news = []; // of the bound session, still to be told
+  const retitle = keepTitle(api);
+  const wakes = trackWakes(api, {
+    settle: (attempt, outcome) => ax.settle(attempt, outcome),
+    choice: (sessionID) => choice(api, footer, sessionID),
+    working: (sessionID) => turns.running(sessionID),
+  });
+  const turns = trackTurns((sessionID, ...ending) => announce(sessionID, () => ax.turnEnded(...ending)), wakes.turnEnded);
 
   const ax = link({
     wake,
-    recall,
+    recall: wakes.recall,
+    interrupt,
     bound(conversation) {
+      if (conversation !== bound) news.length = 0;
       bound = conversation;
       refresh();
     },
@@ -70,8 +67,14 @@ function start(api) {
     else if (name === "home" && (shown !== null || !settings.opensSession)) shown = "";
     if (shown === "" && bound === null && !creating) createSession();
     const mode = footer.state?.permission?.mode;
-    const view = { conversation: shown, tools, state: state(), deferred: obstacle(), permission_mode: mode ?? "" };
+    const now = state();
+    // OpenCode would put any wake into the running turn.
+    const atWork = now === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches OpenCode during a turn.`;
+    const unseen = obstacle();
+    const view = { conversation: shown, tools, state: now, deferred: atWork || unseen, steers: !unseen, permission_mode: mode ?? "" };
     ax.show(view);
+    if (shown === bound) news.splice(0).forEach((tell) => tell());
+    retitle(shown, shown === bound);
     return view;
   }
 
@@ -80,12 +83,10 @@ function start(api) {
     if (api.state.session.permission(shown).length || api.state.session.question?.(shown).length) return "waiting";
     const working = (api.state.session.status(shown)?.type ?? "idle") !== "idle";
     if (working && [...asking.values()].some((id) => rootOf(id) === shown)) return "waiting";
-    return working || current?.conversation === shown ? "busy" : "idle";
+    return working || turns.running(shown) || wakes.areOut(shown) ? "busy" : "idle";
   }
 
   function obstacle() {
-    // OpenCode would store a wake now, and never run it if the person interrupted the turn.
-    if (state() !== "idle") return `${settings.name} is at work, and OpenCode is woken only between turns.`;
     if (shown && api.state.session.get(shown)?.revert) return `a wake would make ${settings.name}'s /undo final. It waits for /redo or a prompt.`;
     return shown && api.route.current.params?.sessionID !== shown ? `${settings.name} shows another view, where a wake would not be seen.` : "";
   }
@@ -116,85 +117,56 @@ function start(api) {
     checkTools.timer = setTimeout(checkTools, (reconnectPause = Math.min(reconnectPause * 2, 10_000))).unref();
   }
 
-  // Without these a wake would run as the default agent, even while the person is in Plan.
-  function choice(sessionID) {
-    if (footer.state) {
-      const { agent, model } = footer.state;
-      return { agent: agent.current()?.name, model: model.current(), variant: model.variant?.current() };
-    }
-    const { agent, model } = api.state.session.get(sessionID);
-    const [providerID, ...rest] = settings.model?.split("/") ?? [];
-    const launched = providerID && { providerID, modelID: rest.join("/") };
-    return {
-      agent: agent ?? settings.agent ?? undefined,
-      model: model ? { providerID: model.providerID, modelID: model.id } : launched,
-      variant: model?.variant,
-    };
-  }
-
-  async function wake(offer) {
+  function wake(offer) {
     const view = refresh();
-    if (view.conversation !== offer.conversation || view.deferred || !view.tools) return "declined";
-    const { conversation: sessionID, note: messageID, text } = offer;
-    const sending = (current = { ...offer });
+    if (view.conversation !== offer.conversation || !view.tools) return "declined";
+    if (view.deferred && !(offer.urgent && view.steers)) return "declined";
+    return wakes.send(offer);
+  }
+
+  async function interrupt() {
+    const sessionID = bound;
+    // A wake that has just been sent is about to start a turn.
+    while (wakes.areOut(sessionID) && !turns.running(sessionID)) await pause(20);
+    if (!turns.running(sessionID)) return "needless";
+    const withDialogs = new Set([sessionID, ...asking.values()].filter((id) => rootOf(id) === sessionID));
+    // An abort first waits for the subagents to end, while their parent goes on to its next request. A second does not.
+    const aborts = await Promise.all([api.client.session.abort({ sessionID }), api.client.session.abort({ sessionID })]);
+    if (!aborts.some(({ data }) => data)) return "failed";
+    // An abort leaves a dialog on the screen.
+    await Promise.allSettled([...withDialogs].flatMap(rejectDialogs));
+    for (let tries = 0; tries < 250 && turns.running(sessionID); tries++) await pause(20);
     refresh();
-    const parts = [{ type: "text", text }];
-    // Success here comes before anything is checked or stored. The receipt is the part's event.
-    const sent = await api.client.session.promptAsync({ sessionID, messageID, parts, ...choice(sessionID) }).catch(() => ({}));
-    if (sent.response?.status >= 400 && sent.response.status < 500) return finish(sending, "declined");
-    sending.timer = setTimeout(async () => {
-      if (current === sending && !sending.began) finish(sending, sending.stored ? "accepted" : await lookUp(sending));
-    }, RECEIPT_MILLISECONDS).unref();
+    return turns.running(sessionID) ? "failed" : "done";
   }
 
-  function finish(wake, outcome) {
-    clearTimeout(wake.timer);
-    if (current === wake) current = undefined;
-    if (outcome) ax.settle(wake.attempt, outcome);
+  function rejectDialogs(sessionID) {
+    const { permission, question } = api.state.session;
+    return [
+      ...permission(sessionID).map(({ id }) => api.client.permission.reply({ requestID: id, reply: "reject" })),
+      ...(question?.(sessionID) ?? []).map(({ id }) => api.client.question.reject({ requestID: id })),
+    ];
+  }
+
+  // The waker takes news only of the session on screen.
+  function announce(sessionID, tell) {
+    if (sessionID === bound) news.push(tell);
     refresh();
-  }
-
-  async function lookUp({ conversation: sessionID, note: messageID }, ifAbsent = "uncertain") {
-    const { data, response } = await api.client.session.message({ sessionID, messageID }).catch(() => ({}));
-    return data ? "accepted" : response?.status === 404 ? ifAbsent : "uncertain";
-  }
-
-  // For a wake that this process did not send, or lost sight of.
-  async function recall(earlier) {
-    if (!earlier.note) return earlier.outcome === "accepted" ? "accepted" : "uncertain";
-    const outcome = await lookUp(earlier, "declined");
-    if (outcome !== "accepted" || (api.state.session.status(earlier.conversation)?.type ?? "idle") !== "idle") return outcome;
-    // It is stored. If its turn never finished, the turn ended with the last OpenCode.
-    const { data } = await api.client.session.messages({ sessionID: earlier.conversation });
-    const last = data.findLast(({ info }) => info.parentID === earlier.note)?.info;
-    return last?.finish === "stop" ? "accepted" : "died";
   }
 
   const events = {
-    "message.part.updated"({ part }) {
-      if (part.messageID !== current?.note || current.stored) return;
-      current.stored = true;
-      ax.settle(current.attempt, "accepted");
-    },
-    "session.status"({ sessionID, status }) {
-      if (sessionID !== current?.conversation) return;
-      if (status.type !== "idle") current.began = true;
-      else if (current.began && current.stored) finish(current);
-    },
-    async "session.error"({ sessionID, error }) {
-      const failed = current;
-      if (sessionID !== failed?.conversation) return;
-      if (error?.name === "MessageAbortedError") ax.settle(failed.attempt, "cancelled");
-      else if (!failed.began) finish(failed, await lookUp(failed, "declined"));
-    },
+    "session.compacted": ({ sessionID }) => announce(sessionID, ax.compacted),
     "permission.asked": ({ id, sessionID }) => asking.set(id, sessionID),
+    "question.asked": ({ id, sessionID }) => asking.set(id, sessionID),
+    "question.replied": ({ requestID }) => asking.delete(requestID),
+    "question.rejected": ({ requestID }) => asking.delete(requestID),
     "permission.replied": ({ requestID }) => asking.delete(requestID),
     "session.idle": ({ sessionID }) => asking.forEach((id, request) => id === sessionID && asking.delete(request)),
     "mcp.tools.changed": checkTools,
     "server.instance.disposed": checkTools,
   };
   const quietly = (work) => Promise.resolve().then(work).catch(() => {});
-  for (const [type, handle] of Object.entries(events)) {
+  for (const [type, handle] of [turns.events, wakes.events, events].flatMap(Object.entries)) {
     api.event.on(type, ({ properties }) => {
       quietly(() => handle(properties));
       if (type !== "message.part.updated") quietly(refresh);

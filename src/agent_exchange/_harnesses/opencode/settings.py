@@ -22,7 +22,8 @@ def environment(launch: Launch, plugin: Path) -> dict[str, str]:
 
 def _config(launch: Launch) -> Json:
     config = _parse(os.environ.get(_CONTENT, ""), _CONTENT)
-    rules = [rule for layer in (*_saved_layers(Path(launch.workspace)), config) for rule in _rules(layer)]
+    layers = [*_saved_layers(Path(launch.workspace)), config]
+    rules = [rule for layer in layers for rule in _rules(layer)]
     wanted = dict.fromkeys(MESSAGING_TOOLS, "allow") | {SPAWN_TOOL: "ask"}
     # AX's entries land last and would win. So a tool that the person denies, or has a rule for, gets none.
     ours = {
@@ -31,7 +32,13 @@ def _config(launch: Launch) -> Json:
         if not any(fnmatchcase(f"ax_{tool}", key) and (denied or key.startswith("ax")) for key, denied in rules)
     }
     server = {"type": "local", "command": launch.bridge_command}
-    return config | {"mcp": config.get("mcp", {}) | {"ax": server}, "permission": _permissions(config) | ours}
+    # Subagents are denied these tools. This list replaces the person's own, so it has to hold theirs too.
+    theirs = [tool for layer in layers for tool in layer.get("experimental", {}).get("primary_tools", ())]
+    return config | {
+        "mcp": config.get("mcp", {}) | {"ax": server},
+        "permission": _permissions(config) | ours,
+        "experimental": config.get("experimental", {}) | {"primary_tools": [*dict.fromkeys([*theirs, "ax_*"])]},
+    }
 
 
 def denies(tool: str, workspace: Path) -> bool:
@@ -61,7 +68,7 @@ def _saved_layers(workspace: Path) -> Iterator[Json]:
     files = [folder / name for folder in folders for name in ("opencode.json", "opencode.jsonc")]
     for path in (*files, settings / "config.json", Path(os.environ.get("OPENCODE_CONFIG", ""))):
         # The parser is slow, and most files have nothing to say about this.
-        if path.is_file() and re.search(r'"(permission|tools)"', text := _read(path)):
+        if path.is_file() and re.search(r'"(permission|tools|primary_tools)"', text := _read(path)):
             yield _parse(text, str(path))
 
 
