@@ -6,9 +6,10 @@ import re
 import threading
 from collections import Counter, deque
 
+from .claude import LETTER, parse_letter
 from .model import Call, Say
 
-_WAKE = re.compile(r"AX message (msg_\w+) \(wake (\d+)\)(?:\. .*\n(\{.*\}))?")
+_WAKE = re.compile(rf"AX message (msg_\w+) \(wake (\d+)\)({LETTER})?")
 _TASK = re.compile(r"task-\d+-go")
 _numbers = itertools.count(1)
 
@@ -97,7 +98,7 @@ class Brain:
         if self.ignores_wakes:
             return
         if wake[3]:
-            self._answer(json.loads(wake[3]))
+            self._answer(parse_letter(wake[1], wake[3]))
         else:
             self._todo.append(Call("get_message", {"message_id": wake[1]}))
 

@@ -7,10 +7,22 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Harness, Intent, Launch, Link, Plan, Session, UsageError
+from agent_exchange.adapter import (
+    MESSAGING_TOOLS,
+    Arguments,
+    Command,
+    Harness,
+    Intent,
+    Launch,
+    Link,
+    Plan,
+    Session,
+    UsageError,
+)
 
-from .session import PREFIX, ROUTE_VARIABLE, STATES, ClaudeSession
-from .settings import config_folder, saved_settings
+from .framing import PREFIX
+from .session import HOOKS, ROUTE_VARIABLE, ClaudeSession
+from .settings import has_had_a_turn, saved_settings
 
 _CHOOSES_CONVERSATION = ("-c", "--continue", "-r", "--resume", "--session-id", "--from-pr", "--teleport")
 _ELSEWHERE = "the session would not run in this terminal."
@@ -19,7 +31,7 @@ _REFUSED = {
     "--safe-mode": "it turns off hooks and MCP servers.",
     **dict.fromkeys(("--bg", "--background", "--cloud", "--environment", "--desktop", "--tmux"), _ELSEWHERE),
 }
-_HOOK_FIELDS = ("hook_event_name", "session_id", "permission_mode", "agent_id")
+_HOOK_FIELDS = ("hook_event_name", "session_id", "prompt_id", "permission_mode", "agent_id")
 
 
 class Claude(Harness):
@@ -46,7 +58,8 @@ class Claude(Harness):
     result_bytes = 45_000
     wakes_from_bridge = True
     bridge_remedy = "Claude Code does not restart an MCP server: type `/mcp reconnect ax` in it."
-    commands = ()
+    commands = (Command.INTERRUPT,)
+    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)
@@ -69,7 +82,7 @@ class Claude(Harness):
         if os.environ.get(ROUTE_VARIABLE) == "channel":
             ours.append("--dangerously-load-development-channels=server:ax")
         if conversation:
-            ours.append(f"{'--resume' if _has_had_a_turn(conversation) else '--session-id'}={conversation}")
+            ours.append(f"{'--resume' if has_had_a_turn(conversation) else '--session-id'}={conversation}")
         # The agent view would fork the conversation, with a second bridge under the same name.
         return Plan([*ours, *arguments.words], {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"})
 
@@ -96,13 +109,7 @@ def _hooks(launch: Launch) -> dict[str, Any]:
     """All but SessionStart call the running bridge, and so start no process. That one can come before the bridge."""
     command, *rest = launch.hook_command
     hooks: dict[str, Any] = {"SessionStart": {"type": "command", "command": command, "args": rest}}
-    for event in STATES:
-        fields = (*_HOOK_FIELDS, "prompt") if event == "UserPromptSubmit" else _HOOK_FIELDS
-        inputs = {field: f"${{{field}}}" for field in fields}
+    for event, fields in HOOKS.items():
+        inputs = {field: f"${{{field}}}" for field in (*_HOOK_FIELDS, *fields)}
         hooks[event] = {"type": "mcp_tool", "server": "ax", "tool": "hook", "input": inputs, "timeout": 5}
     return {event: [{"hooks": [hook]}] for event, hook in hooks.items()}
-
-
-def _has_had_a_turn(conversation: str) -> bool:
-    """Until it has, `--resume` refuses an id. Afterwards `--session-id` does."""
-    return any(config_folder().glob(f"projects/*/{conversation}.jsonl"))

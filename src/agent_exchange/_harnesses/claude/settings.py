@@ -1,4 +1,4 @@
-"""The person's Claude Code settings."""
+"""What Claude Code keeps in its own folders: settings, status and conversations. AX only reads them."""
 
 import json
 import os
@@ -17,3 +17,16 @@ def saved_settings(workspace: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         for path in (folder / "settings.json", folder / "settings.local.json"):
             with suppress(OSError, ValueError, TypeError):  # a file that the harness cannot read has no effect
                 yield path, dict(json.loads(path.read_bytes()))
+
+
+def live_status() -> dict[str, Any]:
+    """What `claude agents --json` would say of the Claude that started this process. Empty if that is not known."""
+    try:
+        return dict(json.loads((config_folder() / f"sessions/{os.getppid()}.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def has_had_a_turn(conversation: str) -> bool:
+    """Until it has, `--resume` refuses an id. Afterwards `--session-id` does."""
+    return any(config_folder().glob(f"projects/*/{conversation}.jsonl"))
