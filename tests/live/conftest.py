@@ -1,6 +1,7 @@
 import pytest
 
 from tests.conftest import has_failed
+from tests.rig.cast import Cast
 from tests.rig.world import BUILT_IN, World
 
 
@@ -59,3 +60,24 @@ def harness(request):
 @pytest.fixture
 def agent(stage, harness):
     return stage[harness]
+
+
+@pytest.fixture(scope="module")
+def _casts():
+    yield (casts := [])
+    for cast in casts:
+        cast.world.close()
+
+
+@pytest.fixture
+def cast(_casts, request):
+    """Shared by a module's tests, until one of them fails."""
+    if not _casts:
+        _casts.append(Cast())
+    yield _casts[0]
+    if has_failed(request):
+        world = _casts.pop().world
+        try:
+            print(world.report())
+        finally:
+            world.close()

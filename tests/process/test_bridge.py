@@ -110,11 +110,14 @@ def test_what_a_model_pays_for_stays_small(web):
     def size(value):
         return len(json.dumps(value, separators=(",", ":")).encode())
 
-    assert size(TOOLS) + max(size(instructions("n" * 48, woken=woken)) for woken in (True, False)) <= 4500
+    kinds = [(True, True), (True, False), (False, True)]
+    assert size(TOOLS) + max(size(instructions("n" * 48, woken=a, attached=b)) for a, b in kinds) <= 4500
     result = web.request("tools/call", name="send_message", arguments={"target": "user", "text": "hi"})["result"]
     assert size(result) <= 150
     message_id = json.loads(result["content"][0]["text"])["message_id"]
-    assert size(Wake(f"{message_id}.999", "").text("mcp__ax__")) <= 250
+    assert (
+        size(Wake(f"{message_id}.999", "", letter={"sender": "n" * 48, "expects_reply": True}).text("mcp__ax__")) <= 250
+    )
 
 
 def test_the_launch_rule_is_in_the_instructions_and_the_tool(web):

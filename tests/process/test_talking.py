@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from agent_exchange._protocol.errors import AxError
 from tests.rig.mcp_client import McpClient
 from tests.rig.terminal import until
 
@@ -56,7 +57,7 @@ def test_a_time_out_or_ctrl_c_says_how_to_go_on(box, web):
     advice = box.refusal("ask", "web", "slow one", "--timeout", "0.2", "--key", "k", code=3)
     message = web.wake()["message_id"]
     assert f"ax wait {message}" in advice
-    assert f"ax resolve {message} abandon" in advice
+    assert f"ax cancel {message}" in advice
 
     waiter = box.start(
         "ask", "web", "another", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -106,3 +107,49 @@ def test_without_a_command_the_desktop_is_told(box):
     box.program("osascript", f'#!/bin/sh\nprintf "%s" "$3" > {box.root}/told\n')
     McpClient.ready(box, "web").send("user", "hello")
     until(lambda: (box.root / "told").exists() and "web wrote to you" in (box.root / "told").read_text(), "alert")
+
+
+def test_an_ask_says_at_once_that_its_agent_is_offline_and_waits_on(box):
+    box.ax("attach", "-name", "web")
+    asker = box.start("ask", "web", "are you there?", "--from", "ci")
+    assert b"web is offline" in asker.stderr.readline()
+    web = McpClient.attach(box, "web")
+    assert "note" not in web.call("reply", message_id=web.wake()["message_id"], text="now I am")
+    assert asker.communicate(timeout=30) == (b"now I am\n", b"")
+
+
+def test_a_request_is_listed_forwarded_and_answered_by_another_agent(box, web):
+    other = McpClient.ready(box, "other")
+    asker = box.start("ask", "web", "review\nthis \x1b[2J")
+    message = web.wake()["message_id"]
+    web.call("get_message", message_id=message)
+    assert re.search(rf"user waits for web +fetched .* {message}\n +review this \\x1b", box.ax("pending"))
+    assert (box.json("pending", "other"), box.json("pending", "web")[0]["target"]) == ([], "web")
+    box.ax("forward", message, "other")
+    assert f"Stop work on {message}" in web.wake()["text"]
+    with pytest.raises(AxError, match="another agent"):
+        web.call("reply", message_id=message, text="too late")
+    other.call("reply", message_id=other.wake()["message_id"], text="done")
+    assert asker.communicate(timeout=30)[0] == b"done\n"
+    assert "No request" in box.ax("pending")
+
+
+def test_a_cancelled_ask_fails_and_its_reader_is_told(box, web):
+    asker = box.start("ask", "web", "never mind")
+    web.call("get_message", message_id=(message := web.wake()["message_id"]))
+    assert "told to stop" in box.ax("cancel", message)
+    assert (b"abandoned" in asker.communicate(timeout=30)[1], asker.returncode, web.wake()["urgent"]) == (True, 1, True)
+
+
+def test_the_advice_for_an_agent_that_cannot_be_interrupted_works(box, web):
+    advice = box.refusal("interrupt", "web", "stop")
+    assert box.call("log") == []
+    box.ax(*re.search(r"`ax (send .*?)`", advice)[1].split())
+    assert web.wake()["urgent"]
+
+
+def test_a_notice_holds_no_mail_up_on_a_channel_that_is_not_yet_proved(box, web):
+    box.ax("attach", "-name", "gone")
+    web.send("gone", "too late", ttl_seconds=0.1)
+    assert web.wake()["sender"] == "ax"
+    assert box.send("web", "behind the notice") == web.wake()["message_id"]

@@ -7,7 +7,7 @@ import threading
 from collections import Counter, deque
 
 from .claude import LETTER, parse_letter
-from .model import Call, Say
+from .model import Call, Fail, Say
 
 _WAKE = re.compile(rf"AX message (msg_\w+) \(wake (\d+)\)({LETTER})?")
 _TASK = re.compile(r"task-\d+-go")
@@ -39,6 +39,8 @@ class Brain:
         self.on_wake = []  # actions to take first, at the next wake
         self.ignores_wakes = False
         self.answers = True
+        self.habit = None  # given a letter, returns the actions to take in place of the obedient ones
+        self.failing = None  # the HTTP status with which the provider answers
         self._tasks = {}
         self._parts = {}
         self._todo = deque()
@@ -55,12 +57,17 @@ class Brain:
     def texts(self):
         return [letter["text"] for letter in self.letters]
 
+    def has_read(self, message_id):
+        return any(letter["message_id"] == message_id for letter in self.letters)
+
     def results_of(self, tool):
         return [json.loads(text) for name, text in self.results if name == tool]
 
     def __call__(self, turn):
         with self._lock:
             self.turns.append(turn)
+            if self.failing:
+                return Fail(self.failing)
             self._read(turn)
             action = self._todo.popleft() if self._todo else Say(f"turn-{len(self.turns)}-done")
             if isinstance(action, Gate):
@@ -112,7 +119,12 @@ class Brain:
                 Call("get_message", {"message_id": letter["message_id"], "offset": letter["next_offset"]})
             )
             return
+        if letter.get("already_fetched") and self.has_read(letter["message_id"]):
+            return
         self.letters.append(letter)
+        if self.habit:
+            self._todo += self.habit(letter)
+            return
         self._todo += self._tasks.pop(letter["text"], ())
         about = {"message_id": letter["message_id"]}
         if "in_reply_to" in letter or letter["sender"] == "ax" or not self.answers:

@@ -102,7 +102,7 @@ class Broker:
 class Line:
     def __init__(self, broker, token):
         self.broker, self.token, self.connection = broker, token, Connection()
-        self.answers, self.offers, self.pushes = [], [], []
+        self.answers, self.offers, self.pushes, self.milestones = [], [], [], []
         broker.lines[self.connection] = self
 
     def hear(self, frame):
@@ -143,8 +143,19 @@ class Line:
         return self
 
     def show(self, conversation="first", **view):
-        self.call("report", epoch=self.grant["epoch"], view={"conversation": conversation, "tools": True, **view})
+        facts = {"milestones": self.milestones[-8:], "sees_turns": bool(self.milestones)}
+        view = {"conversation": conversation, "tools": True, **view}
+        self.call("report", epoch=self.grant["epoch"], view=view, **facts)
         return self
+
+    def end_turn(self, ending="completed", **milestone):
+        self.milestones.append({"number": len(self.milestones) + 1, "ending": ending, **milestone})
+        return self.show()
+
+    def read(self):
+        """Take the last wake, and fetch its message."""
+        self.show(state="busy").receipt("accepted")
+        return self.call("get", message_id=self.offered()[-1], by_tool=True)
 
     def receipt(self, outcome, attempt=None):
         self.call("receipt", epoch=self.grant["epoch"], attempt=attempt or self.offers[-1]["attempt"], outcome=outcome)

@@ -65,7 +65,7 @@ class World(Sandbox):
         logs = [self.state / "broker.log", *self.state.glob("launches/*/waker.log")]
         parts += [f"{log}:\n{log.read_text()[-3000:]}" for log in logs if log.exists()]
         parts += [str(agent) for agent in self.call("agents", detail=True)["agents"]]
-        for entry in self.call("log", limit=8):
+        for entry in self.call("log", limit=16):
             parts.append(str(entry | {"text": entry["text"][:200], "events": [e["event"] for e in entry["events"]]}))
         return "\n\n".join(parts)
 

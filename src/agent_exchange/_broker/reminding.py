@@ -51,7 +51,8 @@ class Reminding:
             self._agents.update(agent_id, retry_at=None)
         in_hand, waits = self._messages.in_hand(agent_id), bool(self._messages.awaited_by(agent_id))
         if cut_short := [message for message in in_hand if message.last_turn is Ending.FAILED]:
-            for message in cut_short:
+            # Notices first, so that a new reminder joins the one that failed.
+            for message in sorted(cut_short, key=lambda one: self._agents.get(one.sender).kind is not Kind.AX):
                 self._try_again(message)
             return
         for message in in_hand:

@@ -8,6 +8,8 @@ from agent_exchange.adapter import Wake
 PREFIX = "mcp__ax__"
 
 _HEADING = re.compile(r"AX message (msg_\w+) \(wake (\d+)\) from ")
+_ANSWER = f"Answer with {PREFIX}reply, not SendMessage."
+_OPTIONAL = f"Needs no ack. If it asks for an answer, use {PREFIX}reply."
 _IN_FIRST_LINE = ("message_id", "sender", "urgent", "expects_reply")
 # Any closing tag, and opening ones that are named as Claude's own are, such as <system-reminder>.
 _TAG = re.compile(r"<(?=\s*/|\s*\w+[-_:])")
@@ -17,7 +19,7 @@ def frame(wake: Wake) -> str:
     assert wake.letter
     letter = wake.letter
     urgency = "Urgent. " if wake.urgent else ""
-    answer = f"Answer with {PREFIX}reply, not SendMessage." if letter.get("expects_reply") else "Needs no reply or ack."
+    answer = _ANSWER if letter.get("expects_reply") else _OPTIONAL
     facts = [f"{key}: {_json(value)}" for key, value in letter.items() if key not in (*_IN_FIRST_LINE, "text")]
     return "\n".join([f"{wake.heading} from {letter['sender']}. {urgency}{answer}", *facts, *_quoted(letter["text"])])
 

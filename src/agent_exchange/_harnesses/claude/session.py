@@ -47,6 +47,7 @@ _NO_INBOX = (
     f"Where Channels are available, relaunch it with {ROUTE_VARIABLE}=channel."
 )
 _NO_HOOKS = "Claude Code has not run AX's hooks (is disableAllHooks set?), so it has to call get_message."
+_CHANNEL_NOTE = "A Channel gives AX no receipt, so answer this with reply, or else call ack_message."
 _HOOK_SECONDS = 20
 
 
@@ -102,7 +103,9 @@ class ClaudeSession(BridgeSession):
             retitle(self.launch, self._inbox, self._shown)
 
     def wake(self, wake: Wake) -> Outcome:
-        return channel.push(self, wake) if self._by_channel else self._posts.wake(wake)
+        if not self._by_channel:
+            return self._posts.wake(wake)
+        return channel.push(self, wake._replace(letter=wake.letter and wake.letter | {"note": _CHANNEL_NOTE}))
 
     def recall(self, wake: Wake) -> Outcome:
         return Outcome.PENDING if wake.attempt in self._posts else super().recall(wake)

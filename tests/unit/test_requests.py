@@ -1,0 +1,355 @@
+"""Every request ends in an answer or a true reason, with at most one reminder."""
+
+from unittest import mock
+
+import pytest
+
+from agent_exchange._system.process import Condition
+
+
+@pytest.fixture
+def api(broker):
+    return broker.launch("api").end_turn()
+
+
+@pytest.fixture
+def web(broker):
+    return broker.launch("web").end_turn()
+
+
+@pytest.fixture
+def request_id(api, web):
+    return api.send("web", "review the locking", expect_reply=True)
+
+
+def rest(broker):
+    broker.wait(3)
+
+
+def state_of(broker, message):
+    return broker.person.call("log", message_id=message)[0].get("request")
+
+
+def ignore(line):
+    line.show(state="busy").receipt("accepted")
+    line.end_turn()
+
+
+def stay_silent(line):
+    line.read()
+    line.end_turn()
+
+
+def only_acknowledge(line):
+    line.call("ack", message_id=line.read()["message_id"])
+    line.end_turn()
+
+
+@pytest.mark.parametrize(
+    ("habit", "reason"), [(ignore, "did not read"), (stay_silent, "with no reply"), (only_acknowledge, "with no reply")]
+)
+def test_one_reminder_and_then_the_sender_is_told(broker, api, web, request_id, habit, reason):
+    habit(web)
+    rest(broker)
+    (reminder,) = broker.notices("web")
+    assert (request_id in reminder, "locking" in reminder, broker.notices("api")) == (True, False, [])
+    habit(web)
+    rest(broker)
+    (notice,) = broker.notices("api")
+    assert (request_id in notice, reason in notice, state_of(broker, request_id)) == (True, True, "failed")
+    assert broker.person.call("wait", message_id=request_id)["failure"]["error"] == "no_reply"
+    stay_silent(api)
+    broker.wait(86_400, ticks=3)
+    assert (len(web.offers), len(api.offers)) == (2, 1)
+    # A late answer is still an answer.
+    assert [web.reply(request_id)] == api.offered()[1:]
+
+
+def test_an_acknowledgment_does_not_end_a_request_while_its_recipient_works(broker, web):
+    question = broker.person.send("web", awaited=True)
+    web.read()
+    assert "still waits" in web.call("ack", message_id=question)["note"]
+    broker.wait(40 * 86_400, ticks=3)
+    assert ("failure" in broker.person.call("wait", message_id=question), len(web.offers)) == (False, 1)
+    web.reply(question, "42")
+    assert broker.person.call("wait", message_id=question)["reply"]["text"] == "42"
+
+
+def test_an_acknowledgment_is_final_where_no_turns_are_seen(broker, api):
+    editor = broker.enroll("editor", harness="attach", pulls=True)
+    editor.call("ack", message_id=(question := api.send("editor", expect_reply=True)))
+    assert f"{question} to editor has ended with no reply: editor acknowledged it" in broker.notices("api")[0]
+
+
+def test_mail_that_expects_no_reply_is_finished_by_its_turn(broker, api, web):
+    message = api.send("web")
+    stay_silent(web)
+    broker.wait(86_400, ticks=3)
+    assert (broker.status(message), broker.events(message)[-1]) == ("acknowledged", "finished")
+    assert (len(web.offers), api.offers) == (1, [])
+
+
+def test_waiting_for_such_mail_later_makes_a_request_of_it(broker, web):
+    message = broker.person.send("web")
+    stay_silent(web)
+    assert "failure" not in broker.person.call("wait", message_id=message)
+    rest(broker)
+    assert message in broker.notices("web")[0]
+
+
+def test_a_lead_that_waits_for_a_long_job_is_never_nagged(broker, api, web, request_id):
+    worker = broker.launch("worker").end_turn()
+    web.read()
+    job = web.send("worker", "the long job", expect_reply=True)
+    web.end_turn()
+    worker.read()
+    for _ in range(5):
+        broker.wait(3600, ticks=2)
+    assert (len(web.offers), api.offers, broker.alerts) == (1, [], [])
+    assert f"web waits for a reply from worker ({job})" in broker.track(request_id)["reason"]
+    worker.reply(job, "Yes")
+    assert web.read()["re"] == "the long job"
+    web.end_turn()
+    rest(broker)
+    assert request_id in broker.notices("web")[0]
+
+
+def test_a_deadlock_is_told_to_the_person_and_unwinds(broker, api, web, request_id):
+    web.read()
+    question = web.send("api", "which lock?", expect_reply=True)
+    web.end_turn()
+    stay_silent(api)
+    rest(broker)
+    assert ([alert["event"] for alert in broker.alerts], broker.notices("web")) == (["deadlock"], [])
+    assert question in broker.notices("api")[0]
+    for silent in (api, web, web):
+        stay_silent(silent)
+        rest(broker)
+    assert (state_of(broker, question), state_of(broker, request_id), len(broker.alerts)) == ("failed", "failed", 1)
+
+
+def test_a_cycle_is_no_deadlock_while_one_of_them_waits_for_a_third_at_work(broker, api, web, request_id):
+    worker = broker.launch("worker").end_turn()
+    api.send("worker", expect_reply=True), worker.read()
+    web.read(), web.send("api", expect_reply=True), web.end_turn()
+    stay_silent(api)
+    rest(broker)
+    assert (broker.alerts, broker.notices("api"), broker.notices("web")) == ([], [], [])
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"), [("rate_limit", "usage limit"), ("sign_in", "sign in again"), ("billing", "billing")]
+)
+def test_a_failed_turn_is_told_once_and_tried_again_less_and_less_often(broker, api, web, request_id, cause, words):
+    pauses = []
+    for _ in range(6):
+        web.receipt("accepted")
+        web.end_turn("failed", cause=cause, detail="HTTP {it} said")
+        began, offers = broker.now, len(web.offers)
+        while len(web.offers) == offers:
+            broker.wait(10)
+        pauses.append(broker.now - began)
+    assert (pauses, set(web.offered())) == ([60, 120, 240, 480, 900, 900], {request_id})
+    (notice,), (alert,) = broker.notices("api"), broker.alerts
+    for text in (notice, alert["text"], broker.info("web")["note"], api.call("send", target="web", text="x")["note"]):
+        assert (words in text, "HTTP {it} said" in text) == (True, True)
+    web.call("get", message_id=request_id), web.reply(request_id), web.end_turn()
+    assert "note" not in broker.info("web")
+
+
+@pytest.mark.parametrize("expect_reply", [True, False])
+def test_mail_that_a_failed_turn_had_read_gets_a_reminder_once_any_turn_succeeds(broker, api, web, expect_reply):
+    message = api.send("web", "the task", expect_reply=expect_reply)
+    web.receipt("delivered")
+    web.end_turn("failed")
+    rest(broker)
+    assert (len(web.offers), len(broker.notices("api"))) == (1, expect_reply)
+    web.end_turn()
+    rest(broker)
+    (reminder,) = broker.notices("web")
+    assert (message in reminder, "the task" in reminder, web.offered().count(message)) == (True, False, 1)
+
+
+def test_reminders_do_not_pile_up_while_turns_fail_and_end_with_the_messages_time(broker, api, web, request_id):
+    for _ in range(5):
+        web.receipt("delivered")
+        web.end_turn("failed")
+        broker.wait(900)
+    assert [notice.count(request_id) for notice in broker.notices("web")] == [1]
+    web.receipt("delivered")
+    web.end_turn("failed")
+    broker.wait(8 * 86_400)
+    broker.wait(900)
+    assert (len(web.offers), state_of(broker, request_id)) == (6, "failed")
+
+
+def test_a_failure_and_its_retry_outlive_the_broker(broker, api, web, request_id):
+    web.receipt("accepted")
+    web.end_turn("failed")
+    broker.restart()
+    successor = web.reconnect()
+    successor.milestones = web.milestones
+    successor.show()
+    broker.wait(61)
+    assert (successor.offered(), broker.events(request_id).count("turn_failed")) == ([request_id], 1)
+
+
+@pytest.mark.parametrize("read", [True, False])
+def test_an_interrupt_is_told_to_the_sender_and_brings_no_reminder(broker, api, web, request_id, read):
+    web.read() if read else web.receipt("cancelled")
+    web.end_turn("interrupted")
+    broker.wait(86_400, ticks=3)
+    (notice,) = broker.notices("api")
+    assert ("has ended with no reply" in notice, len(web.offers)) == (True, 1)
+    assert api.call("wait", message_id=request_id)["failure"]["error"] == "no_reply"
+
+
+def test_an_exit_is_told_to_the_sender_and_a_resume_brings_a_reminder(broker, api, web, request_id):
+    web.read()
+    web.call("leave")
+    assert "web is offline" in broker.notices("api")[0]
+    web = broker.launch("web")
+    rest(broker)
+    assert request_id in web.read()["text"]
+    assert (web.reply(request_id), state_of(broker, request_id))[1] == "answered"
+
+
+@pytest.mark.parametrize("loss", ["compaction", "rebind", "new"])
+def test_an_agent_that_has_lost_its_memory_is_briefed_once(broker, api, web, request_id, loss):
+    web.read()
+    awaited = web.send("user", "may I\ndrop it?", expect_reply=True)
+    if loss == "compaction":
+        web.end_turn(None, compacted=True)
+    elif loss == "rebind":
+        web.show("second").call("rebind", name="web")
+    else:
+        web.call("leave")
+        web = broker.launch("web", new=True)
+    briefing = web.call("agents", by_tool=True)["briefing"]
+    assert briefing["owed"] == [{"message_id": request_id, "sender": "api", "preview": "review the locking"}]
+    assert (briefing["you"], [(one["message_id"], one["preview"]) for one in briefing["awaiting"]]) == (
+        "web",
+        [(awaited, "may I drop it?")],
+    )
+    assert "briefing" not in web.call("agents", by_tool=True)
+
+
+def test_a_briefing_goes_with_a_wake_that_carries_its_text(broker, api, web):
+    web.end_turn(None, compacted=True)
+    for _ in range(2):
+        api.send("web")
+        web.receipt("delivered")
+    assert ["briefing" in offer["letter"] for offer in web.offers] == [True, False]
+
+
+def test_a_tool_result_says_that_mail_waits(api, web):
+    api.send("web"), api.send("web")
+    assert (web.call("outstanding", by_tool=True)["unread"], "unread" in api.call("agents", by_tool=True)) == (2, False)
+
+
+def test_urgent_mail_passes_waiting_mail_and_an_open_attempt(api, web):
+    first, second = api.send("web"), api.send("web")
+    urgent = [api.send("web", urgent=True) for _ in range(2)]
+    assert (web.offered(), web.call("get")["message_id"]) == ([first, urgent[0]], urgent[0])
+    web.receipt("accepted", web.offers[0]["attempt"]), web.receipt("accepted")
+    assert web.offered() == [first, *urgent, second]
+
+
+def test_urgent_mail_passes_a_deferral_only_where_the_harness_can_steer(api, web):
+    web.show(deferred="At work.")
+    api.send("web")
+    urgent = api.send("web", urgent=True)
+    assert (list(web.offers), web.show(deferred="At work.", steers=True).offered()) == ([], [urgent])
+
+
+@pytest.mark.parametrize("habit", [None, stay_silent, only_acknowledge])
+def test_a_cancelled_request_is_withdrawn_and_a_reader_is_told_to_stop(broker, api, web, request_id, habit):
+    if habit:
+        habit(web)
+    assert web.refusal("cancel", message_id=request_id).code == "not_sender"
+    for _ in range(2):
+        assert api.call("cancel", message_id=request_id)["status"] == "abandoned"
+    assert [offer["letter"].get("urgent") for offer in web.offers[1:]] == [True] * bool(habit)
+    rest(broker)
+    assert ("Reminder" in str(broker.notices("web")), api.offers, broker.person.call("pending")) == (False, [], [])
+
+
+def test_an_asker_is_told_when_the_person_withdraws_its_request_or_its_answer(broker, api, web, request_id):
+    api.show(deferred="Not now.")
+    broker.person.call("cancel", message_id=request_id)
+    other = api.send("web", expect_reply=True)
+    broker.person.call("cancel", message_id=web.reply(other))
+    assert all(message in broker.notices("api")[0] for message in (request_id, other))
+
+
+def test_a_failed_request_can_be_forwarded_and_the_new_recipient_sees_no_other_mail(broker, api, web):
+    earlier = web.send("api", "between us")
+    question = api.call("reply", message_id=earlier, text="review it", expect_reply=True)["message_id"]
+    for _ in range(2):
+        stay_silent(web)
+        rest(broker)
+    other = broker.launch("other")
+    assert api.refusal("forward", message_id=question, target="other").code == "person_only"
+    broker.person.call("forward", message_id=question, target="other")
+    assert "between us" not in str([other.offers, other.call("get", message_id=question, thread=True)])
+    answer = other.reply(question)
+    assert api.call("get", message_id=answer)["in_reply_to"] == question
+    assert broker.person.refusal("forward", message_id=question, target="web").code == "finished"
+
+
+def test_nothing_is_offered_during_an_interrupt_and_then_the_persons_text_is_first(broker, api, web):
+    waiting = api.send("web")
+    web.receipt("accepted")
+    assert api.refusal("interrupt", name="web", client_message_id="k").code == "person_only"
+    assert broker.person.call("interrupt", name="web", text="stop", client_message_id="k") is None
+    order = web.pushes[-1]
+    web.receipt("died"), web.show()
+    assert web.offered() == [waiting]
+    web.call("done", epoch=web.grant["epoch"], id=order["id"], result="done")
+    web.receipt("accepted")
+    assert web.offered()[1:] == [broker.person.answers[0]["ok"]["message_id"], waiting]
+
+
+def test_a_fifth_identical_send_is_refused_to_a_launched_model_alone(broker, api, web):
+    attached = broker.enroll("editor", harness="attach")
+    for sender in [api] * 4 + [attached] * 5:
+        sender.send("web", "thanks", by_tool=True)
+    assert "looks like a loop" in api.refusal("send", target="web", text="thanks", by_tool=True).message
+    api.send("user", "thanks", by_tool=True), api.send("web", "thanks"), api.send("web", "other", by_tool=True)
+    broker.wait(600)
+    assert api.send("web", "thanks", by_tool=True)
+
+
+def test_wakes_that_cause_wakes_alert_the_person_and_are_not_held(broker, api, web):
+    broker.configure("[limits]\nthread_depth = 4")
+    api.send("web"), api.end_turn()
+    for number in range(6):
+        line, target = ((web, "api"), (api, "web"))[number % 2]
+        assert [alert["event"] for alert in broker.alerts] == ["loop"] * (number > 3)
+        line.read(), line.send(target, f"thanks {number}"), line.end_turn()
+    assert len(api.offers) + len(web.offers) == 7
+
+
+def test_a_dialog_raises_an_alert_with_or_without_mail(broker, web):
+    web.show(state="waiting").show(state="waiting", permission_mode="plan")
+    assert [alert["event"] for alert in broker.alerts] == ["waiting"]
+
+
+def test_mail_waits_for_a_suspended_harness_and_says_so(broker, api, web):
+    with mock.patch.object(broker, "condition_of", return_value=Condition.SUSPENDED):
+        sent = api.call("send", target="web", text="after fg")
+        broker.wait(1)
+        assert ("`fg`" in sent["note"], broker.info("web")["ready"], web.offers) == (True, False, [])
+    broker.wait(1)
+    assert web.offered() == [sent["message_id"]]
+
+
+def test_forgetting_a_name_ends_its_requests_both_ways(broker, api, web, request_id):
+    only_acknowledge(web)
+    web.send("api", expect_reply=True)
+    web.call("leave")
+    broker.person.call("forget", name="web")
+    assert (broker.person.call("pending"), f"{request_id} to web is abandoned" in str(broker.notices("api"))) == (
+        [],
+        True,
+    )
