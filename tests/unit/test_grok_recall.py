@@ -66,7 +66,10 @@ def session(rpc, tmp_path, monkeypatch):
         (Outcome.ACCEPTED, "", False, Outcome.ACCEPTED),
         (Outcome.PENDING, "", True, Outcome.UNCERTAIN),
         (Outcome.UNCERTAIN, "", True, Outcome.UNCERTAIN),
-        (Outcome.PENDING, "", False, Outcome.DECLINED),
+        (Outcome.PENDING, "", False, Outcome.UNCERTAIN),
+        (Outcome.PENDING, f"{THIS_LEADER} interjected", False, Outcome.UNCERTAIN),
+        (Outcome.ACCEPTED, f"{THIS_LEADER} interjected", False, Outcome.ACCEPTED),
+        (Outcome.ACCEPTED, f"{EARLIER_LEADER} interjected", False, Outcome.DIED),
         (Outcome.PENDING, THIS_LEADER, True, Outcome.ACCEPTED),
         (Outcome.PENDING, THIS_LEADER, False, Outcome.DECLINED),
         (Outcome.ACCEPTED, THIS_LEADER, True, Outcome.ACCEPTED),
@@ -89,7 +92,7 @@ def test_another_attempt_in_the_history_is_no_sign_of_this_one(session, rpc):
 
 def test_a_session_that_the_leader_does_not_list_proves_nothing(session, rpc):
     rpc.sessions = []
-    assert session.recall(WAKE) is Outcome.UNCERTAIN
+    assert session.recall(WAKE._replace(note=THIS_LEADER)) is Outcome.UNCERTAIN
 
 
 @pytest.mark.parametrize(("note", "settled"), [("", {}), ("ran", {}), (THIS_LEADER, {WAKE.attempt: Outcome.DIED})])

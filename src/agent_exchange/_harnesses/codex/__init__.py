@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agent_exchange.adapter import Arguments, Harness, Intent, Launch, Link, Plan, Session
+from agent_exchange.adapter import Arguments, Command, Harness, Intent, Launch, Link, Plan, Session
 
 # A bridge writes this file. Its start shows that the TUI has reached the backend and opened a thread.
 TUI_ARRIVED = "tui-arrived"
@@ -28,7 +28,8 @@ class Codex(Harness):
     )
     settings_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
     result_bytes = 36_000
-    commands = ()
+    commands = (Command.INTERRUPT,)
+    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         from .flags import check
@@ -52,3 +53,7 @@ class Codex(Harness):
     def caller(self, meta: Mapping[str, Any]) -> str | None:
         """The root thread, also when a subagent of it calls."""
         return meta.get("sessionId") or None
+
+    def is_subagent(self, launch: Launch, meta: Mapping[str, Any]) -> bool:
+        thread, root = meta.get("threadId"), meta.get("sessionId")
+        return bool(thread and root and thread != root)

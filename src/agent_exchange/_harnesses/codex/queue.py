@@ -1,6 +1,7 @@
 """A Codex thread's queue of prompts. Each wake in it has its attempt as client id."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -9,7 +10,9 @@ from agent_exchange.adapter import Outcome, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 _PREFIX = "mcp__ax__"
+_ATTEMPT = re.compile(r"msg_\w+\.\d+")
 _ITEMS_TO_SEARCH = 5000
+_REORDER_TRIES = 3
 
 
 class Queue:
@@ -17,8 +20,20 @@ class Queue:
         self._rpc = rpc
 
     def add(self, wake: Wake) -> None:
-        text = {"type": "text", "text": wake.text(_PREFIX)}
-        self._rpc.call("thread/queue/add", threadId=wake.conversation, clientUserMessageId=wake.attempt, input=[text])
+        self._rpc.call("thread/queue/add", **_submission(wake))
+
+    def steer(self, wake: Wake, turn: str) -> None:
+        """Past the queue, into the running turn. It waits behind a dialog, and an interrupt then loses it."""
+        self._rpc.call("turn/steer", expectedTurnId=turn, **_submission(wake))
+
+    def put_first(self, thread: str, attempts: Container[str]) -> None:
+        for _ in range(_REORDER_TRIES):
+            waiting = self.waiting(thread)
+            if (order := sorted(waiting, key=lambda client_id: client_id not in attempts)) == list(waiting):
+                return
+            with suppress(Refused):  # the queue has changed meanwhile
+                self._rpc.call("thread/queue/reorder", threadId=thread, queuedSubmissionIds=[waiting[c] for c in order])
+                return
 
     def waiting(self, thread: str) -> dict[str, str]:
         """Client ids in order, each with the id of its entry."""
@@ -33,21 +48,26 @@ class Queue:
 
     def withdraw(self, wake: Wake) -> bool:
         """True if the wake was still waiting, and now never will run."""
-        if not (entry := self.waiting(wake.conversation).get(wake.attempt)):
-            return False
-        return bool(
-            self._rpc.call("thread/queue/delete", threadId=wake.conversation, queuedSubmissionId=entry)["deleted"]
-        )
+        entry = self.waiting(wake.conversation).get(wake.attempt)
+        return entry is not None and self._delete(wake.conversation, entry)
 
-    def trace(self, wake: Wake) -> Outcome:
-        """For a wake that is not waiting. DECLINED if the thread has no sign of it."""
+    def drop_wakes(self, thread: str, keep: Container[str]) -> None:
+        """Entries that are not AX's stay too."""
+        for client_id, entry in self.waiting(thread).items():
+            if _ATTEMPT.fullmatch(client_id) and client_id not in keep:
+                self._delete(thread, entry)
+
+    def _delete(self, thread: str, entry: str) -> bool:
+        return bool(self._rpc.call("thread/queue/delete", threadId=thread, queuedSubmissionId=entry)["deleted"])
+
+    def trace(self, wake: Wake) -> tuple[Outcome, str]:
+        """For a wake that is not waiting: its outcome and its turn. DECLINED if the thread has no sign of it."""
         items = self._pages("thread/items/list", threadId=wake.conversation, sortDirection="desc", limit=100)
         for entry in islice(items, _ITEMS_TO_SEARCH):
             if entry["item"].get("clientId") == wake.attempt:
-                return (
-                    Outcome.CANCELLED if self._was_cut_short(wake.conversation, entry["turnId"]) else Outcome.ACCEPTED
-                )
-        return Outcome.UNCERTAIN if next(items, None) else Outcome.DECLINED
+                cut_short = self._was_cut_short(wake.conversation, entry["turnId"])
+                return Outcome.CANCELLED if cut_short else Outcome.ACCEPTED, entry["turnId"]
+        return Outcome.UNCERTAIN if next(items, None) else Outcome.DECLINED, ""
 
     def _was_cut_short(self, thread: str, turn_id: str) -> bool:
         turns = self._pages("thread/turns/list", threadId=thread, itemsView="notLoaded")
@@ -60,3 +80,8 @@ class Queue:
             yield from page["data"]
             if not (cursor := page.get("nextCursor")):
                 return
+
+
+def _submission(wake: Wake) -> Json:
+    text = {"type": "text", "text": wake.text(_PREFIX)}
+    return {"threadId": wake.conversation, "clientUserMessageId": wake.attempt, "input": [text]}

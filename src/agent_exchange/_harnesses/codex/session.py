@@ -1,34 +1,36 @@
-"""The waker's side of Codex: which thread is on screen, how it stands, and what became of each wake."""
+"""The waker's side of Codex: which thread is on screen, and whether it has AX's tools. Only that one is woken."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from agent_exchange.adapter import Launch, Link, Outcome, Session, State, Unavailable, Wake
+from agent_exchange.adapter import Command, Launch, Link, Outcome, Result, Session, Unavailable, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 from . import TUI_ARRIVED
 from .app_server import AppServer
+from .deliveries import Deliveries
 from .launching import BACKEND_COMMAND, SOCKET
 from .queue import Queue
+from .turns import Turn, Turns, state_of
 
 _THREADS = "threads.json"
-# Esc pauses the queue. Whoever pressed it is probably typing, so mail gives them a moment.
-_RELEASE_SECONDS = 3
-# An entry that has left the queue takes a moment to show among the thread's items.
-_IN_BETWEEN_SECONDS = 1
+_INTERRUPT_SECONDS = 10
 _TOOL_CHECK_SECONDS = 2
 _NO_BACKEND = "its app server has ended, and only a relaunch can give a new one your environment. Exit and relaunch it."
 
 
 class CodexSession(Session):
+    # Those of the thread on screen, once there is one.
+    _turns: Turns
+    _deliveries: Deliveries
+
     def __init__(self, launch: Launch, link: Link) -> None:
         super().__init__(launch, link)
         self._server: AppServer | None = None
         # The TUI's loaded threads. The last is on screen: no call says so, but each opening is announced.
         self._roots: list[str] = []
         self._others: set[str] = set()  # of subagents and side conversations
-        self._running: dict[str, str] = {}  # by turn: the wake that started it
+        self._interrupted: Turn | None = None  # by AX, and its end is still to come
         self._has_tools = False
         self._restart_after = 0.0
         self._handlers: dict[str, Callable[[Json], None]] = {
@@ -37,7 +39,13 @@ class CodexSession(Session):
             "thread/goal/cleared": self._reopened,
             "thread/closed": self._closed,
             "thread/settings/updated": self._settings_changed,
+        }
+        # These are for the thread on screen alone.
+        self._turn_handlers: dict[str, Callable[[Json], None]] = {
+            "turn/started": lambda event: self._turns.started(event),
             "item/started": self._item_started,
+            "item/completed": lambda event: self._turns.item_completed(event),
+            "error": lambda event: self._turns.error(event),
             "turn/completed": self._turn_completed,
         }
 
@@ -60,14 +68,15 @@ class CodexSession(Session):
         self._roots = [*(root for root in before if root in roots), *(root for root in roots if root not in before)]
         if not self._shown:
             raise Unavailable
+        self._interrupted = None
         self._open(self._shown)
 
     def _restart_backend(self) -> None:
         """The TUI rejoins a new backend by itself."""
         if not self.launch.has_environment:
             raise Unavailable(_NO_BACKEND)
-        if time.monotonic() >= self._restart_after:
-            self._restart_after = time.monotonic() + 5
+        if self.link.now() >= self._restart_after:
+            self._restart_after = self.link.now() + 5
             (self.launch.folder / TUI_ARRIVED).unlink(missing_ok=True)
             self.launch.start_backend(self.launch.read(BACKEND_COMMAND))
 
@@ -81,8 +90,11 @@ class CodexSession(Session):
 
     def _handle(self, message: Json) -> None:
         """Requests, such as copies of approvals, are the TUI's to answer."""
-        if handler := self._handlers.get(message.get("method", "")):
-            handler(message["params"])
+        method, event = message.get("method", ""), message.get("params", {})
+        if method in self._turn_handlers and event["threadId"] == self._shown:
+            self._turn_handlers[method](event)
+        elif method in self._handlers:
+            self._handlers[method](event)
 
     # Which thread is on screen.
 
@@ -107,22 +119,28 @@ class CodexSession(Session):
     def _open(self, thread_id: str) -> None:
         if self._shown not in (None, thread_id):
             self._rpc.call("thread/unsubscribe", threadId=self._shown)
+            self._turns.leave()
+            self._deliveries.leave()
         self._roots = [*(root for root in self._roots if root != thread_id), thread_id]
         self.launch.write(_THREADS, self._roots)
-        self.link.show(conversation=thread_id, tools=False, state=_state(self._read(thread_id)["status"]))
-        self._withdraw(lambda wake: wake.conversation != thread_id)
+        self.link.show(conversation=thread_id, tools=False, state=state_of(self._read(thread_id)["status"]))
+        self._turns = Turns(self.link, self._rpc, thread_id)
+        self._deliveries = Deliveries(self.link, self._queue, thread_id, self._turns.running)
+        self._deliveries.withdraw(lambda wake: wake.conversation != thread_id)
         self.bound_changed()
 
     def bound_changed(self) -> None:
         if not self._shown or self._shown != self.link.bound:
             return
-        # Codex saves a thread only once it has a name or a turn, and can reopen only what it has saved.
-        if not (thread := self._read(self._shown))["name"] and not thread["preview"]:
+        # The name is the pane's title. It also makes Codex save a thread with no turn, which it could not reopen.
+        if not _has_chosen_name(self._read(self._shown)):
             self._rpc.call("thread/name/set", threadId=self._shown, name=self.launch.name)
         settings = self._rpc.call("thread/resume", threadId=self._shown, excludeTurns=True)  # also subscribes
         self.link.show(permission_mode=_mode(settings["sandbox"], settings["approvalPolicy"]))
+        self._turns.catch_up()
+        self._turns.status_changed(settings["thread"]["status"])
+        self._deliveries.drop_stale()
         self._check_tools()
-        self.link.later(_RELEASE_SECONDS, self._release_queue)
 
     def _check_tools(self) -> bool:
         """Codex does not restart a dead MCP server unless it is asked to."""
@@ -151,9 +169,7 @@ class CodexSession(Session):
     def _status_changed(self, event: Json) -> None:
         thread = event["threadId"]
         if thread == self._shown:
-            self.link.show(state=_state(event["status"]))
-            if self.link.wakes and event["status"]["type"] == "idle":
-                self.link.later(_RELEASE_SECONDS, self._release_queue)
+            self._turns.status_changed(event["status"])
         elif thread not in self._roots and thread not in self._others and event["status"]["type"] != "notLoaded":
             with suppress(Refused):  # it has gone already
                 self._consider(self._read(thread))
@@ -163,64 +179,62 @@ class CodexSession(Session):
             settings = event["threadSettings"]
             self.link.show(permission_mode=_mode(settings["sandboxPolicy"], settings["approvalPolicy"]))
 
-    # Wakes.
+    def _item_started(self, event: Json) -> None:
+        self._turns.item_started(event)
+        self._deliveries.item_started(event)
+
+    def _turn_completed(self, event: Json) -> None:
+        ours = self._interrupted if self._interrupted and self._interrupted.id == event["turn"]["id"] else None
+        self._deliveries.turn_completed(event["turn"], by_ax=bool(ours))
+        self._turns.completed(event)
+        if ours:
+            self._turns.end_commands(ours)
+            self._finish_interrupt(Result.DONE if event["turn"]["status"] == "interrupted" else Result.NEEDLESS)
+
+    # What the waker asks for.
 
     def wake(self, wake: Wake) -> Outcome:
         if not self._watch_tools():
             return Outcome.DECLINED
-        self._queue.add(wake)
-        self.link.later(_RELEASE_SECONDS, self._release_queue)
+        turn = self._turns.current
+        if not (wake.urgent and turn and turn.is_agents and self._deliveries.steer(wake, turn.id)):
+            self._deliveries.enqueue(wake)
         return Outcome.ACCEPTED
 
-    def _release_queue(self) -> None:
-        if self._shown and self.link.wakes:
-            head = next(iter(self._queue.waiting(self._shown).items()), None)
-            if head and head[0] in self.link.wakes:
-                self._queue.start(self._shown, head[1])
-
-    def _item_started(self, event: Json) -> None:
-        if (attempt := event["item"].get("clientId")) in self.link.wakes:
-            self._running[event["turnId"]] = attempt
-
-    def _turn_completed(self, event: Json) -> None:
-        attempt = self._running.pop(event["turn"]["id"], "")
-        if attempt in self.link.wakes and event["turn"]["status"] == "interrupted":
-            self.link.settle(attempt, Outcome.CANCELLED)
-
-    def _withdraw(self, unwanted: Callable[[Wake], bool]) -> None:
-        """A wake that stayed in a thread which is off screen would run there, with its dialogs hidden."""
-        for wake in reversed([wake for wake in self.link.wakes.values() if unwanted(wake)]):
-            if self._queue.withdraw(wake):
-                self.link.settle(wake.attempt, Outcome.DIED)
-
     def recall(self, wake: Wake) -> Outcome:
-        if wake.conversation != self._shown and self._queue.withdraw(wake):
-            return Outcome.DIED
-        if wake.attempt in self._queue.waiting(wake.conversation):
-            self.link.later(_RELEASE_SECONDS, self._release_queue)
-            return Outcome.ACCEPTED
-        if (outcome := self._queue.trace(wake)) is Outcome.DECLINED:
-            time.sleep(_IN_BETWEEN_SECONDS)
-            waiting = wake.attempt in self._queue.waiting(wake.conversation)
-            outcome = Outcome.ACCEPTED if waiting else self._queue.trace(wake)
-        if wake.outcome is not Outcome.ACCEPTED:
-            return outcome
-        # Its text can only have been read through AX, which would know.
-        return {Outcome.DECLINED: Outcome.DIED, Outcome.UNCERTAIN: Outcome.ACCEPTED}.get(outcome, outcome)
+        return self._deliveries.recall(wake)
+
+    def interrupt(self) -> Result | None:
+        if self._shown != self.link.bound:
+            return Result.FAILED
+        self._deliveries.withdraw(lambda wake: True)
+        if not (turn := self._turns.catch_up()):
+            return Result.NEEDLESS
+        try:
+            self._turns.interrupt(turn)
+        except Refused:
+            return Result.FAILED if self._turns.catch_up() else Result.NEEDLESS
+        self._interrupted = turn
+        self.link.later(_INTERRUPT_SECONDS, self._finish_interrupt)
+        return None
+
+    def _finish_interrupt(self, result: Result = Result.FAILED) -> None:
+        self._interrupted = None
+        self.link.finish(Command.INTERRUPT, result)
 
     def close(self) -> None:
         if self._server:
-            self._withdraw(lambda wake: True)
+            self._deliveries.withdraw(lambda wake: True)
 
 
 def _is_root(thread: Json) -> bool:
     return not thread.get("parentThreadId") and not thread.get("ephemeral") and thread["threadSource"] != "subagent"
 
 
-def _state(status: Json) -> State:
-    if status["type"] != "active":
-        return State.IDLE
-    return State.WAITING if status["activeFlags"] else State.BUSY
+def _has_chosen_name(thread: Json) -> bool:
+    """Codex itself names a thread after its first message, cut short if that is long."""
+    name, first = (" ".join((thread[field] or "").split()) for field in ("name", "preview"))
+    return name not in ("", first) and not (name.endswith("…") and first.startswith(name[:-1]))
 
 
 def _mode(sandbox: Json, approval: object) -> str:

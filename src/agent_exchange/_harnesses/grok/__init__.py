@@ -1,20 +1,23 @@
 """Grok Build: a private leader with the TUI attached to it, and the waker as its side client."""
 
-import json
 import os
+import time
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Harness, Intent, Launch, Link, Plan, Session
+from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Command, Harness, Intent, Launch, Link, Plan, Session
 
 SOCKET = "leader.sock"
 SETTINGS = "grok.json"
+TOOL_PREFIX = "ax__"
+# The waker keeps these files while a subagent runs, and while the only AX calls under way are subagents'.
+SUBAGENT_RUNNING, SUBAGENT_CALLING = "subagent-running", "subagent-calling"
 
 _RESUMING = ("-c", "--continue", "-r", "--resume")
 _CHOOSES_CONVERSATION = (*_RESUMING, "-s", "--session-id")
 _PREAMBLE_MESSAGES = 2
+_ANNOUNCEMENT_SECONDS = 0.2
 _IGNORED = "Grok ignores it when it runs with a leader, which AX needs for a wake."
 _REFUSED = {
     **dict.fromkeys(("--leader-socket", "--no-leader"), "AX wakes Grok through a private leader of its own."),
@@ -51,7 +54,8 @@ class Grok(Harness):
     )
     settings_variables = ("GROK_HOME", "GROK_CONFIG_PATH")
     result_bytes = 19_000
-    commands = ()
+    commands = (Command.INTERRUPT,)
+    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         from .settings import refuse_sandbox
@@ -62,20 +66,18 @@ class Grok(Harness):
 
     def should_replace(self, conversation: str) -> bool:
         """Grok resumes a session that never had a turn, but then gives its model no AGENTS.md and no workspace."""
-        from .settings import grok_home
+        from .settings import grok_home, session_facts
 
-        for summary in grok_home().glob(f"sessions/*/{conversation}/summary.json"):
-            with suppress(OSError, ValueError, KeyError):
-                facts = json.loads(summary.read_bytes())
-                return bool(facts["next_trace_turn"] == 0 and facts["num_chat_messages"] <= _PREAMBLE_MESSAGES)
-        return False
+        facts = session_facts(grok_home(), conversation)
+        messages = facts.get("num_chat_messages")
+        return facts.get("next_trace_turn") == 0 and messages is not None and messages <= _PREAMBLE_MESSAGES
 
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         import uuid
 
         from .settings import asks_for, grok_home
 
-        asks = asks_for([f"ax__{tool}" for tool in MESSAGING_TOOLS], Path(launch.workspace))
+        asks = asks_for([TOOL_PREFIX + tool for tool in MESSAGING_TOOLS], Path(launch.workspace))
         launch.write(SETTINGS, {"home": str(grok_home()), "asks": asks})
         address = ["--leader-socket", str(launch.socket(SOCKET))]
         leader = [launch.executable, "agent", "leader", *address, "--relay-on-demand", "--no-auto-update"]
@@ -98,3 +100,9 @@ class Grok(Harness):
     def caller(self, meta: Mapping[str, Any]) -> str | None:
         """Each session has a bridge of its own."""
         return os.environ.get("GROK_SESSION_ID")
+
+    def is_subagent(self, launch: Launch, meta: Mapping[str, Any]) -> bool:
+        if not (launch.folder / SUBAGENT_RUNNING).exists():
+            return False
+        time.sleep(_ANNOUNCEMENT_SECONDS)  # a call that needs no approval can be here before the waker has heard of it
+        return (launch.folder / SUBAGENT_CALLING).exists()

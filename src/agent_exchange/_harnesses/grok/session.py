@@ -1,33 +1,37 @@
-"""The waker's side of Grok: it loads AX's server, approves the messaging tools, and queues wakes."""
+"""The waker's side of Grok: only the bound session gets AX's server, and only the messaging tools are approved."""
 
 import json
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from agent_exchange.adapter import MESSAGING_TOOLS, Launch, Link, Outcome, Session, State, Wake
-from agent_exchange.adapter.rpc import Json, Refused, Rpc, check
+from agent_exchange.adapter import MESSAGING_TOOLS, Command, Launch, Link, Missing, Outcome, Result, Session, Wake
+from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
-from . import SETTINGS, SOCKET
+from . import SETTINGS, SOCKET, TOOL_PREFIX
+from .deliveries import Deliveries, settle_at_exit
+from .events import Events
 from .leader import Leader
+from .settings import session_facts
+from .subagents import Callers
+from .turns import Turns
 
-_PREFIX = "ax__"
 _LOOK_SECONDS = 1
-# In place of a leader's name in a wake's note: its turn ran to the end.
-_RAN = "ran"
+_INTERRUPT_SECONDS = 10
 
 
 class GrokSession(Session):
     def __init__(self, launch: Launch, link: Link) -> None:
         super().__init__(launch, link)
         settings = launch.read(SETTINGS)
-        self._open_sessions = Path(settings["home"]) / "active_sessions.json"
-        self._approved = {_PREFIX + tool for tool in MESSAGING_TOOLS} - set(settings["asks"])
+        self._home = Path(settings["home"])
+        self._open_sessions = self._home / "active_sessions.json"
+        self._approved = {TOOL_PREFIX + tool for tool in MESSAGING_TOOLS} - set(settings["asks"])
         self._leader: Leader | None = None
         self._shown: Json = {}  # its row in the leader's list
         self._seen_at: int | None = None
-        self._dialogs: set[str] = set()
-        self._working = False
+        self._turns = Turns(link, working=False)
+        self._interrupting = False
         self._handlers: dict[str, Callable[[Json], None]] = {
             "_x.ai/mcp/server_status": lambda event: self._check_tools(),
             "_x.ai/mcp/servers_updated": lambda event: self._check_tools(),
@@ -35,7 +39,9 @@ class GrokSession(Session):
             "_x.ai/queue/changed": self._queue_changed,
             "_x.ai/session_notification": self._notified,
             "_x.ai/sessions/changed": self._sessions_changed,
-            "session/request_permission": lambda event: self._dialogs.add(event["toolCall"]["toolCallId"]),
+            "session/request_permission": lambda event: self._turns.dialog_opened(event),
+            "_x.ai/session/interjection": lambda event: self._deliveries.interjection_taken(event),
+            "session/update": self._model_answered,
         }
 
     def connect(self) -> None:
@@ -43,9 +49,10 @@ class GrokSession(Session):
         self._leader = leader = Leader(self.launch.socket(SOCKET))
         # If its leader dies the TUI starts another, which would outlive it.
         self.launch.adopt_backend(leader.pid)
-        self._leader_name = f"{self.launch.folder.name}/{leader.pid}"
-        self._rpc = Rpc(self.link, leader.send, lambda: self._receive(leader), self._handle)
-        self._shown, self._seen_at = {}, None
+        events = Events(leader, self._approved, Callers(self.launch))
+        self._rpc = Rpc(self.link, leader.send, events.next, self._handle)
+        self._deliveries = Deliveries(self.link, self._rpc, f"{self.launch.folder.name}/{leader.pid}")
+        self._shown, self._seen_at, self._interrupting = {}, None, False
         self._look()
 
     def disconnect(self) -> None:
@@ -53,37 +60,21 @@ class GrokSession(Session):
         if leader:
             leader.close()
 
-    def _receive(self, leader: Leader) -> Json:
-        """Approvals are answered here, whatever the waker is doing: until then a dialog takes the person's keys."""
-        while True:
-            message = leader.receive()
-            if message.get("method") == "session/request_permission" and self._is_ours(message["params"]):
-                # Never by the option's kind: the first `allow_once` turns always-approve on.
-                leader.send(
-                    {"id": message["id"], "result": {"outcome": {"outcome": "selected", "optionId": "allow-once"}}}
-                )
-            elif message.get("method") != "session/update":
-                return message
-
-    def _is_ours(self, request: Json) -> bool:
-        """`_meta` is there when one of the person's hooks asked."""
-        call = request["toolCall"].get("rawInput") or {}
-        return call.get("variant") == "UseTool" and call.get("tool_name") in self._approved and not request.get("_meta")
-
     def _handle(self, message: Json) -> None:
         if "method" not in message:
-            self._prompt_answered(message)
+            self._deliveries.prompt_answered(message)
         elif handler := self._handlers.get(message["method"]):
             if message["params"].get("sessionId") in (None, self._shown.get("sessionId")):
                 handler(message["params"])
-            state = State.WAITING if self._dialogs else State.BUSY if self._working else State.IDLE
-            self.link.show(state=state)
+            self.link.show(state=self._turns.state)
+        self._deliveries.drop_stale()
 
     # Which session is on screen.
 
     def _look(self) -> None:
         """No event says so. The TUI notes each session that it opens in a file, and the leader knows which are its."""
         self.link.later(_LOOK_SECONDS if self._shown else 0.1, self._look)
+        self._deliveries.drop_stale()
         try:
             changed_at = self._open_sessions.stat().st_mtime_ns
             if changed_at == self._seen_at and self._shown:
@@ -101,8 +92,10 @@ class GrokSession(Session):
             self._open(ours[-1])
 
     def _open(self, row: Json) -> None:
-        self._shown, self._working, self._dialogs = row, row["activity"] != "idle", set()
-        self.link.show(conversation=row["sessionId"], tools=False, state=State.BUSY if self._working else State.IDLE)
+        self._turns.leave()
+        self._shown, self._turns = row, Turns(self.link, working=row["activity"] != "idle")
+        self._deliveries.open(row["sessionId"])
+        self.link.show(conversation=row["sessionId"], tools=False, state=self._turns.state)
         self._show_mode(row)
         self.bound_changed()
 
@@ -115,7 +108,18 @@ class GrokSession(Session):
         self._rpc.call("_x.ai/session/update_mcp_servers", sessionId=session, mcpServers=servers)
         if self._shown["activity"] == "needs_input":  # this asks for the open request, which may be AX's to answer
             self._rpc.call("session/resume", sessionId=session, cwd=self._shown["cwd"], mcpServers=servers)
+        self._deliveries.ask_for_queue()
+        self._set_title()
         self._check_tools()
+
+    def _set_title(self) -> None:
+        """A title that Grok made up gives way to the name. One that was set, by the person or by AX, stays."""
+        session = self._shown["sessionId"]
+        if not session_facts(self._home, session).get("title_is_manual"):
+            with suppress(Refused, Missing):  # mail works without a title
+                self._rpc.call(
+                    "_x.ai/session/rename", sessionId=session, title=self.launch.name, cwd=self._shown["cwd"]
+                )
 
     # How it stands.
 
@@ -131,69 +135,54 @@ class GrokSession(Session):
     def _sessions_changed(self, event: Json) -> None:
         for row in event.get("upserted", ()):
             if row["sessionId"] == self._shown.get("sessionId"):
-                self._working = row["activity"] != "idle"
-                self._dialogs = self._dialogs if self._working else set()
                 self._show_mode(row)
 
     def _show_mode(self, row: Json) -> None:
         self.link.show(permission_mode="always-approve" if row.get("yolo") else "default")
 
-    def _notified(self, event: Json) -> None:
-        if (update := event["update"])["sessionUpdate"] == "interaction_resolved":
-            self._dialogs.discard(update["tool_call_id"])
+    def _queue_changed(self, event: Json) -> None:
+        self._turns.queue_changed(event)
+        self._deliveries.queue_changed(event)
 
-    # Wakes.
+    def _model_answered(self, event: Json) -> None:
+        self._turns.model_answered()
+        self._deliveries.model_answered()
+
+    def _notified(self, event: Json) -> None:
+        update = event["update"]
+        if ended := update["sessionUpdate"] == "turn_completed":
+            self._deliveries.turn_completed(update)
+        self._turns.notified(update)
+        if ended and self._interrupting:
+            self._finish_interrupt(Result.DONE if update["stop_reason"] == "cancelled" else Result.NEEDLESS)
+
+    # What the waker asks for.
 
     def wake(self, wake: Wake) -> Outcome:
         self._look()
         if self._shown.get("sessionId") != wake.conversation:
             return Outcome.DECLINED
-        self.link.settle(wake.attempt, Outcome.PENDING, self._leader_name)
-        prompt = [{"type": "text", "text": wake.text(_PREFIX)}]
-        params = {
-            "sessionId": wake.conversation,
-            "prompt": prompt,
-            "_meta": {"promptId": wake.attempt, "verbatim": True},
-        }
-        # The answer comes only when the turn has ended.
-        self._rpc.send({"id": wake.attempt, "method": "session/prompt", "params": params})
-        return Outcome.PENDING
-
-    def _queue_changed(self, event: Json) -> None:
-        running = event.get("runningPromptId") or ""
-        self._working = bool(running)
-        for prompt in (running, *(entry["id"] for entry in event["entries"])):
-            if prompt in self.link.wakes:
-                self.link.settle(prompt, Outcome.ACCEPTED)
-
-    def _prompt_answered(self, answer: Json) -> None:
-        if not (wake := self.link.wakes.get(answer.get("id", ""))):
-            return
-        if "error" in answer and wake.outcome is not Outcome.ACCEPTED:
-            self.link.settle(wake.attempt, Outcome.DECLINED)
-            with suppress(Refused):
-                check("session/prompt", answer)
-        elif answer.get("result", {}).get("stopReason") == "cancelled":
-            self.link.settle(wake.attempt, Outcome.CANCELLED)
-        else:
-            self.link.settle(wake.attempt, Outcome.ACCEPTED, _RAN)
+        if wake.urgent and self._turns.takes_input:
+            return self._deliveries.interject(wake)
+        return self._deliveries.enqueue(wake)
 
     def recall(self, wake: Wake) -> Outcome:
-        # The queue goes with its leader, though the history still lists it.
-        if wake.note not in ("", self._leader_name, _RAN):
-            return Outcome.DIED
-        if wake.outcome is Outcome.ACCEPTED:
-            return Outcome.ACCEPTED
-        rows = self._rpc.call("_x.ai/sessions/list")["result"]["sessions"]
-        if not (cwd := next((row["cwd"] for row in rows if row["sessionId"] == wake.conversation), None)):
-            return Outcome.UNCERTAIN
-        prompts = self._rpc.call("_x.ai/prompt_history", cwd=cwd, sessionId=wake.conversation)["prompts"]
-        if not any(wake.heading in prompt for prompt in prompts):
-            return Outcome.DECLINED
-        # With no note, nothing says whether the leader that took it is this one.
-        return Outcome.ACCEPTED if wake.note else Outcome.UNCERTAIN
+        return self._deliveries.recall(wake, working=self._turns.takes_input)
+
+    def interrupt(self) -> Result | None:
+        if not self._shown or self._shown["sessionId"] != self.link.bound:
+            return Result.FAILED
+        self._deliveries.withdraw()  # first, as Grok runs what waits as soon as the turn is cancelled
+        if not self._turns.running:
+            return Result.NEEDLESS
+        self._rpc.send({"method": "session/cancel", "params": {"sessionId": self.link.bound}})
+        self._interrupting = True
+        self.link.later(_INTERRUPT_SECONDS, self._finish_interrupt)
+        return None
+
+    def _finish_interrupt(self, result: Result = Result.FAILED) -> None:
+        self._interrupting = False
+        self.link.finish(Command.INTERRUPT, result)
 
     def close(self) -> None:
-        for wake in list(self.link.wakes.values()):
-            if wake.note not in ("", _RAN):
-                self.link.settle(wake.attempt, Outcome.DIED)
+        settle_at_exit(self.link)

@@ -17,6 +17,14 @@ def grok_home() -> Path:
     return Path(os.environ.get("GROK_HOME") or Path.home() / ".grok").absolute()
 
 
+def session_facts(home: Path, session: str) -> dict[str, Any]:
+    """What Grok notes about a saved session, such as its title and its length. Empty if that is unknown."""
+    for summary in home.glob(f"sessions/*/{session}/summary.json"):
+        with suppress(OSError, ValueError):
+            return dict(json.loads(summary.read_bytes()))
+    return {}
+
+
 def refuse_sandbox(arguments: Arguments) -> None:
     sources = {str(path): layer.get("sandbox", {}).get("profile") for path, layer in _layers(_machine_files())}
     sources |= {"GROK_SANDBOX": os.environ.get("GROK_SANDBOX"), "--sandbox": arguments.value("--sandbox")}
