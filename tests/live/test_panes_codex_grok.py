@@ -64,7 +64,8 @@ def test_a_subagent_cannot_take_its_parents_mail(world, harness):
     assert "AX is for the main agent" in agent.brain.results[0][1]
     assert "fetched" not in world.events(message)
     agent.rest()
-    assert "for the main agent" in agent.call(Call("get_message", {"message_id": message}))
+    agent.brain.ignores_wakes = False
+    world.ax("resolve", message, "retry")
     world.reach(message, "acknowledged")
 
 

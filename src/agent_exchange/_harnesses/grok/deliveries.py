@@ -30,9 +30,14 @@ class Deliveries:
         self._urgent: set[str] = set()
         self._to_promote: set[str] = set()  # urgent, and not yet seen in the queue
         self._removing: set[str] = set()
+        self._left_behind: set[str] = set()  # being removed from the last session, whose queue is not followed
         self._interjected: dict[str, int] = {}  # in the running turn, each with the model's responses since
 
     def open(self, session: str) -> None:
+        """A wake that stayed in the last session would run off screen, with its dialogs hidden."""
+        if session != self._session:
+            self.withdraw()
+            self._left_behind, self._removing = self._removing, set()
         self._session, self._waiting, self._interjected = session, {}, {}
 
     def ask_for_queue(self) -> None:
@@ -103,7 +108,8 @@ class Deliveries:
             with suppress(Refused):
                 check("session/prompt", answer)
         elif answer.get("result", {}).get("stopReason") == "cancelled":
-            self._link.settle(wake.attempt, Outcome.DIED if wake.attempt in self._removing else Outcome.CANCELLED)
+            withdrawn = wake.attempt in self._removing | self._left_behind
+            self._link.settle(wake.attempt, Outcome.DIED if withdrawn else Outcome.CANCELLED)
         else:
             self._link.settle(wake.attempt, Outcome.ACCEPTED, _RAN)
 
