@@ -7,7 +7,7 @@ import tempfile
 
 from tests.rig.installation import Installation
 
-from . import footprint, harnesses, transport
+from . import footprint, harnesses, teams, transport
 from .measuring import Run
 
 PARTS = {
@@ -21,6 +21,7 @@ PARTS = {
         footprint.idling,
         harnesses.wakes,
         harnesses.launches,
+        teams.team,
     )
 }
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agent_exchange._client import Client, LogFilter, new_key
-from agent_exchange._client.asking import await_reply
+from agent_exchange._client import Client, LogFilter, copies_in, new_key
+from agent_exchange._client.asking import await_replies, await_reply
 from agent_exchange._client.history import read_log
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry, Sent
+from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry, Sent, SentToSeveral
 from agent_exchange._protocol.states import FAILED, Status
 from agent_exchange._system.home import Home
 
@@ -48,16 +48,45 @@ def ask(
         return _ask(client, target, text, timeout, key, ttl)
 
 
+def ask_all(
+    target: str,
+    text: str,
+    *,
+    timeout: float | None = None,
+    sender: str | None = None,
+    key: str | None = None,
+    ttl: float | None = None,
+) -> dict[str, str | AxError]:
+    """For a list or `all`. Returns each recipient's reply, or the error that `ask` would have raised for it."""
+    with speaker(sender) as client:
+        return _replies(client, client.send(target, text, key=key, ttl=ttl, awaited=True), target, timeout)
+
+
+def _replies(
+    client: Client, sent: Sent | SentToSeveral, target: str, timeout: float | None
+) -> dict[str, str | AxError]:
+    copies = copies_in(sent, target)
+    outcomes = await_replies(client, [copy["message_id"] for copy in copies], timeout)
+    texts = [outcome if isinstance(outcome, AxError) else outcome["text"] for outcome in outcomes]
+    return {copy["target"]: text for copy, text in zip(copies, texts, strict=True)}
+
+
 def _ask(client: Client, target: str, text: str, timeout: float | None, key: str | None, ttl: float | None) -> str:
     sent = client.send(target, text, key=key, ttl=ttl, awaited=True)
-    return await_reply(client, sent["message_id"], timeout)["text"]
+    if "messages" not in sent:
+        return await_reply(client, _id_of(sent, checked=False), timeout)["text"]
+    replies = _replies(client, sent, target, timeout)
+    if failure := next((reply for reply in replies.values() if isinstance(reply, AxError)), None):
+        raise failure
+    return "\n\n".join(f"{name}:\n{reply}" for name, reply in replies.items())
 
 
-def _id_of(sent: Sent) -> str:
-    """A repeated key can name a message that will never arrive."""
-    if sent["status"] in FAILED:
-        raise AxError(sent["status"], sent["note"], message_id=sent["message_id"])
-    return sent["message_id"]
+def _id_of(sent: Sent | SentToSeveral, *, checked: bool = True) -> str:
+    """For a group, the ids with commas between. A repeated key can name a message that will never arrive."""
+    copies = copies_in(sent, "")
+    if checked and (failed := next((copy for copy in copies if copy["status"] in FAILED), None)):
+        raise AxError(failed["status"], failed["note"], message_id=failed["message_id"])
+    return ",".join(copy["message_id"] for copy in copies)
 
 
 @dataclass(frozen=True)

@@ -23,4 +23,5 @@ print(f"{len(storm.ledger.confirmed):,} messages among {storm.agent_count} agent
 print(f"SIGKILL: {storm.killed['brokers']} brokers, {storm.killed['bridges']} bridges")
 print(", ".join(f"{count} {fault}" for fault, count in verdict.items()))
 print(f"{len(storm.uncertain)} left uncertain, for the person to resolve")
+print(f"{storm.proofs_repeated} times a deaf agent had to prove its Channel again")
 raise SystemExit(any(verdict.values()))

@@ -94,6 +94,7 @@ class Storm:
         self.box, self.ledger = Sandbox(**installation), Ledger()
         self.killed = {"brokers": 0, "bridges": 0}
         self.uncertain = set()
+        self.proofs_repeated = 0
         self.agents = []
 
     def run(self):
@@ -158,6 +159,12 @@ class Storm:
                     self.uncertain.add(entry["message_id"])
                     action = "abandon" if entry["sender"] == "ax" or self.ledger.has_woken(entry["text"]) else "retry"
                     self.box.call("resolve", message_id=entry["message_id"], action=action)
+            # A broker that is killed can take the Channel's proof with it. A deaf agent then has to give another.
+            for entry in self.box.call("log", statuses=["offered"]):
+                if time.monotonic() - changed_at > 1 and self.ledger.has_woken(entry["text"]):
+                    agent = next(agent for agent in self.agents if agent.name == entry["recipient"])
+                    agent.call("ack_message", message_id=entry["message_id"])
+                    self.proofs_repeated += 1
             if self.ledger.woken() > seen:
                 seen, changed_at = self.ledger.woken(), time.monotonic()
             time.sleep(0.2)

@@ -47,6 +47,14 @@ def test_agents_talk_to_agents(box, web):
         assert agent.send("web", "good") == web.wake()["message_id"]
 
 
+def test_a_program_writes_to_several(box):
+    with Agent("shop/api") as api, Agent("shop/web") as web, ThreadPoolExecutor() as pool:
+        assert send("shop/all", "news").split(",") == [api.receive().id, web.receive().id]
+        replies = pool.submit(agent_exchange.ask_all, "api,web", "ready?", timeout=60)
+        api.receive().reply("yes"), web.receive().ack()
+        assert (replies.result()["shop/api"], replies.result()["shop/web"].code) == ("yes", "no_reply")
+
+
 def test_the_public_names():
-    assert agent_exchange.__all__ == ["Agent", "AxError", "Message", "agents", "ask", "send"]
+    assert agent_exchange.__all__ == ["Agent", "AxError", "Message", "agents", "ask", "ask_all", "send"]
     assert all(getattr(agent_exchange, name).__name__ == name for name in agent_exchange.__all__)

@@ -12,6 +12,7 @@ from agent_exchange._bridge.guidance import TOOLS
 from agent_exchange._cli.catalog import COMMANDS
 from agent_exchange._protocol.config import Config, parse_config
 from agent_exchange._protocol.lifecycle import NEXT
+from agent_exchange._team.file import load
 from agent_exchange.adapter import _registry
 from tests.rig.terminal import until
 from tests.rig.world import BUILT_IN
@@ -47,6 +48,11 @@ def test_the_shell_examples_of_talking_get_their_replies(box):
     script = ["sh", "-ec", blocks("getting-started", "sh")[-1]]
     printed = subprocess.run(script, env=box.env, check=True, capture_output=True, text=True).stdout
     assert printed.endswith("WHICH PORT DO YOU LISTEN ON?\nCHECK THE LOCKING\n\nA DIFF\n")
+
+
+def test_the_team_file_reads(tmp_path):
+    (tmp_path / "ax.toml").write_text(blocks("teams", "toml")[0])
+    assert [member.address for member in load(tmp_path).members] == ["shop/lead", "shop/reviewer"]
 
 
 def test_the_settings_are_the_defaults():

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from agent_exchange._protocol.errors import AxError
+from tests.conftest import needs
 from tests.rig import stand_in
 from tests.rig.mcp_client import McpClient
 from tests.rig.terminal import Tmux, until
@@ -218,3 +219,42 @@ def test_the_person_is_told_in_tmux(box, tmux, here):
     until(lambda: tmux.run("list-clients"), "attached client")
     box.ax("send", "user", "hello", env=shell_of(launch_root(box, here)))
     until(lambda: "AX: root wrote to you" in viewer.screen(screen), "message in the status line")
+
+
+def test_peers_share_the_width_and_then_go_to_another_window(box, tmux, here):
+    results = [spawn(box, here, f"peer{number}") for number in range(6)]
+    windows = {}
+    for window, width in map(str.split, panes(tmux, "#{window_id} #{pane_width}")[1:]):
+        windows.setdefault(window, []).append(int(width))
+    first, second = windows.values()
+    assert (len(first), len(second), min(first) >= 40, max(first) - min(first) <= 3) == (4, 3, True, True)
+    assert ["window" in result.get("note", "") for result in results] == [False] * 3 + [True] * 3
+
+
+def test_a_peer_that_ends_at_once_leaves_its_last_output_and_no_pane(box, tmux, here):
+    tmux.run("set-option", "-g", "remain-on-exit", "off")
+    stand_in.install(box, becomes_ready=True)
+    spawn(box, here, "peer", "--fail")
+    until(lambda: "unknown option --fail" in box.json("spawn-status", "peer").get("note", ""), "reason")
+    assert (len(panes(tmux)), "peer" in box.ax("agents")) == (2, False)
+    spawn(box, here, "other")
+    until(lambda: box.info("other")["ready"] and not box.ax_processes("_attend"), "readiness")
+    box.ax("stop", "other")
+    until(lambda: len(panes(tmux)) == 2, "end of its pane")
+
+
+def test_a_members_peer_joins_its_team_with_a_role_and_a_worktree(box, here):
+    box.make_repository(box.root)
+    box.start("claude", "-name", "shop/lead", env=here)
+    shell = shell_of(stand_in.runs(box, 1)[0])
+    assert spawn(box, shell, "qa", "--role", "Tests", "--branch", "qa")["name"] == "shop/qa"
+    run = stand_in.runs(box, 2)[1]
+    assert (run["cwd"], run["args"][3:]) == (str(box.root / ".ax-worktrees/qa"), [])
+    assert (box.info("shop/qa")["role"], box.info("shop/qa")["branch"]) == ("Tests", "qa")
+
+
+def test_a_detached_session_is_used_only_when_it_is_asked_for(box):
+    needs("tmux")
+    assert "--detached" in spawn(box, {}, "peer")["message"]
+    assert spawn(box, {}, "peer", "--detached")["phase"] in ("pane_created", "started")
+    assert (stand_in.runs(box, 1)[0]["args"][3:], box.default_tmux("list-sessions", "-F", "#S")) == ([], "ax\n")

@@ -153,3 +153,28 @@ def test_a_notice_holds_no_mail_up_on_a_channel_that_is_not_yet_proved(box, web)
     web.send("gone", "too late", ttl_seconds=0.1)
     assert web.wake()["sender"] == "ax"
     assert box.send("web", "behind the notice") == web.wake()["message_id"]
+
+
+def test_an_ask_of_several_prints_each_answer_under_its_sender(box, web):
+    api = McpClient.ready(box, "api")
+    for flags in ([], ["--json"]):
+        asker = box.start("ask", "api,web", "ready?", *flags)
+        web.call("reply", message_id=web.wake()["message_id"], text="yes\napi:")
+        api.call("ack_message", message_id=api.wake()["message_id"])
+        out, err = asker.communicate(timeout=30)
+        assert asker.returncode == 1
+        if not flags:
+            assert (out, b"api: " in err) == (b"web:\n  yes\n  api:\n", True)
+    replies = json.loads(out)["replies"]
+    assert [(one["target"], one.get("text"), one.get("error")) for one in replies] == [
+        ("api", None, "no_reply"),
+        ("web", "yes\napi:", None),
+    ]
+
+
+def test_a_second_name_is_never_taken_for_text_in_silence(box, web):
+    McpClient.ready(box, "api")
+    assert "@api,web" in box.refusal("send", "@api", "@web", "hello", code=2)
+    assert box.call("log") == []
+    assert "api alone" in box.run("send", "api", "@web", "hello").stderr
+    assert (len(box.ax("send", "@api,web", "hello").split()), web.wake()["text"]) == (2, "hello")

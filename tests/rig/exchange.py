@@ -169,4 +169,6 @@ class Line:
         self.broker.commit()
 
     def reconnect(self):
-        return self.broker.connect(self.token).lease()
+        successor = self.broker.connect(self.token)
+        successor.milestones = list(self.milestones)
+        return successor.lease()

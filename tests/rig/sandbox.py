@@ -41,6 +41,7 @@ class Sandbox:
             "HOME": str(self.home),
             "AX_HOME": str(self.state),
             "TMPDIR": str(self.root / "tmp"),
+            "TMUX_TMPDIR": str(self.root / "tmp"),
             "XDG_RUNTIME_DIR": str(self.root / "tmp"),
             "PATH": os.pathsep.join([str(self.bin), str(scripts), *tools, "/usr/bin", "/bin"]),
             "LANG": "C.UTF-8",
@@ -54,7 +55,7 @@ class Sandbox:
     def run(self, *words, stdin=b"", **options):
         with self.start(*words, **options) as process:
             try:
-                out, err = process.communicate(stdin, timeout=90)
+                out, err = process.communicate(stdin, timeout=150)
             finally:
                 process.kill()
         return subprocess.CompletedProcess(words, process.returncode, out.decode(), err.decode())
@@ -112,6 +113,15 @@ class Sandbox:
     def configure(self, text):
         self.state.mkdir(0o700, parents=True, exist_ok=True)
         (self.state / "config.toml").write_text(text)
+
+    def make_repository(self, folder):
+        git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for step in (["init", "-b", "main"], ["add", "-A"], ["commit", "--allow-empty", "-m", "Start"]):
+            subprocess.run([*git, *step], env=self.env, check=True, capture_output=True)
+
+    def default_tmux(self, *words):
+        """The server that `ax up` starts when it is outside tmux."""
+        return subprocess.run(["tmux", *words], env=self.env, capture_output=True, text=True).stdout
 
     def program(self, name, text):
         """Put a stand-in on the PATH."""

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 from .terminal import until
 
@@ -14,12 +15,14 @@ note = os.path.join(os.path.dirname(__file__), f"run-{{time.time_ns()}}")
 with open(note, "w") as file:
     json.dump({{"args": sys.argv[1:], "env": dict(os.environ), "cwd": os.getcwd(), "pid": os.getpid()}}, file)
 os.rename(note, note + ".json")
+{more}
 time.sleep(int(os.environ.get("STAND_IN_SECONDS", 600)))
 """
 
 
-def install(box, command="claude", version="9.9.9"):
-    box.program(command, _SOURCE.format(python=sys.executable, version=version))
+def install(box, command="claude", version="9.9.9", *, becomes_ready=False):
+    more = Path(__file__).with_name("ready_stand_in.py").read_text() if becomes_ready else ""
+    box.program(command, _SOURCE.format(python=sys.executable, version=version, more=more))
 
 
 def runs(box, at_least=0):

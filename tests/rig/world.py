@@ -178,7 +178,7 @@ class Agent:
     def holds(self, message):
         """Wait until mail for a busy agent has got as far as it can."""
         if self.harness == "opencode":
-            until(lambda: re.search("between turns|dialog", self.world.track(message)["reason"]), "deferral")
+            until(lambda: re.search("is at work|dialog", self.world.track(message)["reason"]), "deferral")
         elif self.harness == "claude":  # which confirms only when its model takes it
             journal = self.world.state / f"wakers/{self.name}.journal"
             until(lambda: message in journal.read_text(), "post to the inbox")

@@ -188,7 +188,6 @@ def test_a_failure_and_its_retry_outlive_the_broker(broker, api, web, request_id
     web.end_turn("failed")
     broker.restart()
     successor = web.reconnect()
-    successor.milestones = web.milestones
     successor.show()
     broker.wait(61)
     assert (successor.offered(), broker.events(request_id).count("turn_failed")) == ([request_id], 1)

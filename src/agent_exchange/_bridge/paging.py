@@ -4,6 +4,8 @@ import json
 from bisect import bisect_right
 from typing import Any
 
+from agent_exchange._protocol.results import TOO_LONG_TO_GATHER
+
 _MORE = "The text goes on. Before you act, call get_message with this message_id and offset=next_offset."
 
 
@@ -25,6 +27,10 @@ def part_of(letter: dict[str, Any], offset: int, max_bytes: int | None) -> dict[
         part.pop("already_fetched", None)
     while part.get("thread") and overflows(part):
         part["thread"] = part["thread"][1:]
+    while overflows(part) and any("text" in answer for answer in part.get("answers", ())):
+        longest = max(part["answers"], key=lambda answer: len(answer.get("text", "")))
+        del longest["text"]
+        longest["note"] = TOO_LONG_TO_GATHER
     if not overflows(part):
         return part
 

@@ -60,7 +60,7 @@ class Bridge:
             "protocolVersion": wanted if wanted in _PROTOCOLS else _PROTOCOLS[0],
             "capabilities": {"tools": {}, **(self._waker.session.capabilities if self._waker else {})},
             "serverInfo": {"name": "ax", "version": VERSION},
-            "instructions": instructions(record.name, woken=self._woken, attached=record.is_attached)
+            "instructions": instructions(record.name, woken=self._woken, attached=record.is_attached, role=record.role)
             if self._admitted
             else "",
         }

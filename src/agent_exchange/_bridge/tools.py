@@ -45,8 +45,8 @@ class Tools:
         except AxError as error:
             return text_result(compact(error.as_json())) | {"isError": True}
 
-    def list_agents(self) -> Mapping[str, object]:
-        return self.client.agents()
+    def list_agents(self, all: bool = False) -> Mapping[str, object]:
+        return self.client.agents(everyone=all)
 
     def send_message(
         self,
@@ -56,10 +56,11 @@ class Tools:
         ttl_seconds: float | None = None,
         expect_reply: bool | None = None,
         urgent: bool = False,
+        gather: bool = False,
     ) -> Mapping[str, object]:
         expects = self._expects_replies if expect_reply is None else expect_reply
         return self.client.send(
-            target, text, key=client_message_id, ttl=ttl_seconds, expect_reply=expects, urgent=urgent
+            target, text, key=client_message_id, ttl=ttl_seconds, expect_reply=expects, urgent=urgent, gather=gather
         )
 
     def reply(

@@ -1,17 +1,15 @@
-"""Who is calling, and what they may name. An agent can name only its own mail, and only from its own conversation."""
+"""Who is calling, and which mail they may name. An agent has only its own, from its own conversation."""
 
-import difflib
 import hashlib
-import json
-from contextlib import suppress
 
-from agent_exchange._mailbox.rows import PERSON_ID, Agent, Launch
+from agent_exchange._mailbox.rows import PERSON_ID, Launch
 from agent_exchange._protocol import requests
 from agent_exchange._protocol.addresses import SCRIPT_LABEL, USER, Address, Kind, check_name
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import Message
 
 from .context import Caller, Connection, Context
+from .directory import Directory
 from .presence import Presences, is_detached
 
 _STALE = "this credential is not that of a running launch. Start the agent again with `ax`, or unset AX_LAUNCH."
@@ -22,20 +20,22 @@ class Access:
         self._agents = context.mailbox.agents
         self._messages = context.mailbox.messages
         self._presences = presences
+        self.directory = Directory(context, presences)
 
     def authenticate(self, connection: Connection, hello: requests.Hello) -> Caller:
         if hello.token:
             if not (launch := self._agents.launch_with(hashed(hello.token))):
                 raise AxError("unauthorized", _STALE)
             self._presences.update(launch.agent, connections=self._presences[launch.agent].connections | {connection})
-            return Caller(connection, launch.agent, self._agents.get(launch.agent).kind, launch.id)
+            agent = self._agents.get(launch.agent)
+            return Caller(connection, agent.id, agent.kind, agent.team, launch.id)
         if not hello.alias or hello.alias.lower() == USER:
-            return Caller(connection, PERSON_ID, Kind.PERSON)
+            return Caller(connection, PERSON_ID, Kind.PERSON, hello.team)
         address = Address(check_name(hello.alias))
         script = self._agents.at(address) or self._agents.add(address, Kind.SCRIPT, SCRIPT_LABEL)
         if script.kind is not Kind.SCRIPT:
             raise AxError("name_in_use", f'"{script.name}" is an agent, and nobody else can speak as it.')
-        return Caller(connection, script.id, Kind.SCRIPT)
+        return Caller(connection, script.id, Kind.SCRIPT, hello.team)
 
     def current_launch(self, caller: Caller) -> Launch:
         launch = self._agents.launch(caller.agent)
@@ -56,38 +56,6 @@ class Access:
                 f'the name "{agent.address}" belongs to another conversation. '
                 f"The person can move it here with `ax rebind {agent.address}`.",
             )
-
-    def find(self, target: str) -> Agent:
-        """Anyone who can be written to."""
-        agent = None
-        with suppress(AxError):  # what is no address is nobody's, and the nearest names help more than the rule
-            agent = self._agents.at(Address.parse(target))
-        if not agent:
-            raise self._unknown(target.removeprefix("@"))
-        if agent.kind is Kind.AX:
-            raise AxError("reserved_name", '"ax" only sends delivery notices, and takes no mail.')
-        return agent
-
-    def find_enrolled(self, target: str) -> Agent:
-        """Anyone but the person."""
-        check_name(Address.parse(target).name)
-        return self.find(target)
-
-    def ever_named(self, target: str) -> list[Agent]:
-        """History outlives a forgotten name."""
-        with suppress(AxError):
-            if agents := self._agents.ever_at(Address.parse(target)):
-                return agents
-        return [self.find(target)]
-
-    def _unknown(self, typed: str) -> AxError:
-        names = {str(agent.address).lower(): str(agent.address) for agent in self._agents.enrolled()} | {USER: USER}
-        if nearest := difflib.get_close_matches(typed.lower(), names):
-            hint = "Did you mean " + " or ".join(f'"{names[near]}"' for near in nearest) + "?"
-        else:
-            nearest = difflib.get_close_matches(typed, names, 5, 0)
-            hint = f"The nearest names: {', '.join(names[near] for near in nearest)}."
-        return AxError("unknown_agent", f"no agent is named {json.dumps(typed)}. {hint} See `ax agents`.")
 
     def own_message(self, caller: Caller, message_id: str) -> Message:
         message = self._messages.get(message_id)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from agent_exchange._mailbox import Mailbox
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.config import Config
+from agent_exchange._protocol.lifecycle import Message
 from agent_exchange._protocol.pushes import Push
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import Condition, Process
@@ -29,6 +30,7 @@ class Caller(NamedTuple):
     connection: Connection
     agent: int
     kind: Kind
+    team: str
     launch: str | None = None  # the person and their scripts have none
 
 
@@ -104,6 +106,7 @@ class Context:
     out: Outbox = field(default_factory=Outbox)
     # What the present request has changed, and nobody has looked at yet.
     dirty_topics: set[Topic] = field(default_factory=set)
+    dirty_groups: list[Message] = field(default_factory=list)  # a message of each, whose answers are being gathered
 
     def answer(self, connection: Connection, result: object) -> None:
         self.out.frames.append((connection, {"ok": result}))
@@ -119,8 +122,8 @@ class Context:
         self.out.changed_messages.add(message_id)
         self.dirty_topics |= {message_id, recipient}
 
-    def name_of(self, agent_id: int) -> str:
-        return str(self.mailbox.agents.get(agent_id).address)
+    def name_of(self, agent_id: int, reader_team: str = "") -> str:
+        return self.mailbox.agents.get(agent_id).address.seen_from(reader_team)
 
     def alert(self, need: Need, agent_id: int, text: str, message_id: str | None = None) -> None:
         """Tell the person that they are needed at this agent."""

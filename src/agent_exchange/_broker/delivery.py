@@ -91,6 +91,8 @@ class Delivery:
     def save(self, message: Message) -> Message:
         self._messages.save(message := self._with_deadline(message))
         self._context.message_changed(message.id, message.recipient)
+        if message.gather:
+            self._context.dirty_groups.append(message)
         return message
 
     def deadline(self, message: Message) -> Deadline | None:
@@ -117,11 +119,16 @@ class Delivery:
         self._context.alert(Need.STUCK, message.recipient, f"{message.id} is stuck: {reason}", message.id)
 
     def notify_sender(self, message: Message, news: News, *, alerts: bool = True) -> None:
+        if news in (News.FAILED, News.NO_REPLY) and self.is_being_gathered(message):
+            return  # the sender hears of it with the answers
         recipient = self._context.name_of(message.recipient)
         notice = Notice(news, message.id, recipient, message.status, self._diagnosis.explain(message))
         self.post_notice(message.sender, notice)
         if alerts and self._agents.get(message.sender).kind is Kind.PERSON:
             self._context.alert(Need.MAIL, message.recipient, word_notice(notice), message.id)
+
+    def is_being_gathered(self, message: Message) -> bool:
+        return message.gather and not any(copy.sender == AX_ID for copy in self._messages.copies_of(message))
 
     def notify_recipient(self, message: Message, news: News) -> None:
         self.post_notice(message.recipient, Notice(news, message.id, self._context.name_of(message.sender)))

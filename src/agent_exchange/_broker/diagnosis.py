@@ -19,8 +19,8 @@ _BY_STATUS = {
     Status.REFUSED: Why.REFUSED,
     Status.ABANDONED: Why.ABANDONED,
 }
-_BY_HOLD = {Hold.DEPTH: Why.TOO_DEEP, Hold.RESTORED: Why.RESTORED}
-_BY_SETBACK = {Event.INTERRUPTED: Why.INTERRUPTED, Event.IGNORED: Why.IGNORED}
+_BY_HOLD = {Hold.DEPTH: Why.TOO_DEEP, Hold.RESTORED: Why.RESTORED, Hold.MOVED: Why.MOVED}
+_BY_SETBACK = {Event.INTERRUPTED: Why.INTERRUPTED, Event.IGNORED: Why.IGNORED, Event.MOVED: Why.NAME_MOVED}
 _MOST_NAMES = 5
 
 
@@ -51,7 +51,7 @@ class Diagnosis:
         recipient = self._agents.get(message.recipient)
         if message.hold in _BY_HOLD:
             return (Reason(_BY_HOLD[message.hold], str(recipient.address), message.id),)
-        if message.hold is Hold.CLAIM and recipient.policy is Policy.ACCEPT:
+        if message.hold in (Hold.CLAIM, Hold.GATHER) and recipient.policy is Policy.ACCEPT:
             return ()
         barrier = self._messages.barrier(message) if recipient.kind.is_woken else None
         is_barred = barrier and barrier.status is Status.UNCERTAIN
@@ -102,8 +102,8 @@ class Diagnosis:
 
     def _turn_to_come(self, message: Message, recipient: Agent) -> Explanation:
         name = str(recipient.address)
-        if message.hold is Hold.CLAIM:
-            return (Reason(Why.BEING_CLAIMED),)
+        if message.hold:
+            return (Reason(Why.BEING_CLAIMED if message.hold is Hold.CLAIM else Why.BEING_GATHERED, name),)
         if not recipient.kind.is_woken:
             return (Reason(Why.IN_INBOX if recipient.kind is Kind.PERSON else Why.NOT_PULLED, name),)
         if ahead := self._messages.barrier(message):

@@ -138,6 +138,8 @@ class Exchange:
         """Waiting callers come first, so that a reply which one of them claims wakes nobody."""
         context = self.context
         while context.dirty_topics:
+            while context.dirty_groups:
+                self.services.gathering.review(context.dirty_groups.pop())
             dirty, context.dirty_topics = context.dirty_topics, set()
             for connection in self._parked:
                 waiting = self._parked[connection]
@@ -173,7 +175,7 @@ class Exchange:
         connection.caller = self.services.access.authenticate(connection, request)
         self.context.memory.on_rollback(partial(setattr, connection, "caller", None))
         self._greeted.add(connection)
-        you = self.context.name_of(connection.caller.agent)
+        you = self.context.name_of(connection.caller.agent, connection.caller.team)
         return Greeting(you=you, rank=RANK, message_bytes=self.context.config.limits.message_bytes)
 
     def _about(self) -> About:

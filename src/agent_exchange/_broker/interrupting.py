@@ -1,10 +1,11 @@
 """The person ends an agent's turn. Their text is on disk first, and nothing is offered until the turn has ended."""
 
 from functools import partial
+from typing import cast
 
 from agent_exchange._protocol import requests
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import Interrupted
+from agent_exchange._protocol.results import Interrupted, Sent
 from agent_exchange._protocol.sessions import Command, Result
 
 from .access import Access
@@ -26,7 +27,7 @@ class Interrupting:
         self._orders = orders
 
     def interrupt(self, caller: Caller, request: requests.Interrupt) -> Deferred:
-        agent = self._access.find_enrolled(request.name)
+        agent = self._access.directory.find_enrolled(caller, request.name)
         name, presence = str(agent.address), self._presences[agent.id]
         _, ready, obstacle = self._presences.availability(agent)
         instead = f"Nothing was sent. To reach it all the same, run `ax send {name} --urgent TEXT`."
@@ -39,7 +40,7 @@ class Interrupting:
             mail = requests.Send(
                 target=name, text=request.text, client_message_id=request.client_message_id, urgent=True
             )
-            interrupted["message_id"] = self._sending.send(caller, mail)["message_id"]
+            interrupted["message_id"] = cast(Sent, self._sending.send(caller, mail))["message_id"]
         self._presences.update(agent.id, being_interrupted=True)
         self._orders.give(agent.id, Command.INTERRUPT, partial(self._finish, caller, agent.id, interrupted))
         return Deferred()

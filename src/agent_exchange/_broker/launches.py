@@ -6,17 +6,18 @@ import shutil
 
 from msgspec.structs import replace
 
-from agent_exchange._mailbox.rows import Agent, Launch
+from agent_exchange._mailbox.rows import Agent, Launch, Reservation
 from agent_exchange._protocol import requests
-from agent_exchange._protocol.addresses import ATTACH_LABEL, Address, Kind, check_name
+from agent_exchange._protocol.addresses import ATTACH_LABEL, Address, Kind, check_new_address, check_role
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.phases import MAY_FOLLOW, Phase
+from agent_exchange._protocol.phases import MAY_FOLLOW, OWN_ROOT, Phase
 from agent_exchange._protocol.results import Enrolled
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import ax_command
 
 from .access import Access, hashed
 from .context import Caller, Context
+from .moving import Moving
 from .offering import Offering
 from .presence import Presences
 from .turns import Turns
@@ -24,7 +25,7 @@ from .turns import Turns
 
 class Launches:
     def __init__(
-        self, context: Context, presences: Presences, access: Access, offering: Offering, turns: Turns
+        self, context: Context, presences: Presences, access: Access, offering: Offering, turns: Turns, moving: Moving
     ) -> None:
         self._context = context
         self._agents = context.mailbox.agents
@@ -33,35 +34,32 @@ class Launches:
         self._access = access
         self._offering = offering
         self._turns = turns
+        self._moving = moving
 
     def enroll(self, caller: Caller | None, request: requests.Enroll) -> Enrolled:
-        address, kind = Address(check_name(request.name)), _kind_of(request)
+        address, kind = check_new_address(request.name), _kind_of(request)
         agent = self._agents.at(address) or self._agents.add(address, kind, request.harness)
         earlier = self._agents.launch(agent.id)
         if earlier and earlier.id == request.launch:
             if request.new and earlier.showing is None:
                 agent = self._agents.update(agent.id, conversation=None)
-            return Enrolled(name=agent.name, conversation=agent.conversation)
+            return Enrolled(name=str(agent.address), conversation=agent.conversation, role=agent.role)
         self.check_offline(agent, "Choose another name, or end that session first.")
         conversation = None if request.new else agent.conversation
         if conversation is not None:
             _check_same_conversation(agent, request)
+        if not request.reservation:  # what an earlier launch left in `ax spawn-status` is no longer true
+            self._drop_failed_reservation(agent.id)
         self._vacate(agent.id)
         self._turns.cut_short(agent.id)
-        has_forgotten = conversation is None and self._turns.has_open_requests(agent.id)
-        agent = self._agents.update(
-            agent.id,
-            kind=kind,
-            sees_turns=agent.sees_turns and agent.harness == request.harness,
-            needs_briefing=agent.needs_briefing or (has_forgotten and agent.conversation is not None),
-            failure=None,
-            retry_at=None,
-            retry_pause=0,
-            harness=request.harness,
-            conversation=ATTACH_LABEL if kind.is_attached else conversation,
-            workspace=request.workspace if conversation is None or kind.is_attached else agent.workspace,
-        )
-        root, depth = self._redeem(agent, request.reservation) if request.reservation else (request.launch, 0)
+        # The launcher ends what an earlier launch left running: it has to wait for that, and the broker must not.
+        enrolled = Enrolled(name=str(agent.address), conversation=conversation, earlier=earlier.id if earlier else None)
+        if conversation is not None:
+            enrolled["earlier_options"] = json.loads(agent.options)
+        elif held := self._moving.move(agent, request.workspace):
+            enrolled["held"] = held
+        agent = self._take_over(agent, request, is_fresh=conversation is None)
+        root, depth = self._redeem(agent, request.reservation) if request.reservation else (OWN_ROOT, 0)
         launch = Launch(
             agent=agent.id,
             id=request.launch,
@@ -72,19 +70,43 @@ class Launches:
             waker=json.dumps(request.waker) if request.waker else None,
             remedy=request.remedy,
             started_at=self._context.now(),
-            root=root,
+            root=request.launch if root == OWN_ROOT else root,
             depth=depth,
         )
         self._agents.save_launch(launch)
-        # The launcher ends what an earlier launch left running: it has to wait for that, and the broker must not.
-        return Enrolled(name=agent.name, conversation=agent.conversation, earlier=earlier.id if earlier else None)
+        return enrolled | {"conversation": agent.conversation, "role": agent.role}
+
+    def _take_over(self, agent: Agent, request: requests.Enroll, *, is_fresh: bool) -> Agent:
+        kind = _kind_of(request)
+        if kind.is_attached:  # a program is the same one wherever it is started
+            self._agents.update(agent.id, conversation=ATTACH_LABEL, workspace=request.workspace)
+        elif is_fresh:
+            self._agents.update(agent.id, conversation=None, branch="")
+        # A bare relaunch leaves the earlier options for `ax resume`.
+        if request.options is not None and (is_fresh or any(request.options.values())):
+            self._agents.update(agent.id, options=json.dumps(request.options))
+        if request.role is not None:
+            self._agents.update(agent.id, role=check_role(request.role))
+        if request.branch is not None:
+            self._agents.update(agent.id, branch=request.branch)
+        has_forgotten = is_fresh and agent.conversation is not None and self._turns.has_open_requests(agent.id)
+        return self._agents.update(
+            agent.id,
+            kind=kind,
+            harness=request.harness,
+            sees_turns=agent.sees_turns and agent.harness == request.harness,
+            needs_briefing=agent.needs_briefing or has_forgotten,
+            failure=None,
+            retry_at=None,
+            retry_pause=0,
+        )
 
     def adopt(self, folder: LaunchFolder) -> None:
         """Take back a running launch that the mailbox does not know, because that is new, restored or repaired."""
         record = folder.record
         if self._agents.launch_with(hashed(record.token)):
             return
-        known = self._agents.at(Address(record.name))
+        known = self._agents.at(Address.parse(record.name))
         # A record of AX 0.1 does not name its waker.
         waker = record.waker or (ax_command("_waker", str(folder.path)) if folder.waker_log.exists() else None)
         request = requests.Enroll(
@@ -109,11 +131,21 @@ class Launches:
         self._reservations.save(replace(reservation, phase=Phase.STARTED, remark=remark))
         return reservation.root, reservation.depth
 
+    def _drop_failed_reservation(self, agent_id: int) -> None:
+        if (reservation := self._reservations.of(agent_id)) and reservation.phase is Phase.FAILED:
+            self._reservations.delete(agent_id)
+
     def leave(self, caller: Caller, request: requests.Leave) -> None:
-        self.end(self._access.current_launch(caller))
+        launch = self._access.current_launch(caller)
+        if request.failure:
+            now, earlier = self._context.now(), self._reservations.of(launch.agent)
+            reservation = earlier or Reservation(launch.agent, launch.id, OWN_ROOT, 0, "", Phase.FAILED, now)
+            self._reservations.save(replace(reservation, phase=Phase.FAILED, remark=request.failure))
+        self.end(launch)
 
     def end(self, launch: Launch) -> None:
         self._agents.delete_launch(launch.agent)
+        self._agents.update(launch.agent, offline_since=self._context.now())
         self._vacate(launch.agent)
         self._turns.exited(launch.agent)
         folder = self._context.home.launch_folder(launch.id)
@@ -121,7 +153,7 @@ class Launches:
 
     def _vacate(self, agent_id: int) -> None:
         if (reservation := self._reservations.of(agent_id)) and reservation.phase is Phase.STARTED:
-            self._reservations.save(replace(reservation, phase=Phase.EXITED))
+            self._reservations.save(replace(reservation, phase=Phase.EXITED, remark=""))
         self._offering.lose_lease(agent_id)
         self._presences.forget(agent_id)
         self._context.agent_changed(agent_id)
@@ -143,7 +175,7 @@ def _kind_of(request: requests.Enroll) -> Kind:
 def _check_same_conversation(agent: Agent, request: requests.Enroll) -> None:
     if agent.harness != request.harness:
         code, fact = "other_harness", f"is a conversation of {agent.harness}"
-    elif request.resumes and agent.workspace != request.workspace:
+    elif request.resumes and request.workspace not in (agent.workspace, agent.folder):
         code, fact = "other_workspace", f"has its conversation in {agent.workspace}"
     else:
         return

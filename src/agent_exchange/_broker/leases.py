@@ -14,6 +14,7 @@ from agent_exchange._protocol.states import IN_FLIGHT, OPEN, Outcome, State
 from .access import Access
 from .context import Caller, Context, Need
 from .delivery import Delivery
+from .moving import Moving
 from .offering import Offering
 from .orders import Orders
 from .presence import Presences, is_detached
@@ -33,6 +34,7 @@ class Leases:
         offering: Offering,
         orders: Orders,
         turns: Turns,
+        moving: Moving,
     ) -> None:
         self._context = context
         self._agents = context.mailbox.agents
@@ -43,6 +45,7 @@ class Leases:
         self._offering = offering
         self._orders = orders
         self._turns = turns
+        self._moving = moving
 
     def grant(self, caller: Caller, request: requests.Lease) -> Grant:
         agent = self._agents.get(self._access.current_launch(caller).agent)
@@ -74,8 +77,10 @@ class Leases:
             self._context.alert(Need.PROBLEM, agent.id, f"{agent.address} cannot be woken: {view.problem}")
         if view.state is State.WAITING and before.state is not State.WAITING:
             self._context.alert(Need.WAITING, agent.id, f"{agent.address} waits for you to answer a dialog.")
-        if view.state is State.IDLE and before.state is not State.IDLE:
-            self._presences.update(agent.id, rested_at=self._context.now())
+        if (view.state, view.conversation) != (before.state, before.conversation):
+            self._presences.update(agent.id, state_since=self._context.now())
+        if view.folder not in ("", agent.folder) and view.conversation == self._agents.get(agent.id).conversation:
+            self._agents.update(agent.id, working_folder=view.folder)
         self._presences.update(agent.id, view=view, takes_offers=True, missed_ticks=0)
         if request.sees_turns and not agent.sees_turns:
             self._agents.update(agent.id, sees_turns=True)
@@ -98,20 +103,21 @@ class Leases:
         # An empty id is a conversation that does not exist yet. The first one to appear takes the name.
         if agent.conversation not in (None, launch.showing):
             self._agents.update(agent.id, needs_briefing=True)
-        agent = self._agents.update(agent.id, conversation=launch.showing or None, workspace=launch.workspace)
+        self._moving.move(agent, launch.workspace)
+        agent = self._agents.update(agent.id, conversation=launch.showing or None)
         if lease := self._presences[agent.id].lease:
             self._context.push(lease, Bound(push="bound", conversation=agent.conversation))
         self._context.agent_changed(agent.id)
 
     def rebind(self, caller: Caller, request: requests.Rebind) -> Rebound:
-        agent = self._access.find_enrolled(request.name)
+        agent = self._access.directory.find_enrolled(caller, request.name)
         launch = self._agents.launch(agent.id)
         if not launch or not self._presences.is_live(launch):
             fresh = f"ax {agent.harness} -name {agent.address} --new"
             raise AxError("offline", f"{agent.address} is offline. For a fresh conversation, run `{fresh}`.")
         if moved := is_detached(agent, launch):
             self._bind(agent, launch)
-        return Rebound(name=str(agent.address), moved=moved)
+        return Rebound(name=agent.address.seen_from(caller.team), moved=moved)
 
     def receipt(self, caller: Caller, request: requests.Receipt) -> None:
         agent = self._holder(caller, request.epoch)

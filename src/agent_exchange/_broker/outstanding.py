@@ -26,7 +26,9 @@ class Outstanding:
 
     def briefing(self, agent_id: int) -> Briefing:
         open_now = self._both_ways(agent_id)
-        briefing = Briefing(you=self._context.name_of(agent_id), awaiting=open_now["awaiting"], owed=open_now["owed"])
+        briefing = Briefing(
+            you=self._name_for(agent_id, agent_id), awaiting=open_now["awaiting"], owed=open_now["owed"]
+        )
         return {**briefing, "role": role} if (role := self._agents.get(agent_id).role) else briefing
 
     def news_for(self, agent_id: int) -> dict[str, object]:
@@ -40,12 +42,13 @@ class Outstanding:
         return news
 
     def pending(self, caller: Caller, request: requests.Pending) -> list[OpenRequest]:
-        ends = [self._access.find(request.name).id] if request.name else []
+        ends = [self._access.directory.find(caller, request.name).id] if request.name else []
         ends += [] if caller.kind.acts_for_person else [caller.agent]
         return [
             {
                 **self._awaited(message, message.sender if caller.kind.acts_for_person else caller.agent),
-                "sender": self._context.name_of(message.sender),
+                "sender": self._context.name_of(message.sender, caller.team),
+                "target": self._context.name_of(message.recipient, caller.team),
                 "sent_at": timestamp(message.sent_at),
             }
             for message in self._messages.open_requests()
@@ -61,10 +64,13 @@ class Outstanding:
         )
 
     def _awaited(self, message: Message, reader: int) -> Awaited:
-        target, preview = self._context.name_of(message.recipient), self._presenter.preview(message, reader)
+        target, preview = self._name_for(message.recipient, reader), self._presenter.preview(message, reader)
         awaited = Awaited(message_id=message.id, target=target, status=message.status, preview=preview)
         return {**awaited, "reason": reason} if (reason := self._presenter.reason(message)) else awaited
 
     def _owed(self, message: Message) -> Owed:
         preview = self._presenter.preview(message, message.recipient)
-        return Owed(message_id=message.id, sender=self._context.name_of(message.sender), preview=preview)
+        return Owed(message_id=message.id, sender=self._name_for(message.sender, message.recipient), preview=preview)
+
+    def _name_for(self, agent_id: int, reader: int) -> str:
+        return self._context.name_of(agent_id, self._agents.get(reader).team)

@@ -1,30 +1,28 @@
-"""Stored rows as clients see them. A text reaches its recipient only through `may_release`."""
+"""Stored messages as clients see them. A text reaches its recipient only through `may_release`."""
 
 from datetime import UTC, datetime
 from typing import cast
 
-from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.lifecycle import Message
-from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry, Step, Timeline
-from agent_exchange._protocol.states import State
+from agent_exchange._protocol.results import TOO_LONG_TO_GATHER, Answer, Letter, LogEntry, Step, Timeline
 
 from .context import Caller, Context
 from .diagnosis import Diagnosis
-from .presence import Presences
 from .wording import word_reasons
 
 _AWAITED = "The sender waits for one final reply."
 _NOTICE = "A notice from AX itself. Do not reply to it."
+_SEPARATE = "It asks you something in turn, so it has come as a message of its own."
+_GATHERED_CHARACTERS = 200_000
 
 
 class Presenter:
-    def __init__(self, context: Context, presences: Presences, diagnosis: Diagnosis) -> None:
+    def __init__(self, context: Context, diagnosis: Diagnosis) -> None:
         self._context = context
         self._agents = context.mailbox.agents
         self._messages = context.mailbox.messages
-        self._presences = presences
         self._diagnosis = diagnosis
 
     def may_release(self, message: Message) -> bool:
@@ -40,9 +38,10 @@ class Presenter:
         """None while the text is withheld. Its sender can always read it."""
         if not self._may_read(message, reader):
             return None
+        team = self._agents.get(reader).team
         letter = Letter(
             message_id=message.id,
-            sender=self._context.name_of(message.sender),
+            sender=self._context.name_of(message.sender, team),
             text=self._messages.text(message),
             sent_at=timestamp(message.sent_at),
         )
@@ -54,9 +53,32 @@ class Presenter:
             letter["expects_reply"] = True
         if message.urgent:
             letter["urgent"] = True
-        if message.awaited or self._diagnosis.parties(message).sender is Kind.AX:
+        copies = [copy for copy in self._messages.copies_of(message) if not self.is_from_ax(copy)]
+        if message.gather and self.is_from_ax(message):
+            letter["answers"] = self._answers(copies, reader)
+        elif others := [self._context.name_of(copy.recipient, team) for copy in copies if copy.id != message.id]:
+            letter["also_to"] = others
+        if message.awaited or self.is_from_ax(message):
             letter["note"] = _AWAITED if message.awaited else _NOTICE
         return letter
+
+    def is_from_ax(self, message: Message) -> bool:
+        return self._agents.get(message.sender).kind is Kind.AX
+
+    def _answers(self, questions: list[Message], reader: int) -> list[Answer]:
+        answers, room = [], _GATHERED_CHARACTERS
+        for question in questions:
+            answer = Answer(target=self._context.name_of(question.recipient, self._agents.get(reader).team))
+            reply = next(iter(self._messages.answers_to(question)), None)
+            letter = reply and self.letter(reply, reader)
+            if not reply or not letter:
+                answer["error"] = self.reason(reply or question) or "it was acknowledged with no reply."
+            elif reply.request or (room := room - len(letter["text"])) < 0:
+                answer |= {"message_id": reply.id, "note": _SEPARATE if reply.request else TOO_LONG_TO_GATHER}
+            else:
+                answer |= {"message_id": reply.id, "text": letter["text"]}
+            answers.append(answer)
+        return answers
 
     def reason(self, message: Message) -> str:
         return word_reasons(*self._diagnosis.explain(message))
@@ -86,21 +108,6 @@ class Presenter:
         if self._diagnosis.is_stuck(message):
             entry["stuck"] = True
         return entry
-
-    def agent_info(self, agent: Agent, *, detail: bool) -> AgentInfo:
-        state, ready, _ = self._presences.availability(agent)
-        name = str(agent.address)
-        info = AgentInfo(name=name, harness=agent.harness, state=state, ready=ready, workspace=agent.workspace)
-        if (detail or state is not State.OFFLINE) and (troubles := self._diagnosis.troubles(agent)):
-            info["note"] = word_reasons(*troubles)
-        if detail:
-            info["backlog"] = self._messages.backlog(agent.id)
-            info["policy"] = agent.policy
-            if state is not State.OFFLINE and (mode := self._presences[agent.id].view.permission_mode):
-                info["permission_mode"] = mode
-            if ready and agent.failure:
-                info["failure"] = agent.failure
-        return info
 
 
 def timestamp(seconds: float) -> str:

@@ -89,7 +89,7 @@ class Resolving:
 
     def forward(self, caller: Caller, request: requests.Forward) -> Sent:
         message = self._access.visible_message(caller, request.message_id)
-        agent = self._access.find(request.target)
+        agent = self._access.directory.find(caller, request.target)
         if agent.id in (message.sender, message.recipient):
             raise AxError("bad_request", f"{agent.address} is at one end of {message.id} already. Name another agent.")
         if agent.policy is Policy.REFUSE:

@@ -1,12 +1,14 @@
 """Taking new mail. A retry key stores one copy, and no limit turns away a reply that someone is waiting for."""
 
+from typing import cast
+
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import lifecycle, requests
-from agent_exchange._protocol.addresses import Kind
+from agent_exchange._protocol.addresses import EVERYONE, Kind
 from agent_exchange._protocol.errors import AxError, too_large
 from agent_exchange._protocol.lifecycle import Event, Hold, Message
 from agent_exchange._protocol.reasons import Reason, Why
-from agent_exchange._protocol.results import Sent
+from agent_exchange._protocol.results import Sent, SentCopy, SentToSeveral
 from agent_exchange._protocol.states import FAILED, Policy, Status
 
 from .access import Access
@@ -39,40 +41,70 @@ class Sending:
         self._presences = presences
         self._throttle = Throttle(context)
 
-    def send(self, caller: Caller, request: requests.Send) -> Sent:
-        if first := self._repeated(caller, request, request.target, None):
-            return first
-        recipient = self._access.find(request.target)
-        if request.by_tool and caller.kind is Kind.HARNESS:
-            self._throttle.count_repeat(caller.agent, recipient.id, request.text)
-        draft = self._draft(caller, recipient, request, awaited=request.awaited)
-        return self._post(caller, draft, request.text, request.ttl_seconds)
+    def send(self, caller: Caller, request: requests.Send) -> Sent | SentToSeveral:
+        """To several, it is all or nothing, as one failure rolls the others back."""
+        if first := self._messages.sent_with(caller.agent, request.client_message_id):
+            self._check_repeat(first, request, None)
+            copies = [self._delivery.expire_if_due(copy) or copy for copy in self._own_copies(first)]
+        else:
+            copies = self._send_anew(caller, request)
+        if not copies[0].first_copy:
+            return self._result(copies[0])
+        results = [{"target": self._context.name_of(one.recipient, caller.team), **self._result(one)} for one in copies]
+        return SentToSeveral(messages=cast(list[SentCopy], results))
+
+    def _send_anew(self, caller: Caller, request: requests.Send) -> list[Message]:
+        recipients, is_group = self._access.directory.recipients(caller, request.target)
+        gathers = request.gather and len(recipients) > 1
+        copies: list[Message] = []
+        for recipient in recipients:
+            if request.by_tool and caller.kind is Kind.HARNESS:
+                self._throttle.count_repeat(caller.agent, recipient.id, request.text)
+            draft = self._draft(caller, recipient, request, None if copies else request.client_message_id)
+            if is_group:
+                draft = lifecycle.as_copy(draft, copies[0].id if copies else draft.id, gather=gathers)
+            copies.append(self._post(caller, draft, request.text, request.ttl_seconds, counts=not copies))
+        return copies
+
+    def _own_copies(self, first: Message) -> list[Message]:
+        return [copy for copy in self._messages.copies_of(first) if copy.sender == first.sender]
 
     def _draft(
-        self, caller: Caller, recipient: Agent, request: requests.Send | requests.Reply, *, awaited: bool = False
+        self, caller: Caller, recipient: Agent, request: requests.Send | requests.Reply, key: str | None
     ) -> Message:
+        awaited, gathers = (request.awaited, request.gather) if isinstance(request, requests.Send) else (False, False)
         return lifecycle.as_sent(
-            self._delivery.draft(caller.agent, recipient.id, request.client_message_id),
-            expects_reply=request.expect_reply and recipient.kind is not Kind.SCRIPT,  # which would never give one
+            self._delivery.draft(caller.agent, recipient.id, key),
+            # A script would never give one.
+            expects_reply=(request.expect_reply or gathers) and recipient.kind is not Kind.SCRIPT,
             awaited=awaited,
             urgent=request.urgent,
             chain=0 if caller.kind.acts_for_person else self._presences[caller.agent].chain,
         )
 
     def reply(self, caller: Caller, request: requests.Reply) -> Sent:
-        if first := self._repeated(caller, request, None, request.message_id):
-            return first
+        if first := self._messages.sent_with(caller.agent, request.client_message_id):
+            self._check_repeat(first, request, request.message_id)
+            return self._result(self._delivery.expire_if_due(first) or first)
         parent = self._access.own_message(caller, request.message_id)
         answering = parent.recipient == caller.agent
         recipient = self._agents.get(parent.sender if answering else parent.recipient)
         self._check_can_reply(parent, recipient, answering=answering)
         depth = self._messages.thread_tail(parent.thread, 1)[0].depth + 1
         is_first_answer = answering and not self._messages.answers_to(parent)
-        too_deep = depth > self._context.config.limits.thread_depth and not caller.kind.acts_for_person
-        hold = Hold.DEPTH if too_deep else Hold.CLAIM if is_first_answer and parent.awaited else None
-        draft = lifecycle.as_reply(self._draft(caller, recipient, request), parent, depth, hold)
+        hold = None
+        if depth > self._context.config.limits.thread_depth and not caller.kind.acts_for_person:
+            hold = Hold.DEPTH
+        elif is_first_answer and parent.awaited:
+            hold = Hold.CLAIM
+        elif is_first_answer and not request.expect_reply and self._delivery.is_being_gathered(parent):
+            hold = Hold.GATHER
+        draft = self._draft(caller, recipient, request, request.client_message_id)
+        draft = lifecycle.as_reply(draft, parent, depth, hold)
         is_awaited = is_first_answer and (parent.awaited or parent.request is not None)
-        sent = self._post(caller, draft, request.text, None, past_limits=is_awaited)
+        sent = self._result(
+            self._post(caller, draft, request.text, None, counts=not is_awaited, must_fit=not is_awaited)
+        )
         if answering:
             parent = self._delivery.advance(parent, Event.ACKNOWLEDGED, by_id=True) or parent
             if parent.request:
@@ -89,36 +121,42 @@ class Sending:
         if answering and parent.status is Status.QUEUED and not self._presenter.may_release(parent):
             raise AxError("held", f"{parent.id} has not been released to you: {self._presenter.reason(parent)}")
 
-    def _repeated(
-        self, caller: Caller, request: requests.Send | requests.Reply, target: str | None, parent: str | None
-    ) -> Sent | None:
-        if not (first := self._messages.sent_with(caller.agent, request.client_message_id)):
-            return None
-        recipients = [self._context.name_of(one).lower() for one in (first.recipient, first.forwarded_from) if one]
-        same_target = target is None or target.removeprefix("@").lower() in recipients
+    def _check_repeat(self, first: Message, request: requests.Send | requests.Reply, parent: str | None) -> None:
+        same_target = isinstance(request, requests.Reply) or self._went_to(first, request.target)
         if not same_target or first.in_reply_to != parent or self._messages.text(first) != request.text:
             raise AxError(
                 "key_reused", f"that client_message_id was used for {first.id}, which differs. Use a new one."
             )
-        return self._result(self._delivery.expire_if_due(first) or first)
 
-    def _post(self, caller: Caller, draft: Message, text: str, ttl: float | None, *, past_limits: bool = False) -> Sent:
+    def _went_to(self, first: Message, target: str) -> bool:
+        """By name, as the agents that a name or `all` stands for may have changed since."""
+        copies = self._own_copies(first)
+        ends = [self._agents.get(one) for copy in copies for one in (copy.recipient, copy.forwarded_from) if one]
+        known = {form.lower() for agent in ends for form in (agent.name, str(agent.address))}
+        parts = {part.strip().removeprefix("@").lower() for part in target.split(",")}
+        names = {part for part in parts if part.rpartition("/")[2] != EVERYONE or part in known}
+        return names <= known and (len(parts) >= len(copies) if names == parts else first.first_copy is not None)
+
+    def _post(
+        self, caller: Caller, draft: Message, text: str, ttl: float | None, *, counts: bool, must_fit: bool = True
+    ) -> Message:
+        """`counts` against the rate limit, and `must_fit` into the backlog."""
         limits, recipient = self._context.config.limits, self._agents.get(draft.recipient)
         _check_text(text, limits.message_bytes)
         if ttl and ttl > limits.ttl_seconds:
             raise AxError("bad_request", f"ttl_seconds is over the limit of {limits.ttl_seconds:g}.")
         if recipient.policy is Policy.REFUSE:
             raise AxError("refused", word_reasons(Reason(Why.REFUSING, str(recipient.address))))
-        if not self._make_room(recipient) and not past_limits:
+        if not self._make_room(recipient) and must_fit:
             advice = word_reasons(*self._diagnosis.obstacles(draft)) or "Send again once it has caught up."
             full = f"{recipient.address} has {limits.backlog:,} messages waiting, which is the backlog limit."
             raise AxError("backlog_full", f"{full} {advice}")
-        if not caller.kind.acts_for_person and not past_limits:
+        if not caller.kind.acts_for_person and counts:
             self._throttle.count_send(caller.agent)
         message = self._delivery.store(lifecycle.expiring(draft, ttl or limits.ttl_seconds), text)
         self._delivery.announce_arrival(message)
         self._announce_loop(message)
-        return self._result(message)
+        return message
 
     def _announce_loop(self, message: Message) -> None:
         """It may be honest work, so nothing is held. A loop within one thread meets that thread's own limit."""

@@ -11,9 +11,12 @@ from .context import Caller, Context
 from .delivery import Delivery
 from .diagnosis import Diagnosis
 from .fetching import Fetching
+from .gathering import Gathering
 from .interrupting import Interrupting
 from .launches import Launches
 from .leases import Leases
+from .listing import Listing
+from .moving import Moving
 from .offering import Offering
 from .orders import Orders
 from .outstanding import Outstanding
@@ -48,17 +51,20 @@ class Services:
         self.presences = presences = Presences(context)
         self.access = access = Access(context, presences)
         diagnosis = Diagnosis(context, presences)
-        presenter = Presenter(context, presences, diagnosis)
+        presenter = Presenter(context, diagnosis)
         delivery = Delivery(context, presences, diagnosis)
         self.outstanding = outstanding = Outstanding(context, access, presenter)
         self.offering = offering = Offering(context, presences, delivery, presenter, outstanding)
         self.orders = orders = Orders(context, presences)
         self.reminding = reminding = Reminding(context, presences, delivery)
+        self.gathering = Gathering(context, delivery)
+        moving = Moving(context, delivery)
         turns = Turns(context, presences, delivery)
-        self.launches = launches = Launches(context, presences, access, offering, turns)
-        self.leases = leases = Leases(context, presences, access, delivery, offering, orders, turns)
-        roster = Roster(context, access, launches, delivery, presenter)
-        reserving = Reserving(context, presences, access, launches)
+        self.launches = launches = Launches(context, presences, access, offering, turns, moving)
+        self.leases = leases = Leases(context, presences, access, delivery, offering, orders, turns, moving)
+        roster = Roster(context, access, launches, delivery)
+        listing = Listing(context, presences, access, diagnosis)
+        reserving = Reserving(context, presences, access, launches, moving)
         sending = Sending(context, access, delivery, diagnosis, presenter, presences)
         fetching = Fetching(context, access, delivery, presenter)
         tracking = Tracking(context, access, delivery, diagnosis, presenter)
@@ -68,7 +74,7 @@ class Services:
         self.upkeep = Upkeep(context, run, presences, supervision, delivery, orders, reminding)
 
         self.routes: dict[type[requests.Request], Route] = {}
-        self.route(requests.Agents, Allowed.ANYONE, roster.list_agents)
+        self.route(requests.Agents, Allowed.ANYONE, listing.list_agents)
         self.route(requests.Leave, Allowed.ANYONE, launches.leave)
         self.route(requests.Rebind, Allowed.ANYONE, leases.rebind)
         self.route(requests.Lease, Allowed.ANYONE, leases.grant)
@@ -91,6 +97,9 @@ class Services:
         self.route(requests.Forward, Allowed.PERSON, resolving.forward)
         self.route(requests.Interrupt, Allowed.PERSON, interrupting.interrupt)
         self.route(requests.Enroll, Allowed.PERSON, launches.enroll)
+        self.route(requests.Sessions, Allowed.PERSON, listing.sessions)
+        self.route(requests.Approval, Allowed.PERSON, roster.approval)
+        self.route(requests.SetRole, Allowed.PERSON, roster.set_role)
         self.route(requests.SetPolicy, Allowed.PERSON, roster.set_policy)
         self.route(requests.Forget, Allowed.PERSON, roster.forget)
         self.route(requests.Resolve, Allowed.PERSON, resolving.resolve)

@@ -23,6 +23,7 @@ _TO_TELL_AT_ONCE = {
     Why.AWAITS,
     Why.CANNOT_WAKE,
     Why.DETACHED,
+    Why.MOVED,
     Why.NOT_ATTACHED,
     Why.OFFLINE,
     Why.ON_HOLD,
@@ -97,7 +98,9 @@ class Tracking:
         wanted = Filter(
             limit=request.limit,
             message_id=request.message_id,
-            agents=[agent.id for agent in self._access.ever_named(request.agent)] if request.agent else None,
+            agents=[agent.id for agent in self._access.directory.ever_named(caller, request.agent)]
+            if request.agent
+            else None,
             reader=None if caller.kind.acts_for_person else caller.agent,
             thread=request.thread and self._access.visible_message(caller, request.thread).thread,
             statuses=request.statuses,

@@ -126,7 +126,7 @@ class Upkeep:
         if not deadline or deadline.at > self._context.now():
             self._delivery.save(message)
         elif deadline.kind is Due.CLAIM_ENDS:
-            self._delivery.announce_arrival(self._delivery.save(lifecycle.unclaimed(message)))
+            self._delivery.announce_arrival(self._delivery.save(lifecycle.without_hold(message)))
         elif deadline.kind is Due.NOTICE_READ:
             self._delivery.advance(message, Event.ACKNOWLEDGED)
         elif deadline.kind is Due.NOTICE_UNCERTAIN:
@@ -143,6 +143,6 @@ class Upkeep:
         if message.is_read:
             awaited = (self._agents.get(one.recipient) for one in self._messages.awaited_by(message.recipient))
             working = state in (State.BUSY, State.WAITING) or any(one.kind is not Kind.PERSON for one in awaited)
-            return now if working else max(message.waiting_since, self._presences[message.recipient].rested_at)
+            return now if working else max(message.waiting_since, self._presences[message.recipient].state_since)
         launch = self._agents.launch(message.recipient)
         return max(message.waiting_since, launch.started_at) if launch and state is not State.OFFLINE else now

@@ -42,6 +42,11 @@ _REASONS = {
         "it comes from an older copy of the mailbox, and {name} may have had it since. "
         "The person can run `ax resolve {id} retry` or `ax resolve {id} abandon`."
     ),
+    Why.MOVED: (
+        "the name {name} has moved to another project since it was sent. "
+        "The person can deliver it there with `ax resolve {id} retry`, or run `ax cancel {id}`."
+    ),
+    Why.BEING_GATHERED: "{name} will get it together with the other answers to its request.",
     Why.UNCONFIRMED: "{name}'s harness has not confirmed the wake yet.",
     Why.UNCERTAIN: (
         "{name}'s harness may have taken the wake, so AX will not repeat it, and later mail waits. "
@@ -70,6 +75,7 @@ _REASONS = {
     ),
     Why.INTERRUPTED: "the person interrupted {name} before it had replied.",
     Why.IGNORED: "{name} was woken and then reminded, and its model did not read it.",
+    Why.NAME_MOVED: "the name {name} moved to another project before it had replied.",
     Why.LEFT_UNANSWERED: "{name} read it and was reminded, but ended its turn with no reply. See its screen.",
     Why.ONLY_ACKNOWLEDGED: "{name} acknowledged it with no reply.",
     Why.CAN_ASK_AGAIN: "Ask again if you still need it. The person can also run `ax forward {id} NAME`.",
@@ -87,6 +93,7 @@ _NOTICES = {
     News.DELAYED: "Your request {id} to {other} is delayed, and stays open, so do not repeat it: {explanation}",
     News.NO_REPLY: "Your request {id} to {other} has ended with no reply: {explanation}",
     News.FORWARDED: "The person has handed your message {id} to {other}, who will answer it.",
+    News.GATHERED: "Your request {id} to {other} has ended for all of them. See `answers`.",
     News.STOP: "Stop work on {id} from {other}: it has been withdrawn from you. It needs no reply.",
     News.REMINDER: (
         "Reminder: {other} still waits for your reply to {id}. Answer it with reply, even if only to say why you "

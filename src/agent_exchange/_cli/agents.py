@@ -1,6 +1,7 @@
-"""`ax agents`: list every name. Looking moves no mail."""
+"""`ax agents`: every name, by team, with those that need the person first. Looking moves no mail."""
 
 from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.states import State
 
 from .catalog import DONE
 from .parsing import Parser
@@ -8,17 +9,33 @@ from .text import print_json
 
 
 def run(words: list[str]) -> int:
-    options = Parser("agents", "[--json]", "ax agents", "ax agents --json | jq -r '.[].name'").read(words)
+    parser = Parser("agents", "[options]", "ax agents --team shop --state idle", "ax agents --json | jq -r '.[].name'")
+    parser.add_argument("--team", help='only this team; "" for those in none')
+    states = [state.value for state in State]
+    parser.add_argument(
+        "--state", action="append", choices=states, metavar="STATE", help=f"{', '.join(states)}; may repeat"
+    )
+    options = parser.read(words)
     with speaker() as client:
-        agents = client.agents(detail=True)["agents"]
+        everyone = client.agents(detail=True)["agents"]
+    agents = [
+        agent
+        for agent in everyone
+        if (options.team is None or options.team.lower() == agent.get("team", "").lower())
+        and agent["state"] in (options.state or states)
+        and (options.json or not agent.get("unused"))
+    ]
     if options.json:
         print_json(agents)
-    elif not agents:
+    elif agents:
+        from .display import console
+        from .roster import agents_table
+
+        console().print(agents_table(agents))
+    elif options.team is not None or options.state:
+        print("No agents match.")
+    else:
         from agent_exchange.adapter._registry import fill_in_names
 
         print(fill_in_names("No agents yet. Start one with `ax {first} -name api`, or see `ax help`."))
-    else:
-        from .display import agents_table, console
-
-        console().print(agents_table(agents))
     return DONE

@@ -1,12 +1,13 @@
 """`ax ask`: send a question of any size, and print nothing but its reply."""
 
+from agent_exchange._client import copies_in
 from agent_exchange._client.asking import save_input
 from agent_exchange._client.speaker import speaker
 
 from .parsing import Parser
-from .send import add_send_arguments
+from .send import add_send_arguments, check_target
 from .text import join_input, split_input
-from .wait import add_timeout, print_reply
+from .wait import add_timeout, print_replies, print_reply
 
 
 def run(words: list[str]) -> int:
@@ -14,6 +15,7 @@ def run(words: list[str]) -> int:
         "ask",
         "NAME TEXT [options]",
         'ax ask api "which port do you listen on?"',
+        'ax ask api,web "are you done?"',
         'git diff | ax ask reviewer "check the locking" - --from ci --timeout 10m',
         about="Exits 1 if it will get none, and 3 if the time is up.\n"
         "Piped input over the size limit, up to 10 MB, goes to a private file whose path is sent.",
@@ -21,10 +23,14 @@ def run(words: list[str]) -> int:
     add_send_arguments(parser)
     add_timeout(parser)
     options = parser.read(words)
+    check_target(options)
     typed, piped = split_input(options.text)
     with speaker(options.alias) as client:
         if piped and len(join_input(typed, piped).encode(errors="replace")) > client.greeting()["message_bytes"]:
             piped = save_input(client.home, piped)
         text = join_input(typed, piped)
         sent = client.send(options.target, text, key=options.key, ttl=options.ttl, awaited=True, urgent=options.urgent)
-        return print_reply(client, sent["message_id"], options)
+        copies = copies_in(sent, options.target)
+        if "messages" in sent:
+            return print_replies(client, copies, options)
+        return print_reply(client, copies[0]["message_id"], options)

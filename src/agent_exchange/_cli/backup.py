@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from agent_exchange._client import Client
+from agent_exchange._client.speaker import persons_home
 from agent_exchange._mailbox.maintenance import back_up
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.text import visible
 
 from .catalog import DONE
-from .maintaining import persons_home
 from .parsing import Parser
 from .text import print_json
 

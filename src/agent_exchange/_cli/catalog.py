@@ -3,6 +3,15 @@
 DONE, FAILED, WRONG_USAGE, TIMED_OUT, INTERRUPTED = 0, 1, 2, 3, 130
 
 GROUPS = {
+    "Run a team": {
+        "init": "write ax.toml from the agents of this project",
+        "up": "start or resume the team of ax.toml",
+        "down": "stop that team",
+        "resume": "reopen agents with their folders and options",
+        "stop": "end agents cleanly",
+        "focus": "go to an agent's pane",
+        "role": "say what an agent is for",
+    },
     "Add agents": {
         "spawn": "open an agent in a new pane",
         "spawn-status": "show how far a spawned agent has got",

@@ -54,7 +54,7 @@ def _exchange() -> Iterator[Finding]:
         read_config(home)
         yield Finding("ok", subject, f"{home.config}." if home.config.exists() else "none, so the defaults hold.")
         subject = "broker"
-        with speaker(home=home) as client:
+        with speaker(home=home, in_team=False) as client:
             about = client.about()
             yield Finding("ok", subject, f"AX {about['version']}, pid {about['pid']}. Its log is {home.log}.")
             yield from (Finding("problem", subject, f"it fails while {one}") for one in about.get("troubles", ()))

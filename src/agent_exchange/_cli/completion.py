@@ -7,8 +7,9 @@ from importlib import import_module
 
 from agent_exchange._client import LogFilter
 from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.addresses import EVERYONE
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.states import Policy, Status
+from agent_exchange._protocol.states import Policy, State, Status
 from agent_exchange.adapter._registry import installed
 
 from .catalog import COMMANDS, DONE
@@ -36,7 +37,8 @@ end
 complete -c ax -f -a '(__ax_complete)'
 complete -c ax -n 'test -z "$(__ax_complete)"' -F""",
 }
-_NAME_FIRST = ("send", "ask", "policy", "rebind", "forget", "doctor", "spawn-status", "pending", "interrupt")
+_NAME_FIRST = ("send", "ask", "policy", "rebind", "doctor", "spawn-status", "pending", "interrupt", "focus", "role")
+_NAMES_THROUGHOUT = ("forget", "resume", "stop")
 _ID_FIRST = ("status", "wait", "reply", "resolve", "cancel", "forward")
 _CHOICES: dict[tuple[str, int], list[str]] = {
     ("policy", 1): list(Policy),
@@ -78,22 +80,49 @@ def _candidates(before: list[str], current: str) -> list[str]:
     if before[-1] in ("-name", "--name", "--agent") or (before[-1] == "-n" and command != "log"):
         return _names()
     if before[-1] == "--state":
-        return list(Status)
+        return list(State if command == "agents" else Status)
+    if before[-1] == "--team":
+        return sorted({name.partition("/")[0] for name in _names() if "/" in name})
     if current.startswith("-"):
-        return _options(command) if command in COMMANDS else ["-name", "--new"]
+        return _options(command) if command in COMMANDS else ["-name", "--new", "--role", "--branch"]
     if before == ["spawn"]:
         return list(installed())
     position = len([word for word in rest if not word.startswith("-")])
     if before[-1] == "--thread" or (command in _ID_FIRST and not position):
         with speaker() as client:
             return [entry["message_id"] for entry in reversed(client.log(LogFilter(), 20))]
-    takes_name = (command in _NAME_FIRST and not position) or (command, position) == ("forward", 1)
+    if command in ("send", "ask") and not position:
+        return _targets(current)
+    if command == "up":
+        from agent_exchange._team.file import load
+
+        return [member.name for member in load(None).members]
+    takes_name = (
+        command in _NAMES_THROUGHOUT
+        or (command in _NAME_FIRST and not position)
+        or (command, position) == ("forward", 1)
+    )
     return _names() if takes_name else [*_CHOICES.get((command, position), ())]
 
 
 def _names() -> list[str]:
+    """A team-mate's both ways."""
     with speaker() as client:
-        return [agent["name"] for agent in client.agents()["agents"]]
+        agents = [agent for agent in client.agents(detail=True)["agents"] if not agent.get("unused")]
+    whole = [f"{agent['team']}/{agent['name']}" for agent in agents if "team" in agent and "/" not in agent["name"]]
+    return [*(agent["name"] for agent in agents), *whole]
+
+
+def _targets(current: str) -> list[str]:
+    """What can follow the last comma."""
+    names = _names()
+    groups = dict.fromkeys(f"{name.partition('/')[0]}/{EVERYONE}" for name in names if "/" in name)
+    listed, comma, _ = current.rpartition(",")
+    return [
+        listed + comma + one
+        for one in (*names, *groups, *[EVERYONE] * (len(names) > 1))
+        if one not in listed.split(",")
+    ]
 
 
 def _options(command: str) -> list[str]:

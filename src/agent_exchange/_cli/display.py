@@ -7,10 +7,9 @@ from datetime import datetime
 
 from rich.console import Console, Group
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
-from agent_exchange._protocol.results import AgentInfo, LogEntry, OpenRequest, Timeline
+from agent_exchange._protocol.results import LogEntry, OpenRequest, Timeline
 from agent_exchange._protocol.text import visible
 
 _STYLES = {
@@ -45,24 +44,6 @@ def local_time(timestamp: str) -> datetime:
     return datetime.fromisoformat(timestamp).astimezone()
 
 
-def agents_table(agents: list[AgentInfo]) -> Group:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for title in ("NAME", "HARNESS", "STATE", "READY", "MAIL", "PERMISSIONS", "WORKSPACE"):
-        table.add_column(title, overflow="fold", no_wrap=title not in ("PERMISSIONS", "WORKSPACE"))
-    for agent in agents:
-        table.add_row(
-            plain(agent["name"], "bold"),
-            plain(agent["harness"]),
-            coloured(agent["state"]),
-            "yes" if agent["ready"] else "no",
-            str(agent["backlog"]),
-            plain(agent.get("permission_mode", "-")),
-            plain(short_path(agent["workspace"])),
-        )
-    needy = (agent for agent in agents if "note" in agent and (agent["backlog"] or agent["state"] != "offline"))
-    return Group(table, *(plain(agent["note"], "yellow") for agent in needy))
-
-
 def timeline_view(timeline: Timeline) -> Group:
     lines = [Text.assemble((timeline["message_id"], "bold"), "  ", coloured(timeline["status"]))]
     began = local_time(timeline["events"][0]["at"])
@@ -82,12 +63,15 @@ def span(seconds: float) -> str:
     return f"{max(seconds, 0) * 1000:.0f}ms"
 
 
+def age(timestamp: str) -> str:
+    return span(max(time.time() - local_time(timestamp).timestamp(), 1))
+
+
 def request_view(request: OpenRequest) -> Group:
-    age = span(time.time() - local_time(request["sent_at"]).timestamp())
     heading = Text.assemble(
         (f"{request['sender']} waits for {request['target']}  ", "bold"),
         coloured(request["status"]),
-        (f"  {age}  {request['message_id']}", "dim"),
+        (f"  {age(request['sent_at'])}  {request['message_id']}", "dim"),
     )
     details = (plain(request["preview"]), plain(request.get("reason", ""), "yellow"))
     return Group(heading, *(Padding(detail, (0, 0, 0, 2), expand=False) for detail in details if detail))

@@ -6,9 +6,11 @@ from contextlib import suppress
 
 from rich.table import Table
 
+from agent_exchange._client import copies_in
 from agent_exchange._client.asking import await_reply
 from agent_exchange._client.speaker import speaker
-from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.addresses import EVERYONE
+from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.states import State
 
 from .catalog import DONE, FAILED
@@ -50,10 +52,12 @@ def _round_trip(name: str, timeout: float) -> Finding:
     token, began, subject = os.urandom(4).hex(), time.monotonic(), f"agent {name}"
     question = f"Token {token}. This is `ax doctor`, checking delivery. Reply with that token, and do nothing else."
     with speaker() as client:
-        for agent in client.agents(detail=True)["agents"]:
-            if agent["name"].lower() == name.removeprefix("@").lower() and agent["state"] == State.OFFLINE:
-                return Finding("problem", subject, agent["note"])
-        message_id = client.send(name, question, awaited=True)["message_id"]
+        agents = {agent["name"].lower(): agent for agent in client.agents(detail=True)["agents"]}
+        if (agent := agents.get(name.removeprefix("@").lower())) and agent["state"] == State.OFFLINE:
+            return Finding("problem", subject, agent["note"])
+        if not agent and ("," in name or name.rpartition("/")[2].lower() == EVERYONE):
+            raise UsageError("the doctor checks one agent at a time. Give one name.")
+        message_id = copies_in(client.send(name, question, awaited=True), name)[0]["message_id"]
         try:
             with spinner() as watch:
                 reply = await_reply(client, message_id, timeout, watch)

@@ -16,8 +16,8 @@ AX names your coding agents, so that they can message and wake one another.
 """
 _LAUNCHING = """\
 Launch an agent
-  ax {harnesses} -name NAME [--new] [its own arguments]
-  A name resumes its own conversation. --new gives it a fresh one.
+  ax {harnesses} -name [TEAM/]NAME [--new] [--role TEXT] [--branch BRANCH] [its own arguments]
+  A name resumes its own conversation. --new gives it a fresh one. --branch gives it a git worktree.
 """
 
 

@@ -17,7 +17,7 @@ def run(words: list[str]) -> int:
         raise UsageError("the console needs a terminal. In a script, use `ax log --json`.")
     from .console.app import Inbox
 
-    with speaker() as client:
+    with speaker(in_team=False) as client:
         client.greeting()  # a problem is easier to read before the screen is taken over
-        Inbox(client, speaker()).run()
+        Inbox(client, speaker(in_team=False)).run()
     return DONE

@@ -37,19 +37,28 @@ def _hook(folder: str) -> int:
 def _spawn(folder: str) -> int:
     """The `spawn_agent` tool: its arguments on standard input, and its result on standard output."""
     from agent_exchange._launch.spawning import spawn
+    from agent_exchange._launch.tickets import Ticket
 
     try:
         caller = LaunchFolder(Path(folder))
-        print(json.dumps(spawn(caller.home, caller, **{"cwd": caller.record.workspace} | json.load(sys.stdin))))
+        wanted = {"cwd": caller.record.workspace, "args": []} | json.load(sys.stdin)
+        conversation = wanted.pop("conversation")
+        print(json.dumps(spawn(caller.home, caller, Ticket(**wanted), conversation=conversation)))
     except AxError as error:
         print(json.dumps(error.as_json()))
     return 0
 
 
-def _pane(ticket: str) -> int:
+def _pane(ticket: str, *flags: str) -> int:
     from agent_exchange._launch.spawning import start_in_pane
 
-    start_in_pane(Path(ticket))
+    start_in_pane(Path(ticket), own="--own" in flags)
+
+
+def _attend(home: str, facts: str) -> int:
+    from agent_exchange._launch.attending import attend
+
+    return attend(Home.at(home), *json.loads(facts))
 
 
 def _notify(home: str, alert: str) -> int:
@@ -65,7 +74,8 @@ def _complete(*words: str) -> int:
 
 
 _COMMANDS: dict[str, Callable[..., int]] = {
-    command.__name__: command for command in (_broker, _bridge, _waker, _hook, _spawn, _pane, _notify, _complete)
+    command.__name__: command
+    for command in (_broker, _bridge, _waker, _hook, _spawn, _pane, _attend, _notify, _complete)
 }
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from agent_exchange._client.speaker import enclosing_launch
 from agent_exchange._mailbox.maintenance import Rebuilt, rebuild
-from agent_exchange._protocol.errors import AxError, person_only
+from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.text import visible
 from agent_exchange._system.home import Home, try_lock
 from agent_exchange._system.process import poll
@@ -20,12 +19,6 @@ from .text import print_json
 
 _STOP_SECONDS = 60  # a broker may first have to save a rescue copy
 _IDS_TO_LIST = 10
-
-
-def persons_home() -> Home:
-    if enclosing_launch(home := Home.locate()):
-        raise person_only()
-    return home
 
 
 def add_deliver(parser: Parser) -> None:

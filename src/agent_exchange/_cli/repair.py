@@ -1,6 +1,8 @@
 """`ax repair`: a sound mailbox from whatever can be read. It does no harm to one that was sound already."""
 
-from .maintaining import add_deliver, persons_home, rebuild_and_report
+from agent_exchange._client.speaker import persons_home
+
+from .maintaining import add_deliver, rebuild_and_report
 from .parsing import Parser
 
 

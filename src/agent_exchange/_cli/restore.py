@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from agent_exchange._client.speaker import persons_home
 from agent_exchange._mailbox.maintenance import check_backup
 
-from .maintaining import add_deliver, persons_home, rebuild_and_report
+from .maintaining import add_deliver, rebuild_and_report
 from .parsing import Parser
 
 

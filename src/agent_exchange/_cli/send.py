@@ -1,11 +1,14 @@
 """`ax send`: prints an id only once the message is on disk."""
 
+import re
 import sys
 from argparse import Namespace
 
+from agent_exchange._client import copies_in
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol import states
-from agent_exchange._protocol.results import Sent
+from agent_exchange._protocol.errors import UsageError
+from agent_exchange._protocol.results import Sent, SentToSeveral
 from agent_exchange._protocol.text import visible
 
 from .catalog import DONE, FAILED
@@ -21,20 +24,34 @@ def add_text_arguments(parser: Parser) -> None:
 
 
 def add_send_arguments(parser: Parser) -> None:
-    parser.add_argument("target", metavar="NAME", help="the recipient")
+    parser.add_argument("target", metavar="NAME", help="name, team/name, a,b,c or all")
     add_text_arguments(parser)
     parser.add_argument("--ttl", type=seconds, metavar="TIME", help="expire if it is not delivered by then")
 
 
-def report(sent: Sent, options: Namespace) -> int:
+def check_target(options: Namespace) -> None:
+    """A second `@name` would become the text's first word, and its agent would get nothing."""
+    first, *rest = options.text
+    if not rest or not re.fullmatch(r"@[A-Za-z][\w/-]*,?", first):
+        return
+    both = f"{options.target.rstrip(',')},{first.strip('@,')}"
+    advice = f"To write to both, use {both}. To send the word {first}, quote the whole text."
+    if options.target.startswith("@"):
+        raise UsageError(f"nothing was sent. {advice}")
+    print(f"ax: this goes to {visible(options.target)} alone. {visible(advice)}", file=sys.stderr)
+
+
+def report(sent: Sent | SentToSeveral, options: Namespace) -> int:
     """A repeated key can name a message that will never arrive, and the command then fails."""
+    copies = copies_in(sent, "")
     if options.json:
         print_json(sent)
     else:
-        print(sent["message_id"])
-        if note := sent.get("note"):
-            print(f"ax: {visible(note)}", file=sys.stderr)
-    return FAILED if sent["status"] in states.FAILED else DONE
+        for copy in copies:
+            print(copy["message_id"])
+            if note := copy.get("note"):
+                print(f"ax: {visible(note)}", file=sys.stderr)
+    return FAILED if any(copy["status"] in states.FAILED for copy in copies) else DONE
 
 
 def run(words: list[str]) -> int:
@@ -43,10 +60,11 @@ def run(words: list[str]) -> int:
         "NAME TEXT [options]",
         'ax send web "the API now returns 201"',
         'pytest | ax send api "fix these" -',
-        about="Prints its id, once it is on disk.",
+        about="Prints its id, one line for each recipient, once it is on disk.",
     )
     add_send_arguments(parser)
     options = parser.read(words)
+    check_target(options)
     text = join_input(*split_input(options.text))
     with speaker(options.alias) as client:
         sent = client.send(options.target, text, key=options.key, ttl=options.ttl, urgent=options.urgent)

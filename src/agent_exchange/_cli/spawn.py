@@ -3,8 +3,9 @@
 import os
 
 from agent_exchange._client.speaker import enclosing_launch
-from agent_exchange._launch.launcher import NAME_FLAGS, read_arguments
+from agent_exchange._launch.launcher import NAME_FLAGS, OWN_FLAGS, read_arguments
 from agent_exchange._launch.spawning import spawn
+from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._system.home import Home
 from agent_exchange.adapter import _registry
@@ -20,22 +21,28 @@ _CWD_FLAGS = ("-cwd", "--cwd")
 def run(words: list[str]) -> int:
     parser = Parser(
         "spawn",
-        "HARNESS -name NAME [-cwd DIR] [--json] [the harness's own arguments]",
+        "HARNESS -name NAME [-cwd DIR] [--role TEXT] [--branch BRANCH] [--detached] [--json] "
+        "[the harness's own arguments]",
         _registry.fill_in_names("ax spawn {second} -name reviewer"),
         _registry.fill_in_names("ax spawn {first} -name api -cwd ../api --model MODEL"),
-        about="It needs tmux or iTerm2. Send the task as mail, which waits while the agent starts.",
+        about="It needs tmux or iTerm2, or --detached for a tmux session of its own.\n"
+        "Send the task as mail, which waits while the agent starts.",
     )
     parser.add_argument("harness", metavar="HARNESS")
     leading = 2 if words[:1] == ["--json"] else 1
     options = parser.read(words[:leading])
     harness = _registry.load(_registry.find(_registry.installed(), options.harness))
-    name, rest = read_arguments(harness, words[leading:], *NAME_FLAGS, *_CWD_FLAGS).take(*NAME_FLAGS)
+    name, rest = read_arguments(harness, words[leading:], *OWN_FLAGS, *_CWD_FLAGS).take(*NAME_FLAGS)
     cwd, rest = rest.take(*_CWD_FLAGS)
+    role, rest = rest.take("--role")
+    branch, rest = rest.take("--branch")
     if name is None:
         parser.error("give the agent a name with -name")
     home = Home.locate()
     caller = enclosing_launch(home)
-    result = spawn(home, caller, options.harness, name, os.path.abspath(cwd or "."), rest.without("--json").words)
+    args = rest.without("--json", "--detached").words
+    ticket = Ticket(options.harness, name, os.path.abspath(cwd or "."), args, role, branch)
+    result = spawn(home, caller, ticket, detached=bool(rest.find("--detached")))
     if options.json or rest.find("--json"):
         print_json(result)
     else:

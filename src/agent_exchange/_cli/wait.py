@@ -1,18 +1,19 @@
 """`ax wait`: print a reply. Giving up says how to go on, and withdraws nothing."""
 
 import sys
+import textwrap
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from agent_exchange._client import Client
-from agent_exchange._client.asking import await_reply
+from agent_exchange._client.asking import await_replies, await_reply
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import Progress
+from agent_exchange._protocol.results import Progress, SentCopy
 from agent_exchange._protocol.text import visible
 
-from .catalog import DONE, INTERRUPTED
+from .catalog import DONE, FAILED, INTERRUPTED, TIMED_OUT
 from .parsing import Parser, seconds
 from .text import print_json
 
@@ -46,9 +47,40 @@ def print_reply(client: Client, message_id: str, options: Namespace) -> int:
     if options.json:
         print_json(reply)
     else:
-        text = visible(reply["text"]) if sys.stdout.isatty() else reply["text"]
-        sys.stdout.buffer.write((text if text.endswith("\n") else text + "\n").encode())
+        _write(reply["text"])
     return DONE
+
+
+def print_replies(client: Client, copies: list[SentCopy], options: Namespace) -> int:
+    """Each under its sender, and indented, so that none can pass for another's."""
+    try:
+        with spinner() as watch:
+            outcomes = await_replies(client, [copy["message_id"] for copy in copies], options.timeout, watch)
+    except KeyboardInterrupt:
+        print("ax: no longer waiting. `ax pending` lists what is open, for `ax wait` or `ax cancel`.", file=sys.stderr)
+        return INTERRUPTED
+    replies = [
+        {
+            "target": copy["target"],
+            "message_id": copy["message_id"],
+            **(one.as_json() if isinstance(one, AxError) else {"text": one["text"]}),
+        }
+        for copy, one in zip(copies, outcomes, strict=True)
+    ]
+    if options.json:
+        print_json({"replies": replies})
+    for reply in () if options.json else replies:
+        if "text" in reply:
+            _write(f"{reply['target']}:\n{textwrap.indent(reply['text'], '  ')}")
+        else:
+            print(f"ax: {reply['target']}: {visible(reply['message'])}", file=sys.stderr)
+    errors = {reply["error"] for reply in replies if "error" in reply}
+    return FAILED if errors - {"timeout"} else TIMED_OUT if errors else DONE
+
+
+def _write(text: str) -> None:
+    text = visible(text) if sys.stdout.isatty() else text
+    sys.stdout.buffer.write((text if text.endswith("\n") else text + "\n").encode())
 
 
 class _NotePrinter:

@@ -43,3 +43,28 @@ def await_reply(
             text = f"no reply to {message_id} yet. It is {step['status']}{reason}"
             raise AxError("timeout", text, message_id=message_id)
         step = later
+
+
+def await_replies(
+    client: Client,
+    message_ids: list[str],
+    seconds: float | None,
+    watch: Callable[[Progress], object] = lambda step: None,
+) -> list[Letter | AxError]:
+    """All at once, as a reply that nobody takes within moments goes to its sender as ordinary mail."""
+    import threading
+
+    outcomes: dict[str, Letter | AxError] = {}
+
+    def wait_for(message_id: str) -> None:
+        try:
+            with client.twin() as own:
+                outcomes[message_id] = await_reply(own, message_id, seconds, watch)
+        except AxError as error:
+            outcomes[message_id] = error
+
+    threads = [threading.Thread(target=wait_for, args=[message_id], daemon=True) for message_id in message_ids]
+    for step in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            step(thread)
+    return [outcomes[message_id] for message_id in message_ids]

@@ -18,18 +18,23 @@ class Client(Operations):
     """Speaks as the agent whose `token` it has; else as the person, or as their script called `alias`."""
 
     def __init__(
-        self, home: Home, token: str | None = None, alias: str | None = None, *, by_tool: bool = False
+        self, home: Home, token: str | None = None, alias: str | None = None, *, team: str = "", by_tool: bool = False
     ) -> None:
         self.home = home
         self.conversation: str | None = None  # where the next calls are made, if the harness says
         self._by_tool = by_tool
+        self._team = team
         self._token = token
         self._alias = alias
         self._connection: Connection | None = None
 
+    def twin(self) -> "Client":
+        """The same speaker on a connection of its own, for another thread."""
+        return Client(self.home, self._token, self._alias, team=self._team)
+
     def connect(self) -> Connection:
         if not self._connection:
-            self._connection, self._greeting = dial(self.home, self._token, self._alias)
+            self._connection, self._greeting = dial(self.home, self._token, self._alias, self._team)
         return self._connection
 
     def close(self) -> None:

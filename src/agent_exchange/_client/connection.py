@@ -47,8 +47,9 @@ class Connection:
         with suppress(ConnectionError):
             self._read_frame()
 
-    def hello(self, token: str | None, alias: str | None) -> Greeting:
-        return cast(Greeting, self._ask({"op": "hello", "wire": WIRE_VERSION, "token": token, "alias": alias}))
+    def hello(self, token: str | None, alias: str | None, team: str = "") -> Greeting:
+        speaker = {"token": token, "alias": alias, "team": team}
+        return cast(Greeting, self._ask({"op": "hello", "wire": WIRE_VERSION, **speaker}))
 
     def watch(self) -> None:
         self._ask({"op": "watch"})

@@ -23,7 +23,7 @@ _ABSENT = (FileNotFoundError, ConnectionRefusedError)
 _may_replace = True
 
 
-def dial(home: Home, token: str | None = None, alias: str | None = None) -> tuple[Connection, Greeting]:
+def dial(home: Home, token: str | None = None, alias: str | None = None, team: str = "") -> tuple[Connection, Greeting]:
     """A greeted connection, and the broker's greeting."""
     global _may_replace
     connection = _connect(home)
@@ -35,7 +35,7 @@ def dial(home: Home, token: str | None = None, alias: str | None = None) -> tupl
                 connection.stop_broker()
                 connection.close()
                 connection = _connect(home)
-        return connection, connection.hello(token, alias)
+        return connection, connection.hello(token, alias, team)
     except BaseException:
         connection.close()
         raise

@@ -22,6 +22,17 @@ class Call(NamedTuple):
     retry_key: str | None = None  # with which the caller can make it again later
 
 
+class Enrolling(NamedTuple):
+    """What a launch asks for besides its name. None leaves a thing as it is."""
+
+    new: bool = False
+    resumes: bool = False
+    reservation: str | None = None
+    role: str | None = None
+    branch: str | None = None
+    options: results.Options | None = None
+
+
 class LogFilter(NamedTuple):
     message_id: str | None = None
     agent: str | None = None
@@ -52,9 +63,7 @@ class Operations:
 
     # Names.
 
-    def enroll(
-        self, launch_id: str, record: LaunchRecord, *, new: bool, resumes: bool, reservation: str | None
-    ) -> results.Enrolled:
+    def enroll(self, launch_id: str, record: LaunchRecord, asked: Enrolling) -> results.Enrolled:
         fields: dict[str, object] = {
             "launch": launch_id,
             "name": record.name,
@@ -65,17 +74,24 @@ class Operations:
             "pulls": record.pulls,
             "waker": record.waker,
             "remedy": record.remedy,
-            "new": new,
-            "resumes": resumes,
-            "reservation": reservation,
+            **asked._asdict(),
         }
         return cast(results.Enrolled, self._perform(Call("enroll", fields)))
 
-    def leave(self) -> None:
-        self._perform(Call("leave", {}))
+    def leave(self, failure: str = "") -> None:
+        self._perform(Call("leave", {"failure": _as_line(failure)}))
 
-    def agents(self, *, detail: bool = False) -> results.Listing:
-        return cast(results.Listing, self._perform(Call("agents", {"detail": detail})))
+    def agents(self, *, detail: bool = False, everyone: bool = False) -> results.Listing:
+        return cast(results.Listing, self._perform(Call("agents", {"detail": detail, "everyone": everyone})))
+
+    def sessions(self, names: list[str]) -> list[results.SavedSession]:
+        return cast(list[results.SavedSession], self._perform(Call("sessions", {"names": names})))
+
+    def approval(self, team: str, approve: results.TeamApproval | None = None) -> results.TeamApproval | None:
+        return cast(results.TeamApproval | None, self._perform(Call("approval", {"team": team, "approve": approve})))
+
+    def set_role(self, name: str, role: str) -> results.RoleSet:
+        return cast(results.RoleSet, self._perform(Call("role", {"name": name, "role": role})))
 
     def set_policy(self, name: str, policy: Policy) -> results.PolicySet:
         return cast(results.PolicySet, self._perform(Call("policy", {"name": name, "policy": policy})))
@@ -98,8 +114,9 @@ class Operations:
         awaited: bool = False,
         expect_reply: bool = False,
         urgent: bool = False,
-    ) -> results.Sent:
-        manner = {"awaited": awaited, "expect_reply": expect_reply, "urgent": urgent}
+        gather: bool = False,
+    ) -> results.Sent | results.SentToSeveral:
+        manner = {"awaited": awaited, "expect_reply": expect_reply, "urgent": urgent, "gather": gather}
         return self._post("send", text, key, {"target": target, "ttl_seconds": ttl, **manner})
 
     def reply(
@@ -171,17 +188,36 @@ class Operations:
     # Opening peers.
 
     def reserve(
-        self, reservation_id: str, origin: str, harness: str, name: str, cwd: str, args: Sequence[str]
+        self,
+        reservation_id: str,
+        origin: str,
+        harness: str,
+        name: str,
+        cwd: str,
+        args: Sequence[str],
+        *,
+        own: bool = False,
     ) -> results.Spawned:
         wanted = {"id": reservation_id, "origin": origin, "harness": harness, "name": name, "cwd": cwd}
-        return cast(results.Spawned, self._perform(Call("reserve", {**wanted, "args": list(args)})))
+        return cast(results.Spawned, self._perform(Call("reserve", {**wanted, "args": list(args), "own": own})))
 
     def opened(self, reservation_id: str, phase: Phase, *, pane: str = "", note: str = "") -> results.Spawned:
-        call = Call("opened", {"id": reservation_id, "phase": phase, "pane": pane, "note": note[:2000]})
+        call = Call("opened", {"id": reservation_id, "phase": phase, "pane": pane, "note": _as_line(note)})
         return cast(results.Spawned, self._perform(call))
 
     def reservations(self, name: str | None) -> list[results.Spawned]:
         return cast(list[results.Spawned], self._perform(Call("reservations", {"name": name})))
+
+
+def copies_in(sent: results.Sent | results.SentToSeveral, target: str) -> list[results.SentCopy]:
+    """One for each recipient, whether the target was a group or not."""
+    if "messages" in sent:
+        return cast(results.SentToSeveral, sent)["messages"]
+    return [cast(results.SentCopy, {"target": target, **sent})]
+
+
+def _as_line(text: str) -> str:
+    return text[:2000].encode(errors="replace").decode()
 
 
 def _check_text(text: object) -> None:

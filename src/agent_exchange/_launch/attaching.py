@@ -2,7 +2,8 @@
 
 import os
 
-from agent_exchange._protocol.addresses import ATTACH_LABEL, check_name
+from agent_exchange._client import Enrolling
+from agent_exchange._protocol.addresses import ATTACH_LABEL, check_new_address
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange.adapter import BridgeSession, Harness, Launch, Link, Outcome, Session, Wake, channel
@@ -11,8 +12,8 @@ from .enrolling import enroll, new_record
 
 
 def attach(home: Home, name: str, *, pulls: bool, new: bool = False) -> LaunchFolder:
-    record = new_record(check_name(name), ATTACH_LABEL, f"{__name__}:{Attached.__name__}", os.getcwd())
-    folder, _, lock = enroll(home, Attached(), record._replace(pulls=pulls), new=new)
+    record = new_record(str(check_new_address(name)), ATTACH_LABEL, f"{__name__}:{Attached.__name__}", os.getcwd())
+    folder, _, lock = enroll(home, Attached(), record._replace(pulls=pulls), Enrolling(new=new))
     os.close(lock)
     return folder
 

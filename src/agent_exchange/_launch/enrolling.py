@@ -4,8 +4,9 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from agent_exchange._client import Client
+from agent_exchange._client import Client, Enrolling
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.results import Enrolled
 from agent_exchange._system.home import Home, try_lock
 from agent_exchange._system.launch_folder import LaunchFolder, LaunchRecord
 from agent_exchange._system.process import Process, poll
@@ -18,7 +19,7 @@ _LOCK_SECONDS = 8
 
 class Enrollment(NamedTuple):
     folder: LaunchFolder
-    conversation: str | None
+    answer: Enrolled
     lock: int  # the name's waker lock, held
 
 
@@ -26,26 +27,19 @@ def new_record(name: str, harness: str, adapter: str, workspace: str) -> LaunchR
     return LaunchRecord(name, harness, adapter, workspace, os.urandom(24).hex(), Process.of(os.getpid()))
 
 
-def enroll(
-    home: Home,
-    harness: Harness,
-    record: LaunchRecord,
-    *,
-    new: bool,
-    resumes: bool = False,
-    reservation: str | None = None,
-) -> Enrollment:
+def enroll(home: Home, harness: Harness, record: LaunchRecord, asked: Enrolling) -> Enrollment:
     path = home.launch_folder(os.urandom(6).hex())
     waker = None if harness.wakes_from_bridge else ax_command("_waker", str(path))
     record = record._replace(waker=waker, remedy=harness.bridge_remedy)
     with Client(home) as client:
-        answer = client.enroll(path.name, record, new=new, resumes=resumes, reservation=reservation)
-        if answer["conversation"] and resumes and harness.should_replace(answer["conversation"]):
-            answer |= client.enroll(path.name, record, new=True, resumes=resumes, reservation=reservation)
+        answer = client.enroll(path.name, record, asked)
+        if answer["conversation"] and asked.resumes and harness.should_replace(answer["conversation"]):
+            answer |= client.enroll(path.name, record, asked._replace(new=True))
     lock_path = home.waker_lock(answer["name"])
     if (lock := poll(lambda: try_lock(lock_path), _LOCK_SECONDS)) is None:
         raise AxError("name_in_use", f"an earlier waker of {answer['name']} is stopped, and still holds {lock_path}.")
     if earlier := answer.get("earlier"):
         with suppress(AxError):  # its waker has cleared up
             LaunchFolder(home.launch_folder(earlier)).clear_up()
-    return Enrollment(LaunchFolder.create(path, record._replace(name=answer["name"])), answer["conversation"], lock)
+    record = record._replace(name=answer["name"], role=answer.get("role", ""))
+    return Enrollment(LaunchFolder.create(path, record), answer, lock)

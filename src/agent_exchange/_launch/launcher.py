@@ -2,28 +2,37 @@
 
 import os
 import signal
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
-from agent_exchange._protocol.addresses import check_name
+from agent_exchange._client import Client, Enrolling
+from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._protocol.text import visible
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LAUNCH_VARIABLE, LaunchFolder
 from agent_exchange._system.log import open_log
 from agent_exchange._system.process import start_detached
 from agent_exchange._system.release import ax_command
 from agent_exchange._terminals import locate_pane
-from agent_exchange.adapter import Arguments, Harness, Launch, _registry
+from agent_exchange.adapter import Arguments, Harness, Intent, Launch, _registry
 
+from . import tty
+from .attending import start_attendant
 from .enrolling import enroll, new_record
 from .inheritance import inherited_env
+from .options import left_out, to_store
+from .tickets import Ticket
 from .versions import check_version, find_executable
 
 NAME_FLAGS = ("-name", "--name", "-n")
+OWN_FLAGS = (*NAME_FLAGS, "--role", "--branch")
 
 
 def read_arguments(harness: Harness, words: Sequence[str], *our_flags: str) -> Arguments:
-    return Arguments(words, {*harness.valued, *our_flags}, harness.optional)
+    return Arguments(words, {*harness.valued, *our_flags}, harness.optional, harness.variadic)
 
 
 def passes_through(harness: Harness, arguments: Arguments) -> bool:
@@ -32,7 +41,7 @@ def passes_through(harness: Harness, arguments: Arguments) -> bool:
 
 def run_command_line(adapters: dict[str, str], harness_name: str, words: Sequence[str]) -> NoReturn:
     harness = _registry.load(adapters[harness_name])
-    arguments = read_arguments(harness, words, *NAME_FLAGS)
+    arguments = read_arguments(harness, words, *OWN_FLAGS)
     if passes_through(harness, arguments):
         # Further on, --name and -n may be a subcommand's own.
         ours = NAME_FLAGS if words[0].partition("=")[0] in NAME_FLAGS else ("-name",)
@@ -40,45 +49,67 @@ def run_command_line(adapters: dict[str, str], harness_name: str, words: Sequenc
     name, arguments = arguments.take(*NAME_FLAGS)
     if name is None:
         raise UsageError(f"give the agent a name, as in `ax {harness_name} -name api`.")
-    launch_agent(adapters, harness_name, name, arguments.without("--new").words, new=bool(arguments.find("--new")))
+    role, arguments = arguments.take("--role")
+    branch, arguments = arguments.take("--branch")
+    ticket = Ticket(harness_name, name, ".", arguments.without("--new").words, role, branch)
+    launch_agent(adapters, ticket, new=bool(arguments.find("--new")))
 
 
 def launch_agent(
-    adapters: dict[str, str],
-    harness_name: str,
-    name: str,
-    words: Sequence[str],
-    *,
-    new: bool = False,
-    reservation: str | None = None,
+    adapters: dict[str, str], ticket: Ticket, *, new: bool = False, reservation: str | None = None
 ) -> NoReturn:
-    harness = _registry.load(adapters[harness_name])
-    arguments = read_arguments(harness, words)
-    check_name(name)
-    intent = harness.check(arguments)
+    """The working folder is the ticket's already."""
+    harness = _registry.load(adapters[ticket.harness])
+    arguments = read_arguments(harness, ticket.args)
+    check_new_address(ticket.name)
+    role, intent = ticket.role and check_role(ticket.role), harness.check(arguments)
+    executable = find_executable(harness)
+    if ticket.branch is not None:
+        _enter_worktree(ticket.branch, intent)
     if not os.path.isdir(workspace := os.path.realpath(intent.workspace)):
         raise UsageError(f"{intent.workspace} is not a directory.")
-    executable = find_executable(harness)
     home = Home.locate()
     check_version(home, harness, executable)
-    record = new_record(name, harness_name, adapters[harness_name], workspace)._replace(
+    record = new_record(ticket.name, ticket.harness, adapters[ticket.harness], workspace)._replace(
         executable=executable,
         wrapped=_is_script(executable),
+        tty=tty.describe(),
         terminal=locate_pane(os.environ),
         inherited_env=inherited_env(adapters),
         harnesses=list(adapters),
     )
-    folder, conversation, lock = enroll(home, harness, record, new=new, resumes=intent.resumes, reservation=reservation)
+    options = to_store(harness, arguments)
+    folder, answer, lock = enroll(
+        home, harness, record, Enrolling(new, intent.resumes, reservation, role, ticket.branch, options)
+    )
+    omission = "" if reservation else left_out(answer["name"], answer.get("earlier_options", {}), options)
+    for warning in filter(None, (answer.get("held"), omission)):
+        print(f"ax: {visible(warning)}", file=sys.stderr, flush=True)
     os.environ.update({LAUNCH_VARIABLE: str(folder.path), "AX_HOME": str(home.root)})
     try:
-        plan = harness.plan(Launch(folder.path), arguments, conversation if intent.resumes else None)
+        plan = harness.plan(Launch(folder.path), arguments, answer["conversation"] if intent.resumes else None)
         if not harness.wakes_from_bridge:
             _start_waker(folder, lock)
+        if reservation:
+            start_attendant(folder, reservation)
         os.environ.update(plan.environment)
         _become(executable, plan.arguments)
-    except BaseException:
+    except BaseException as error:
         folder.clear_up()
+        with suppress(AxError), Client(home, record.token) as client:
+            client.leave(failure=str(error))
         raise
+
+
+def _enter_worktree(branch: str, intent: Intent) -> None:
+    from .worktrees import worktree_for
+
+    if intent.workspace != ".":
+        raise UsageError(
+            "--branch chooses the folder. Go to the project, and leave the harness's own folder option out."
+        )
+    os.chdir(folder := worktree_for(os.getcwd(), branch))
+    os.environ["PWD"] = folder
 
 
 def _is_script(executable: str) -> bool:

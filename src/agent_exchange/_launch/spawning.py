@@ -5,45 +5,30 @@ import os
 from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from agent_exchange._client import Client
-from agent_exchange._protocol.addresses import check_name
+from agent_exchange._protocol.addresses import Address, check_new_address, check_role
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.results import Spawned
-from agent_exchange._system.home import Home, write_private
+from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
-from agent_exchange._system.release import ax_command
 from agent_exchange._system.settings import config_in_force
-from agent_exchange._terminals import PaneLocation, Unconfirmed, locate_pane, terminal_from
+from agent_exchange._terminals import PaneLocation, Unconfirmed, locate_pane, open_detached, terminal_from
 from agent_exchange.adapter import _registry
 
 from .inheritance import inherit, inherited_env
 from .launcher import launch_agent, passes_through, read_arguments
+from .tickets import Ticket, take_ticket, write_ticket
 from .versions import find_executable
+from .worktrees import worktree_for
 
 _MAX_ARGUMENT_BYTES = 65_536
 
 
-class Ticket(NamedTuple):
-    """What a new pane is to launch. It goes by file, as a terminal's command line could expand or cut it."""
-
-    harness: str
-    name: str
-    cwd: str
-    args: list[str]
-    inherited_env: dict[str, str | None]
-
-
 def spawn(
-    home: Home,
-    caller: LaunchFolder | None,
-    harness: str,
-    name: str,
-    cwd: str,
-    args: Sequence[str] = (),
-    conversation: str | None = None,
+    home: Home, caller: LaunchFolder | None, ticket: Ticket, *, conversation: str | None = None, detached: bool = False
 ) -> Spawned:
     """This takes on the caller's settings, so it is for a process that does nothing else."""
     adapters = _registry.installed()
@@ -52,24 +37,28 @@ def spawn(
     else:  # nothing launched an attached client, so it is where this process is
         location, variables = locate_pane(os.environ), inherited_env(adapters)
     inherit(variables)
-    cwd = _check_request(adapters, harness, check_name(name), cwd, args)
-    if not location:
+    cwd = check_launch(adapters, ticket.harness, ticket.name, ticket.cwd, ticket.args)
+    if not location and not detached:
         raise AxError(
             "no_terminal",
-            "this session did not start in tmux or iTerm2, so AX cannot open a pane. "
-            f"The person can run `ax {harness} -name {name}` in another terminal.",
+            "this session did not start in tmux or iTerm2, so AX cannot open a pane. The person can run "
+            f"`ax {ticket.harness} -name {ticket.name}` in another terminal, or use `ax spawn` with --detached.",
         )
-    reservation = os.urandom(8).hex()
+    role = ticket.role and check_role(ticket.role)
+    cwd = cwd if ticket.branch is None else worktree_for(cwd, ticket.branch)
+    reservation, origin = os.urandom(8).hex(), json.dumps(location or f"shell {os.getppid()}", sort_keys=True)
     with Client(home, caller.record.token if caller else None) as client:
         client.conversation = conversation
-        spawned = client.reserve(reservation, json.dumps(location, sort_keys=True), harness, name, cwd, args)
-        if spawned.pop("created"):
-            return _open_pane(client, reservation, Ticket(harness, name, cwd, list(args), variables), location)
-    return spawned
+        spawned = client.reserve(reservation, origin, ticket.harness, ticket.name, cwd, ticket.args)
+        if not spawned.pop("created"):
+            return spawned
+        ticket = ticket._replace(name=spawned["name"], cwd=cwd, role=role, environment=variables)
+        return _open_pane(client, reservation, ticket, None if detached else location)
 
 
-def _check_request(adapters: dict[str, str], harness_name: str, name: str, cwd: str, args: Sequence[str]) -> str:
+def check_launch(adapters: dict[str, str], harness_name: str, name: str, cwd: str, args: Sequence[str]) -> str:
     """A mistake that shows here costs no name and no budget. Returns the real directory."""
+    check_new_address(name)
     harness = _registry.load(_registry.find(adapters, harness_name))
     if "\0" in cwd or not os.path.isabs(cwd) or not os.path.isdir(cwd):
         raise UsageError(f"cwd must be the absolute path of a directory that exists, and {cwd[:200]!r} is not.")
@@ -86,27 +75,29 @@ def _check_request(adapters: dict[str, str], harness_name: str, name: str, cwd: 
     return os.path.realpath(cwd)
 
 
-def _open_pane(client: Client, reservation: str, ticket: Ticket, location: PaneLocation) -> Spawned:
-    path, window = client.home.ticket(reservation), config_in_force(client.home).spawn.window
+def _open_pane(client: Client, reservation: str, ticket: Ticket, beside: PaneLocation | None) -> Spawned:
     try:
-        write_private(path, json.dumps(ticket._asdict()))
-        pane, remark = terminal_from(location).open(ax_command("_pane", str(path)), window=window)
+        command = write_ticket(client.home, reservation, ticket)
+        if beside:
+            location, remark = terminal_from(beside).open(command, window=config_in_force(client.home).spawn.window)
+        else:
+            location = open_detached(os.environ, Address.parse(ticket.name).team, command)
+            remark = f"It is in a detached tmux session. `ax focus {ticket.name}` goes there."
     except Unconfirmed as silence:
         return client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")
     except (AxError, OSError) as error:
-        path.unlink(missing_ok=True)
+        client.home.ticket(reservation).unlink(missing_ok=True)
         return client.opened(reservation, Phase.FAILED, note=str(error))
-    return client.opened(reservation, Phase.PANE_CREATED, pane=pane, note=remark)
+    return client.opened(reservation, Phase.PANE_CREATED, pane=terminal_from(location).pane, note=remark)
 
 
-def start_in_pane(path: Path) -> NoReturn:
+def start_in_pane(path: Path, *, own: bool) -> NoReturn:
     home = Home.at(path.parent.parent)
     try:
-        ticket = Ticket(**json.loads(path.read_bytes()))
-        path.unlink()
-        inherit(ticket.inherited_env | {"AX_HOME": str(home.root), "PWD": ticket.cwd})
+        ticket = take_ticket(path, own=own)
+        inherit({**ticket.environment, "AX_HOME": str(home.root), "PWD": ticket.cwd})
         os.chdir(ticket.cwd)
-        launch_agent(_registry.installed(), ticket.harness, ticket.name, ticket.args, reservation=path.name)
+        launch_agent(_registry.installed(), ticket, reservation=path.name)
     except (AxError, OSError) as error:
         # The pane is about to close, so the status is the only place where anyone will read this.
         with Client(home) as client:

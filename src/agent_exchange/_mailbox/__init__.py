@@ -8,6 +8,7 @@ from .history import History
 from .messages import MessageTable
 from .reservations import ReservationTable
 from .search import Search
+from .teams import TeamTable
 
 
 class Mailbox:
@@ -16,5 +17,6 @@ class Mailbox:
         self.agents = AgentTable(self.database)
         self.messages = MessageTable(self.database)
         self.reservations = ReservationTable(self.database)
+        self.teams = TeamTable(self.database)
         self.search = Search(self.database)
         self.history = History(self.database, self.search)

@@ -27,6 +27,9 @@ class AgentTable:
     def ever_at(self, address: Address) -> list[Agent]:
         return self._db.rows(Agent, _AT_ADDRESS, *address)
 
+    def members_named(self, name: str) -> list[Agent]:
+        return self._db.rows(Agent, "agents WHERE name = ? AND team <> '' AND machine = '' AND NOT forgotten", name)
+
     def enrolled(self) -> list[Agent]:
         source = "agents WHERE kind NOT IN (?, ?) AND NOT forgotten ORDER BY machine, team, name"
         return self._db.rows(Agent, source, Kind.PERSON, Kind.AX)

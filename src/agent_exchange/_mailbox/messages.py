@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from agent_exchange._protocol.lifecycle import LASTING_HOLDS, Event, Hold, Message
+from agent_exchange._protocol.lifecycle import PASSED_OVER, Event, Hold, Message
 from agent_exchange._protocol.states import OPEN, UNSEEN, Status
 
 from .database import Database
@@ -21,7 +21,7 @@ _update_values = attrgetter(*_CHANGING, "seq")
 
 # Named, so that no plan can walk a recipient's whole history.
 _UNFINISHED = "messages INDEXED BY messages_unfinished WHERE finished_at IS NULL AND recipient = ?1"
-_NOT_HELD = " AND ".join(f"hold IS NOT '{hold}'" for hold in sorted(LASTING_HOLDS))
+_NOT_HELD = " AND ".join(f"hold IS NOT '{hold}'" for hold in sorted(PASSED_OVER))
 _URGENT = "messages INDEXED BY messages_urgent WHERE urgent AND finished_at IS NULL AND recipient = ?1"
 _MOST_COUNTED = 1000
 _PREVIEW_CHARACTERS = 80
@@ -102,7 +102,7 @@ class MessageTable:
         return self._db.rows(Message, f"{_UNFINISHED} AND {_one_of(*statuses)} ORDER BY seq", recipient)
 
     def oldest(self, recipient: int, statuses: Set[Status]) -> Message | None:
-        """Passes over mail that is held for the person."""
+        """Passes over mail that is held for long."""
         return self._db.row(Message, _oldest_of(*statuses), recipient)
 
     def next_to_read(self, recipient: int, statuses: Set[Status]) -> Message | None:
@@ -130,6 +130,16 @@ class MessageTable:
         found = self._db.rows(Message, "messages INDEXED BY requests_owed WHERE request = 'open'")
         return sorted(found, key=attrgetter("seq"))
 
+    def copies_of(self, message: Message) -> list[Message]:
+        """Of a send to several, with itself. The message that gathers their answers comes last."""
+        if not message.first_copy:
+            return [message]
+        return self._db.rows(Message, "messages WHERE first_copy = ? ORDER BY seq", message.first_copy)
+
+    def has_any(self, agent: int) -> bool:
+        ends = (f"EXISTS (SELECT 1 FROM messages WHERE {end} = ?1)" for end in ("sender", "recipient"))
+        return bool(self._db.value(f"SELECT {' OR '.join(ends)}", agent))
+
     def in_hand(self, recipient: int) -> list[Message]:
         """What its harness has taken, and is not done with."""
         return self.waiting(recipient, {Status.ACCEPTED, Status.FETCHED, Status.ACKNOWLEDGED})
@@ -139,7 +149,7 @@ class MessageTable:
         return self._db.row(Message, f"{source} ORDER BY seq LIMIT 1", recipient)
 
     def count(self, recipient: int, statuses: Set[Status]) -> int:
-        """Up to a thousand. Leaves out mail that is held for the person."""
+        """Up to a thousand. Leaves out mail that is held for long."""
         found = f"SELECT 1 FROM {_UNFINISHED} AND {_one_of(*statuses)} AND {_NOT_HELD} LIMIT {_MOST_COUNTED}"
         return int(self._db.value(f"SELECT count(*) FROM ({found})", recipient))
 
@@ -151,7 +161,7 @@ class MessageTable:
         return self._db.row(Message, source, recipient, fetch_key)
 
     def waiting_notice(self, recipient: int, *, urgent: bool) -> Message | None:
-        source = f"{_UNFINISHED} AND status = 'queued' AND sender = ? AND urgent = ? AND hold IS NULL"
+        source = f"{_UNFINISHED} AND status = 'queued' AND sender = ? AND urgent = ? AND hold IS NULL AND NOT gather"
         return self._db.row(Message, f"{source} ORDER BY seq DESC LIMIT 1", recipient, AX_ID, urgent)
 
     def thread_tail(self, thread: str, limit: int, before: int = 2**62) -> list[Message]:

@@ -25,6 +25,10 @@ class Agent(Struct, frozen=True, array_like=True):
     epoch: int  # of its newest lease
     forgotten: bool
     role: str
+    branch: str  # that it was given a worktree for
+    options: str  # an `Options`, as JSON
+    working_folder: str
+    offline_since: float | None
     sees_turns: bool  # AX hears when its turns end
     needs_briefing: bool  # its conversation has lost what it knew of AX
     failure: Cause | None  # of its last turn
@@ -35,6 +39,10 @@ class Agent(Struct, frozen=True, array_like=True):
     @property
     def address(self) -> Address:
         return Address(self.name, self.team, self.machine)
+
+    @property
+    def folder(self) -> str:
+        return self.working_folder or self.workspace
 
 
 class Launch(Struct, frozen=True, array_like=True):
@@ -64,8 +72,14 @@ class Reservation(Struct, frozen=True, array_like=True):
     id: str
     root: str
     depth: int
-    request: str  # harness, directory and arguments, as JSON
+    request: str  # a digest of harness, directory and arguments. AX 0.1 stored them as JSON
     phase: Phase
     reserved_at: float
     pane: str = ""
     remark: str = ""  # from the terminal, or from a launch that failed
+
+
+class Team(Struct, frozen=True, array_like=True):
+    name: str
+    file: str
+    approved: str  # a digest of that file, when the person last agreed to run it

@@ -8,10 +8,12 @@ import re
 from enum import StrEnum
 from typing import NamedTuple
 
-from .errors import AxError
+from .errors import AxError, UsageError
 
 USER = "user"
 NOTICES = "ax"
+EVERYONE = "all"
+ROLE_CHARACTERS = 200
 
 
 class Kind(StrEnum):
@@ -57,8 +59,30 @@ class Address(NamedTuple):
             _check_spelling(part)
         return cls(name, team, machine)
 
+    def seen_from(self, team: str) -> str:
+        """The shortest form that keeps working for a reader in this team."""
+        return str(self._replace(team="") if self.team.lower() == team.lower() else self)
+
     def __str__(self) -> str:
         return (f"{self.team}/" if self.team else "") + self.name + (f"@{self.machine}" if self.machine else "")
+
+
+def check_new_address(typed: str) -> Address:
+    """For an address that an agent on this machine is about to take."""
+    team, slash, name = typed.partition("/")
+    if not slash:
+        return Address(check_name(typed))
+    if name.lower() == EVERYONE:
+        raise AxError("bad_name", f'"{name}" stands for the whole team. Choose another name.')
+    return Address(check_name(name), check_name(team))
+
+
+def check_role(role: str) -> str:
+    """It is shown in one line, and paid for in each request of its agent's model."""
+    line = " ".join(role.encode(errors="replace").decode().split())
+    if len(line) > ROLE_CHARACTERS:
+        raise UsageError(f"a role has at most {ROLE_CHARACTERS} characters. Put the details in a message or a file.")
+    return line
 
 
 def check_name(name: str) -> str:

@@ -35,6 +35,7 @@ class Event(StrEnum):
     ABANDONED = "abandoned"
     RETRIED = "retried"
     RESTORED = "restored"
+    MOVED = "moved"  # its recipient's name has, to another project
     FINISHED = "finished"  # by the normal end of the turn that read it
     REQUEUED = "requeued"
     CANCELLED = "cancelled"
@@ -67,6 +68,7 @@ _RULES: list[tuple[frozenset[Status] | set[Status], Event, Status]] = [
     (UNFINISHED | {Status.EXPIRED}, Event.ABANDONED, Status.ABANDONED),
     (UNFINISHED | {Status.EXPIRED}, Event.RETRIED, Status.QUEUED),
     (UNSEEN, Event.RESTORED, Status.QUEUED),
+    (UNSEEN, Event.MOVED, Status.QUEUED),
     ({Status.ACCEPTED, Status.FETCHED}, Event.FINISHED, Status.ACKNOWLEDGED),
     # After a failed turn, for mail that is unread, and for a notice, which is no task.
     ({Status.UNCERTAIN, Status.ACCEPTED, Status.FETCHED}, Event.REQUEUED, Status.QUEUED),
@@ -97,10 +99,15 @@ class Hold(StrEnum):
     CLAIM = "claim"  # for a moment, so that a waiting `ax ask` can take its reply and nobody is woken
     DEPTH = "depth"  # until the person lets the thread go on
     RESTORED = "restored"  # it comes from a backup, and may have been delivered since
+    MOVED = "moved"  # it was for this name in another project
+    GATHER = "gather"  # it is one of several answers that are to arrive together
 
 
-# Only the person ends these, so later mail passes them.
-LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED})
+# Only the person ends these.
+LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED, Hold.MOVED})
+# Later mail does not wait for these.
+PASSED_OVER = LASTING_HOLDS | {Hold.GATHER}
+_HOLD_AFTER = {Event.RESTORED: Hold.RESTORED, Event.MOVED: Hold.MOVED}
 
 
 class Request(StrEnum):
@@ -118,6 +125,7 @@ SETBACKS = {
     Event.EXITED: Request.OPEN,
     Event.INTERRUPTED: Request.FAILED,
     Event.IGNORED: Request.FAILED,
+    Event.MOVED: Request.FAILED,
     Event.UNANSWERED: Request.FAILED,
 }
 
@@ -155,6 +163,8 @@ class Message(Struct, frozen=True, array_like=True):
     last_turn: Ending | None = None  # of the turns that have ended since it was offered, read or reminded of
     chain: int = 0  # how many wakes in a row have led to it
     forwarded_from: int | None = None
+    first_copy: str | None = None  # of a send to several: the id of its first message
+    gather: bool = False  # their answers are to come together, in one message that has these two fields as well
 
     @property
     def is_open(self) -> bool:
@@ -184,6 +194,10 @@ def as_reply(draft: Message, parent: Message, depth: int, hold: Hold | None) -> 
 def as_sent(draft: Message, *, expects_reply: bool, awaited: bool, urgent: bool, chain: int) -> Message:
     request = Request.OPEN if expects_reply or awaited else None
     return replace(draft, request=request, awaited=awaited, urgent=urgent, chain=chain)
+
+
+def as_copy(draft: Message, first_copy: str, *, gather: bool) -> Message:
+    return replace(draft, first_copy=first_copy, gather=gather)
 
 
 def expiring(draft: Message, ttl_seconds: float) -> Message:
@@ -219,7 +233,7 @@ def advance(message: Message, event: Event, now: float) -> Message | None:
         message,
         status=status,
         steps=message.steps + 1,
-        hold=Hold.RESTORED if event is Event.RESTORED else None,
+        hold=_HOLD_AFTER.get(event),
         wake_cancelled=event is Event.WAKE_CANCELLED,
         stalled=message.stalled and not moves_on,
         waiting_since=now if waits_anew or (message.stalled and moves_on) else message.waiting_since,
@@ -320,7 +334,7 @@ def with_waiter(message: Message) -> Message:
     return replace(message, awaited=True)
 
 
-def unclaimed(message: Message) -> Message:
+def without_hold(message: Message) -> Message:
     return replace(message, hold=None)
 
 
@@ -376,11 +390,8 @@ def with_deadline(message: Message, at: float | None) -> Message:
 
 def can_stall(message: Message, parties: Parties) -> bool:
     """The person and their scripts read their mail when they please."""
-    return (
-        not (message.stalled or message.setback)
-        and parties.sender is not Kind.AX
-        and not parties.recipient.acts_for_person
-    )
+    is_explained = message.stalled or message.setback or message.hold is Hold.GATHER
+    return not is_explained and parties.sender is not Kind.AX and not parties.recipient.acts_for_person
 
 
 def is_spare_reply(message: Message, parties: Parties) -> bool:

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 LAUNCH_BUDGET = 8  # for a root session and all its descendants
 MAX_DEPTH = 3
+# In place of a root, for a launch that is the person's own. It spends nothing, and is a root itself.
+OWN_ROOT = ""
 
 
 class Phase(StrEnum):

@@ -35,6 +35,8 @@ class Why(Enum):
     DECLINED = auto()
     TOO_DEEP = auto()
     RESTORED = auto()
+    MOVED = auto()
+    BEING_GATHERED = auto()
     # About a message further on.
     UNCONFIRMED = auto()
     UNCERTAIN = auto()
@@ -51,6 +53,7 @@ class Why(Enum):
     # About a request that has failed.
     INTERRUPTED = auto()
     IGNORED = auto()
+    NAME_MOVED = auto()
     LEFT_UNANSWERED = auto()
     ONLY_ACKNOWLEDGED = auto()
     CAN_ASK_AGAIN = auto()
@@ -75,6 +78,7 @@ class News(Enum):
     DELAYED = auto()  # its request is still open
     NO_REPLY = auto()
     FORWARDED = auto()
+    GATHERED = auto()
     # For a recipient.
     STOP = auto()
     REMINDER = auto()

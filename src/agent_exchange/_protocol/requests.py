@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from .phases import Phase
+from .results import Options, TeamApproval
 from .sessions import Cause, Ending, Result
 from .states import Outcome, Policy, State, Status
 
@@ -26,6 +27,7 @@ class Hello(Request):
     wire: int
     token: Word | None = None
     alias: Word | None = None
+    team: Line = ""  # the person's, from the nearest ax.toml
 
 
 class About(Request):
@@ -49,22 +51,47 @@ class Enroll(Request):
     waker: list[Line] | None = None  # the command that restarts its waker
     remedy: Line = ""  # what the person can do when its waker is gone
     reservation: LaunchId | None = None
+    role: Line | None = None  # None leaves it as it is
+    branch: Line | None = None
+    options: Options | None = None
 
 
 class Leave(Request):
     """End the caller's launch, though its process lives on."""
 
+    failure: Line = ""  # why the harness could not be started
+
 
 class Agents(Request):
     detail: bool = False
+    everyone: bool = False
+
+
+class Sessions(Request):
+    """Those of these names, or else all."""
+
+    names: list[Word] = []
+
+
+class Approval(Request):
+    """What the person last agreed to run for this team. With `approve`, they agree to that."""
+
+    team: Word
+    approve: TeamApproval | None = None
+
+
+class SetRole(Request, tag="role"):
+    name: Word
+    role: Line
 
 
 class Send(Request):
-    target: Word
+    target: Line
     text: str
     client_message_id: Word
     ttl_seconds: Annotated[float, Meta(gt=0)] | None = None
     awaited: bool = False  # the caller is about to wait for the reply
+    gather: bool = False
     expect_reply: bool = False
     urgent: bool = False
 
@@ -166,6 +193,7 @@ class Reserve(Request):
     name: Word
     cwd: Line
     args: list[str] = []
+    own: bool = False  # the person's own launch: it may resume a conversation, and spends no budget
 
 
 class Opened(Request):
@@ -194,6 +222,7 @@ class View(Struct, frozen=True):
     steers: bool = False
     unconfirmed: Line = ""
     permission_mode: Line = ""
+    folder: Line = ""
 
 
 class Milestone(Struct, frozen=True):

@@ -5,6 +5,8 @@ from typing import NotRequired, TypedDict
 from .phases import Phase
 from .states import Policy, State, Status
 
+TOO_LONG_TO_GATHER = "It is too long to come with the others. Read it with get_message."
+
 
 class About(TypedDict):
     pid: int
@@ -20,10 +22,47 @@ class Greeting(TypedDict):
     message_bytes: int
 
 
+class Options(TypedDict, total=False):
+    """The harness's own arguments that a resume repeats."""
+
+    kept: list[list[str]]  # each flag with its values
+    secret: list[str]  # the flags that were not stored, as their values may hold a secret
+
+
+class SavedSession(TypedDict):
+    """What it takes to resume, stop or find an agent."""
+
+    address: str
+    harness: str
+    is_attached: bool
+    workspace: str
+    folder: str  # where it really works
+    options: Options
+    role: str
+    branch: str
+    has_conversation: bool
+    state: State
+    ready: bool
+    launch: str | None  # while it runs
+
+
+class TeamApproval(TypedDict):
+    file: str
+    digest: str
+
+
+class RoleSet(TypedDict):
+    name: str
+    role: str
+
+
 class Enrolled(TypedDict):
     name: str
     conversation: str | None
     earlier: NotRequired[str | None]  # the id of the launch that this one replaces
+    role: NotRequired[str]
+    earlier_options: NotRequired[Options]  # with which this conversation was last launched
+    held: NotRequired[str]  # what the person should know of mail that was for this name in another project
 
 
 class AgentInfo(TypedDict):
@@ -33,8 +72,14 @@ class AgentInfo(TypedDict):
     ready: bool
     workspace: str
     note: NotRequired[str]
+    role: NotRequired[str]
+    branch: NotRequired[str]
     # The rest is for people. A model is spared the tokens.
+    team: NotRequired[str]
+    state_since: NotRequired[str]
+    unused: NotRequired[bool]  # it has no conversation and no unfinished mail
     backlog: NotRequired[int]
+    backlog_since: NotRequired[str]
     policy: NotRequired[Policy]
     permission_mode: NotRequired[str]
     failure: NotRequired[str]  # why its last turn failed, as a `Cause`
@@ -43,6 +88,7 @@ class AgentInfo(TypedDict):
 class Listing(TypedDict):
     you: str
     agents: list[AgentInfo]
+    more: NotRequired[int]
 
 
 class PolicySet(TypedDict):
@@ -73,6 +119,22 @@ class Spawned(TypedDict):
 class Sent(TypedDict):
     message_id: str
     status: Status
+    note: NotRequired[str]
+
+
+class SentCopy(Sent):
+    target: str
+
+
+class SentToSeveral(TypedDict):
+    messages: list[SentCopy]
+
+
+class Answer(TypedDict):
+    target: str
+    message_id: NotRequired[str]  # of the reply
+    text: NotRequired[str]
+    error: NotRequired[str]
     note: NotRequired[str]
 
 
@@ -137,6 +199,8 @@ class Letter(TypedDict):
     re: NotRequired[str]  # the start of the message that this answers
     expects_reply: NotRequired[bool]
     urgent: NotRequired[bool]
+    also_to: NotRequired[list[str]]
+    answers: NotRequired[list[Answer]]
     briefing: NotRequired[Briefing]
     note: NotRequired[str]
     thread: NotRequired[list["Letter"]]

@@ -15,6 +15,7 @@ class View(TypedDict, total=False):
     steers: bool  # an urgent wake can join the running turn, whatever `deferred` says
     unconfirmed: str  # why a receipt may be late, as a sentence
     permission_mode: str
+    folder: str  # where the conversation on screen works, which may be a worktree that the harness made
 
 
 class Ending(StrEnum):

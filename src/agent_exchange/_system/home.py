@@ -42,10 +42,14 @@ class Home:
         return self.root / "tickets" / reservation_id
 
     def waker_lock(self, name: str) -> Path:
-        return self.root / "wakers" / f"{name.lower()}.lock"
+        return self.root / "wakers" / f"{_as_file_name(name)}.lock"
 
     def journal(self, name: str) -> Path:
-        return self.root / "wakers" / f"{name.lower()}.journal"
+        return self.root / "wakers" / f"{_as_file_name(name)}.journal"
+
+
+def _as_file_name(address: str) -> str:
+    return address.lower().replace("/", ".")
 
 
 def private_folder(path: Path) -> Path:

@@ -7,7 +7,7 @@ import fcntl
 import json
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from agent_exchange._protocol.addresses import ATTACH_LABEL
 from agent_exchange._protocol.errors import AxError
@@ -24,6 +24,11 @@ _PROCESS = "process.json"
 _STORED_AS = {"inherited_env": "carried"}
 
 
+class Tty(TypedDict):
+    path: str
+    flags: list[int]  # as they were at the launch
+
+
 class LaunchRecord(NamedTuple):
     name: str
     harness: str
@@ -36,6 +41,8 @@ class LaunchRecord(NamedTuple):
     pulls: bool = False  # nothing wakes it
     waker: list[str] | None = None  # the command that restarts its waker, unless that runs in the bridge
     remedy: str = ""  # what the person can do when that bridge has died
+    role: str = ""
+    tty: Tty | None = None
     # The rest is for the peers that it opens. An attached client has none of it.
     terminal: dict[str, str] | None = None
     inherited_env: dict[str, str | None] | None = None

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from .iterm import ITerm
 from .terminal import Opened, PaneLocation, Terminal, Unconfirmed
-from .tmux import Tmux
+from .tmux import Tmux, open_detached
 
-__all__ = ["Opened", "PaneLocation", "Terminal", "Unconfirmed", "locate_pane", "terminal_from"]
+__all__ = ["Opened", "PaneLocation", "Terminal", "Unconfirmed", "locate_pane", "open_detached", "terminal_from"]
 
 # In order of preference: tmux inside iTerm2 is tmux.
 _KINDS: dict[str, type[Terminal]] = {"tmux": Tmux, "iterm2": ITerm}

@@ -14,7 +14,7 @@ _NOT_PERMITTED = "-1743"
 _GONE = "gone"
 
 # The session's id and the command are arguments, so that neither is ever read as AppleScript.
-_SPLIT = f"""
+_WITH_SESSION = f"""
 on run argv
     if application "iTerm2" is not running then return "{_GONE}"
     tell application "iTerm2"
@@ -22,10 +22,7 @@ on run argv
             repeat with aTab in tabs of aWindow
                 repeat with aSession in sessions of aTab
                     if unique id of aSession is (item 1 of argv) then
-                        set focused to current session of aTab
-                        tell aSession to set opened to split vertically with default profile command (item 2 of argv)
-                        select focused
-                        return "opened " & (unique id of opened)
+                        %s
                     end if
                 end repeat
             end repeat
@@ -34,12 +31,32 @@ on run argv
     return "{_GONE}"
 end run
 """
+_SPLIT = (
+    _WITH_SESSION
+    % """
+set focused to current session of aTab
+tell aSession to set opened to split vertically with default profile command (item 2 of argv)
+select focused
+return "opened " & (unique id of opened)
+"""
+)
+_FOCUS = (
+    _WITH_SESSION
+    % """
+select aWindow
+select aTab
+select aSession
+activate
+return "focused"
+"""
+)
 
 
 class ITerm:
     def __init__(self, location: PaneLocation) -> None:
         self._osascript = location["executable"]
-        self._session = location["session"]
+        self._location = location
+        self.pane = location["session"]
 
     @staticmethod
     def detect(environment: Mapping[str, str]) -> PaneLocation | None:
@@ -49,14 +66,14 @@ class ITerm:
             return {"executable": executable, "session": session}
         return None
 
-    def open(self, argv: Sequence[str], *, window: bool) -> Opened:
+    def open(self, argv: Sequence[str], *, window: bool, insist: bool = True) -> Opened:
         command = shlex.join(argv)
         if "\\" in command or "$$" in command:
             raise AxError("terminal_failed", "iTerm2 would expand the \\ or $$ in the path of AX or of AX_HOME.")
-        done = run_client([self._osascript, "-e", _SPLIT, self._session, command], _SECONDS)
+        done = run_client([self._osascript, "-e", _SPLIT, self.pane, command], _SECONDS)
         answer = done.stdout.strip()
         if answer.startswith("opened "):
-            return Opened(answer.removeprefix("opened "))
+            return Opened(self._location | {"session": answer.removeprefix("opened ")})
         if answer == _GONE:
             raise AxError("terminal_gone", "the iTerm2 session in which this agent started is gone.")
         if _NOT_PERMITTED in done.stderr:
@@ -66,6 +83,26 @@ class ITerm:
                 "Allow it in System Settings, under Privacy & Security, Automation.",
             )
         raise Unconfirmed(f"iTerm2 did not name a new session ({done.stderr.strip()[-200:] or 'no answer'})")
+
+    def focus(self, environment: Mapping[str, str]) -> str:
+        done = run_client([self._osascript, "-e", _FOCUS, self.pane], _SECONDS)
+        if done.stdout.strip() != "focused":
+            raise AxError(
+                "terminal_failed", f"iTerm2 did not show that session ({done.stderr.strip()[-200:] or _GONE})."
+            )
+        return ""
+
+    def way_there(self) -> str:
+        return "To see it, run `ax focus NAME`."
+
+    def last_output(self) -> str:
+        return ""
+
+    def keep_after_exit(self, keep: bool) -> bool:
+        return True
+
+    def close(self) -> None:
+        """It was never kept."""
 
     def announce(self, text: str) -> bool:
         return False

@@ -12,7 +12,7 @@ PaneLocation = dict[str, str]
 
 
 class Opened(NamedTuple):
-    pane: str
+    location: PaneLocation
     remark: str = ""  # for the caller, if it did not open as asked
 
 
@@ -21,25 +21,47 @@ class Unconfirmed(Exception):
 
 
 class Terminal(Protocol):
+    pane: str  # its id
+
     def __init__(self, location: PaneLocation) -> None: ...
 
     @staticmethod
     def detect(environment: Mapping[str, str]) -> PaneLocation | None: ...
 
-    def open(self, argv: Sequence[str], *, window: bool) -> Opened:
-        """Run `argv` beside the located pane, without taking the focus. AxError means that nothing was opened."""
+    def open(self, argv: Sequence[str], *, window: bool, insist: bool = True) -> Opened:
+        """Run `argv` beside this pane, without taking the focus. AxError means that nothing was opened.
+
+        With `insist`, this pane's first peer opens beside it however narrow that makes them.
+        """
+
+    def focus(self, environment: Mapping[str, str]) -> str:
+        """Show this pane to the person whose environment this is. Returns what is left for them to do."""
+
+    def way_there(self) -> str:
+        """How the person can go to it later, as a sentence."""
+
+    def last_output(self) -> str:
+        """For the person to read. Empty if this terminal cannot say."""
+
+    def keep_after_exit(self, keep: bool) -> bool:
+        """Returns whether it would have stayed anyway, or cannot be made to."""
+
+    def close(self) -> None:
+        """For a pane that was kept."""
 
     def announce(self, text: str) -> bool:
         """Show the person a line. False if this terminal has no way, or nobody is looking."""
 
 
-def run_client(argv: Sequence[str], seconds: float) -> subprocess.CompletedProcess[str]:
+def run_client(
+    argv: Sequence[str], seconds: float, more_env: Mapping[str, str] = {}, cwd: str = "/"
+) -> subprocess.CompletedProcess[str]:
     """With a clean environment: a terminal may hand its client's on to the new pane."""
     try:
         done = subprocess.run(
             argv,
-            env=clean_environment(),
-            cwd="/",
+            env={**clean_environment(), **more_env},
+            cwd=cwd,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -1,8 +1,14 @@
-"""tmux: one pane of one server."""
+"""tmux: one pane of one server. Panes in a row share its width evenly, and none is made too narrow to use."""
 
+import os
 import re
+import shlex
 import shutil
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.process import Process
@@ -13,13 +19,31 @@ _SECONDS = 10
 _NO_ROOM = re.compile(r"no space for|too small")
 _SERVER_LOST = re.compile(r"lost server|server exited")
 _ANNOUNCE_MILLISECONDS = "8000"
+_LEAST_COLUMNS = 40
+_UNSEEN_SIZE = (200, 50)
+_OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 1500
+# An option of each pane that AX has opened: the pane that asked for it.
+_OPENER = "@ax_opener"
+
+
+class _Pane(NamedTuple):
+    server: str
+    id: str
+    session: str
+    row: str  # its window, top and height
+    width: str
+    opener: str
+
+
+_PANE_FORMAT = "#{pid} #{pane_id} #{session_id} #{window_id}:#{pane_top}:#{pane_height} #{pane_width} #{@ax_opener}"
 
 
 class Tmux:
     def __init__(self, location: PaneLocation) -> None:
+        self.pane = location["pane"]
+        self._location = location
         self._client = [location["executable"], "-S", location["socket"]]
         self._server = Process(int(location["server"]), location["server_started"])
-        self._pane = location["pane"]
 
     @staticmethod
     def detect(environment: Mapping[str, str]) -> PaneLocation | None:
@@ -27,36 +51,39 @@ class Tmux:
         pane = environment.get("TMUX_PANE", "")
         if not server or not re.fullmatch(r"%\d+", pane) or not (executable := shutil.which("tmux")):
             return None
-        # A restarted server has the same socket, and gives out the same pane ids again.
-        started = Process.of(int(server[2])).started
-        return {
-            "executable": executable,
-            "socket": server[1],
-            "server": server[2],
-            "server_started": started,
-            "pane": pane,
-        }
+        return _location(executable, server[1], server[2], pane)
 
-    def open(self, argv: Sequence[str], *, window: bool) -> Opened:
-        session = self._session()
+    def open(self, argv: Sequence[str], *, window: bool, insist: bool = True) -> Opened:
+        panes = self._panes()
+        own = next(pane for pane in panes if pane.id == self.pane)
+        peers = [pane for pane in panes if pane.opener == self.pane]
+        beside = own if insist and not peers else next((one for one in (own, *peers) if _has_room(one, panes)), None)
         command = ("-d", "-P", "-F", "#{pane_id}", "--", *argv)
-        if not window and (pane := self._create("split-window", "-h", "-t", self._pane, *command)):
-            return Opened(pane)
-        if not (pane := self._create("new-window", "-t", f"{session}:", *command)):
+        remark = ""
+        if not window and beside and (pane := self._create("split-window", "-h", "-t", beside.id, *command)):
+            remark = "" if beside.row == own.row else "It is in another tmux window, as there was no room in this one."
+        elif pane := self._create("new-window", "-t", f"{own.session}:", *command):
+            why = "as the config asks" if window else "as there was no room to split the pane"
+            remark = f"It is in a new tmux window, {why}."
+        else:
             raise AxError("terminal_failed", "tmux has no room for a pane or a window.")
-        why = "as the config asks" if window else "as there was no room to split the pane"
-        return Opened(pane, f"It is in a new tmux window, {why}.")
+        with suppress(Unconfirmed):  # it is open, whatever its width
+            self._run("select-layout", "-E", "-t", pane, ";", "set-option", "-p", "-t", pane, _OPENER, self.pane)
+        return Opened(self._location | {"pane": pane}, remark)
 
-    def _session(self) -> str:
+    def _panes(self) -> list[_Pane]:
+        """Raises unless this one is among them."""
         try:
-            listing = run_client([*self._client, "list-panes", "-a", "-F", "#{pid} #{pane_id} #{session_id}"], _SECONDS)
+            listing = self._run("list-panes", "-a", "-F", _PANE_FORMAT)
         except Unconfirmed as silence:
-            raise AxError("terminal_failed", f"{silence}, so nothing was opened.") from None
-        for line in listing.stdout.splitlines():
-            server, pane, session = line.split()
-            if (int(server), pane) == (self._server.pid, self._pane) and self._server.alive():
-                return session
-        raise AxError("terminal_gone", f"the tmux pane in which the session started ({self._pane}) is gone.")
+            raise AxError("terminal_failed", f"{silence}, so nothing was done.") from None
+        panes = [_Pane(*line.split(" ", 5)) for line in listing.splitlines()]
+        if self._server.alive() and any((int(one.server), one.id) == (self._server.pid, self.pane) for one in panes):
+            return panes
+        raise AxError("terminal_gone", f"the tmux pane in which the session started ({self.pane}) is gone.")
+
+    def _run(self, *command: str) -> str:
+        return run_client([*self._client, *command], _SECONDS).stdout
 
     def _create(self, *command: str) -> str | None:
         """The new pane's id, or None if there is no room."""
@@ -69,14 +96,90 @@ class Tmux:
             return None
         raise AxError("terminal_failed", f"tmux opened no pane: {done.stderr.strip()}")
 
+    def focus(self, environment: Mapping[str, str]) -> str:
+        self._panes()
+        self._run("select-window", "-t", self.pane, ";", "select-pane", "-t", self.pane)
+        here = self.detect(environment)
+        if here and here["server"] == self._location["server"]:
+            # With the caller's own variables, from which tmux knows the client to move.
+            subprocess.run([*self._client, "switch-client", "-t", self.pane], env=environment, capture_output=True)
+        elif here or not (sys.stdin.isatty() and sys.stdout.isatty()):
+            return self.way_there()
+        else:
+            subprocess.run([*self._client, "attach-session", "-t", self.pane], env=environment)
+        return ""
+
+    def way_there(self) -> str:
+        command = shlex.join(["tmux", "-S", self._location["socket"], "attach", "-t", self.pane])
+        return f"To see it, run `{command}` outside tmux, or `ax focus NAME`."
+
+    def last_output(self) -> str:
+        if not self._server.alive():
+            return ""
+        screen = self._run("capture-pane", "-p", "-J", "-S", f"-{_OUTPUT_LINES}", "-t", self.pane).splitlines()
+        lines = [line.rstrip() for line in screen if line.strip() and not line.startswith("Pane is dead")]
+        return "\n".join(lines[-_OUTPUT_LINES:])[-_OUTPUT_CHARACTERS:]
+
+    def keep_after_exit(self, keep: bool) -> bool:
+        if not self._server.alive():
+            return True
+        was_kept = self._run("show-options", "-Apv", "-t", self.pane, "remain-on-exit").strip() == "on"
+        self._run("set-option", "-p" if keep else "-pu", "-t", self.pane, "remain-on-exit", *["on"] * keep)
+        return was_kept
+
+    def close(self) -> None:
+        if self._server.alive():
+            self._run("kill-pane", "-t", self.pane)
+
     def announce(self, text: str) -> bool:
         if not self._server.alive():
             return False
-        clients = run_client([*self._client, "list-clients", "-F", "#{client_name}"], _SECONDS).stdout.splitlines()
+        clients = self._run("list-clients", "-F", "#{client_name}").splitlines()
         # tmux expands # and % in a message, and takes a final ; for the end of a command.
         literal = text.replace("#", "##").replace("%", "%%") + " "
         for client in clients:
-            run_client(
-                [*self._client, "display-message", "-c", client, "-d", _ANNOUNCE_MILLISECONDS, "--", literal], _SECONDS
-            )
+            self._run("display-message", "-c", client, "-d", _ANNOUNCE_MILLISECONDS, "--", literal)
         return bool(clients)
+
+
+def _has_room(beside: _Pane, panes: list[_Pane]) -> bool:
+    row = {pane.id: int(pane.width) for pane in panes if pane.row == beside.row}
+    return (sum(row.values()) - 1) // (len(row) + 1) >= _LEAST_COLUMNS  # the new border takes one column
+
+
+def _location(executable: str, socket: str, server: str, pane: str) -> PaneLocation:
+    # A restarted server has the same socket, and gives out the same pane ids again.
+    started = Process.of(int(server)).started
+    return {
+        "kind": "tmux",
+        "executable": executable,
+        "socket": socket,
+        "server": server,
+        "server_started": started,
+        "pane": pane,
+    }
+
+
+def open_detached(environment: Mapping[str, str], team: str, argv: Sequence[str]) -> PaneLocation:
+    """Run `argv` in the team's own session, on the server that the person's `tmux` command would reach."""
+    if not (executable := shutil.which("tmux")):
+        raise AxError("no_terminal", "AX needs tmux to open an agent from here. Install it.")
+    here = Tmux.detect(environment)
+    client = [executable, *(["-S", here["socket"]] if here else [])]
+    # A server that starts now keeps these for all of its panes. None of them is a secret.
+    own = {name: environment[name] for name in ("TMUX_TMPDIR", "SHELL", "XDG_CONFIG_HOME") if name in environment}
+    session, (columns, lines) = f"ax-{team}" if team else "ax", _size()
+    command = ("-d", "-P", "-F", "#{pid} #{pane_id} #{socket_path}", "--", *argv)
+    for opening in (("new-session", "-s", session, "-x", columns, "-y", lines), ("new-window", "-t", f"={session}:")):
+        done = run_client([*client, *opening, *command], _SECONDS, own, cwd=os.path.expanduser("~"))
+        if found := re.fullmatch(r"(\d+) (%\d+) (.+)\n", done.stdout, re.DOTALL):
+            return _location(executable, found[3], found[1], found[2])
+        if "duplicate session" not in done.stderr:
+            break
+    raise AxError("terminal_failed", f"tmux opened no session: {done.stderr.strip()}")
+
+
+def _size() -> tuple[str, str]:
+    """That of the terminal which is about to show the session, if there is one."""
+    columns, lines = shutil.get_terminal_size(_UNSEEN_SIZE) if sys.stdout.isatty() else _UNSEEN_SIZE
+    return str(columns), str(lines)

@@ -1,6 +1,7 @@
 """Reading a harness's command line without changing it."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from agent_exchange._protocol.errors import UsageError
@@ -13,12 +14,22 @@ class _Token(NamedTuple):
 
 
 class Arguments:
-    """`valued` options always take a value. `optional` ones take the next word unless that is an option."""
+    """`valued` options always take a value. `optional` ones take the next word unless that is an option.
 
-    def __init__(self, words: Sequence[str], valued: Collection[str] = (), optional: Collection[str] = ()) -> None:
+    `variadic` ones are valued, and also take all further words up to the next option.
+    """
+
+    def __init__(
+        self,
+        words: Sequence[str],
+        valued: Collection[str] = (),
+        optional: Collection[str] = (),
+        variadic: Collection[str] = (),
+    ) -> None:
         self.words = list(words)
         self._valued = valued
         self._optional = optional
+        self._variadic = variadic
         self._tokens = list(self._scan())
 
     def _scan(self) -> Iterator[_Token]:
@@ -38,7 +49,10 @@ class Arguments:
         if equals and (word.startswith("--") or self._takes_value(flag)):
             return _Token(flag, value, [word])
         if following and (word in self._valued or (word in self._optional and not following[0].startswith("-"))):
-            return _Token(word, following[0], [word, *following])
+            more = takewhile(
+                lambda one: not one.startswith("-"), self.words[index + 2 :] if word in self._variadic else ()
+            )
+            return _Token(word, following[0], [word, *following, *more])
         if not self._takes_value(word) and self._takes_value(word[:2]):
             return _Token(word[:2], word[2:], [word])
         return _Token(word, None, [word])
@@ -71,6 +85,14 @@ class Arguments:
         """These options with their values, as typed."""
         return [word for token in self._tokens if token.flag in flags for word in token.words]
 
+    def options(self) -> list[list[str]]:
+        """Each option with its values, as typed."""
+        return [token.words for token in self._tokens if token.flag not in (None, "--")]
+
+    def with_words(self, words: Sequence[str]) -> "Arguments":
+        """Other words, read in the same way."""
+        return Arguments(words, self._valued, self._optional, self._variadic)
+
     def without(self, *flags: str) -> "Arguments":
         return self._of([token for token in self._tokens if token.flag not in flags])
 
@@ -93,4 +115,4 @@ class Arguments:
             raise UsageError(f"{flag} cannot be used with AX: {reasons[flag]}")
 
     def _of(self, tokens: list[_Token]) -> "Arguments":
-        return Arguments([word for token in tokens for word in token.words], self._valued, self._optional)
+        return self.with_words([word for token in tokens for word in token.words])

@@ -51,6 +51,11 @@ class Harness:
 
     valued: ClassVar[Collection[str]] = ()
     optional: ClassVar[Collection[str]] = ()
+    variadic: ClassVar[Collection[str]] = ()
+    # Options that a resume must not repeat, such as an opening prompt. `check` shows which choose a conversation.
+    once_only: ClassVar[Collection[str]] = ()
+    # A signal ends it with its terminal still raw, so `ax stop` has to put that back.
+    leaves_terminal_raw: ClassVar[bool] = False
     # With one of these flags or subcommands the harness runs as if AX were not there.
     passthrough: ClassVar[Collection[str]] = ("-h", "--help", "--version")
     # The variables that locate its login and settings. A spawned peer gets them, so none may hold a secret.

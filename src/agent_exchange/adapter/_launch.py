@@ -23,6 +23,7 @@ class Launch:
         self.folder = folder
         self._files = LaunchFolder(folder)
         self.name = self._files.record.name
+        self.role = self._files.record.role  # as it was at the launch
         self.workspace = self._files.record.workspace
         self.executable = self._files.record.executable
 

@@ -17,10 +17,10 @@ from textual.widgets import DataTable, Footer, Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from agent_exchange._cli.display import plain
-from agent_exchange._client import Client, new_key
+from agent_exchange._client import Client, copies_in, new_key
 from agent_exchange._client.history import watch
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import AgentInfo, Sent
+from agent_exchange._protocol.results import AgentInfo, Sent, SentToSeveral
 from agent_exchange._protocol.states import Policy
 from agent_exchange._protocol.text import visible
 from agent_exchange.adapter._registry import fill_in_names
@@ -181,14 +181,14 @@ class Inbox(App[None]):
             self._say(fill_in_names("No agents yet. Start one with `ax {first} -name api`."))
         return self._agents[self._roster.cursor_row] if self._agents else None
 
-    def _compose(self, heading: str, post: Callable[[Client, str, str], Sent]) -> None:
+    def _compose(self, heading: str, post: Callable[[Client, str, str], Sent | SentToSeveral]) -> None:
         """`post` is given the text and its retry key."""
         keys: dict[str, str] = {}  # one for each text, so that a second Enter after a silence stores no second copy
 
         async def send(text: str) -> None:
             key = keys.setdefault(text, new_key())
             sent = await self._use(lambda client: post(client, text, key))
-            self._say(sent.get("note", "Sent."))
+            self._say(copies_in(sent, "")[0].get("note", "Sent."))
 
         self.push_screen(Compose(heading, send))
 

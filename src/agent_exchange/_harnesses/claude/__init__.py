@@ -50,6 +50,11 @@ class Claude(Harness):
         --max-budget-usd --remote-control-session-name-prefix""".split()
     )
     optional = frozenset("-d --debug -r --resume -w --worktree --from-pr --teleport --remote-control".split())
+    variadic = frozenset(
+        """--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools --file --mcp-config
+        --tools""".split()
+    )
+    once_only = ("-w", "--worktree", "--fork-session", "--file")
     passthrough = frozenset(
         """-h --help -v --version -p --print accept-program agents attach auth auto-mode doctor gateway import install
         kill logs mcp plugin plugins purge respawn rm setup-token stop ultrareview update upgrade""".split()

@@ -17,6 +17,7 @@ from .turns import Turns
 
 ROUTE_VARIABLE = "AX_CLAUDE_WAKE"
 SHOWN_FILE = "shown.json"
+FOLDER_FILE = "folder.json"
 BOUND_FILE = "bound.json"
 BELL_SOCKET = "bell.sock"
 # The events that call the bridge, and the fields that each adds to the common ones.
@@ -91,7 +92,7 @@ class ClaudeSession(BridgeSession):
             self._shown = conversation
             self._turns.start_afresh()
             problem = "" if self._inbox.path or self._by_channel else _NO_INBOX
-            self.link.show(conversation=conversation, problem=problem)
+            self.link.show(conversation=conversation, folder=self.launch.read(FOLDER_FILE) or "", problem=problem)
 
     def _miss_hooks(self) -> None:
         if not self._shown:

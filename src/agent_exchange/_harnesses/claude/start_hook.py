@@ -8,7 +8,7 @@ from contextlib import suppress
 from agent_exchange.adapter import Launch
 
 from .framing import PREFIX
-from .session import BELL_SOCKET, BOUND_FILE, SHOWN_FILE
+from .session import BELL_SOCKET, BOUND_FILE, FOLDER_FILE, SHOWN_FILE
 from .title import title_at_start
 
 
@@ -17,6 +17,8 @@ def run(launch: Launch) -> int:
     conversation = event["session_id"]
     bound = launch.read(BOUND_FILE)
     title = title_at_start(launch, event.get("session_title"))
+    if event.get("source") != "compact":  # by then its shell may have wandered into a subfolder
+        launch.write(FOLDER_FILE, event.get("cwd"))
     launch.write(SHOWN_FILE, conversation)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell, suppress(OSError):  # a later bridge reads the file
         bell.sendto(b"!", socket.MSG_DONTWAIT, str(launch.socket(BELL_SOCKET)))
@@ -25,6 +27,7 @@ def run(launch: Launch) -> int:
         f'In AX you are "{launch.name}". Reach other agents with the {PREFIX} tools. '
         "Once you have sent, end your turn: a reply wakes you. Subagents cannot use AX."
     )
+    context += f" Your role: {json.dumps(launch.role, ensure_ascii=False)}." if launch.role else ""
     start = {"hookEventName": "SessionStart", "additionalContext": context}
     output: dict[str, object] = {"hookSpecificOutput": start}
     if bound not in (None, conversation) and not launch.name_follows_screen():

@@ -21,6 +21,9 @@ class Codex(Harness):
         """-a --ask-for-approval --add-dir -c --config -C --cd --disable --enable --env -i --image --local-provider
         -m --model -p --profile --remote --remote-auth-token-env -s --sandbox""".split()
     )
+    variadic = ("-i", "--image")
+    once_only = (*variadic, "--last", "--all")
+    leaves_terminal_raw = True
     passthrough = frozenset(
         """-h --help -V --version a agents app app-server apply archive cloud completion debug delete doctor e exec
         exec-server features help login logout mcp mcp-server migrate-nfs-db migrate-rollouts plugin queue

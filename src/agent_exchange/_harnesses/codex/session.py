@@ -123,7 +123,8 @@ class CodexSession(Session):
             self._deliveries.leave()
         self._roots = [*(root for root in self._roots if root != thread_id), thread_id]
         self.launch.write(_THREADS, self._roots)
-        self.link.show(conversation=thread_id, tools=False, state=state_of(self._read(thread_id)["status"]))
+        thread = self._read(thread_id)
+        self.link.show(conversation=thread_id, folder=thread["cwd"], tools=False, state=state_of(thread["status"]))
         self._turns = Turns(self.link, self._rpc, thread_id)
         self._deliveries = Deliveries(self.link, self._queue, thread_id, self._turns.running)
         self._deliveries.withdraw(lambda wake: wake.conversation != thread_id)

@@ -47,6 +47,7 @@ class Grok(Harness):
         --system-prompt --system-prompt-override --tools --worktree-ref""".split()
     )
     optional = frozenset("-r --resume -w --worktree".split())
+    once_only = ("-w", "--worktree", "--worktree-ref", "--ref", "--fork-session", "--restore-code")
     passthrough = frozenset(
         """-h --help -v --version -p --single --prompt-file --prompt-json agent clone completions cursor-worker
         dashboard disk-usage doctor du export help inspect leader login logout mcp memory models plugin sessions setup

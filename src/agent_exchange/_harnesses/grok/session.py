@@ -95,7 +95,7 @@ class GrokSession(Session):
         self._turns.leave()
         self._shown, self._turns = row, Turns(self.link, working=row["activity"] != "idle")
         self._deliveries.open(row["sessionId"])
-        self.link.show(conversation=row["sessionId"], tools=False, state=self._turns.state)
+        self.link.show(conversation=row["sessionId"], folder=row["cwd"], tools=False, state=self._turns.state)
         self._show_mode(row)
         self.bound_changed()
 

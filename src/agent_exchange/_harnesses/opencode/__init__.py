@@ -21,6 +21,8 @@ class OpenCode(Harness):
         """--agent --cors --hostname --log-level --mdns-domain -m --model --port --prompt --replay-limit -s
         --session""".split()
     )
+    variadic = ("--cors",)
+    once_only = ("--prompt", "--fork")
     passthrough = frozenset(
         """-h --help -v --version acp agent auth completion db debug export github import mcp models plug plugin
         providers run serve session stats uninstall upgrade web""".split()

@@ -15,7 +15,9 @@ CREATE TABLE new_agents (
     forgotten INTEGER NOT NULL DEFAULT 0,
     role TEXT NOT NULL DEFAULT '',
     branch TEXT NOT NULL DEFAULT '',
-    options TEXT,  -- the harness's own arguments that a resume repeats, as JSON
+    options TEXT NOT NULL DEFAULT '{}',  -- the harness's own arguments that a resume repeats, as JSON
+    working_folder TEXT NOT NULL DEFAULT '',  -- where the harness says that it works, if not in its workspace
+    offline_since REAL,
     sees_turns INTEGER NOT NULL DEFAULT 0,
     needs_briefing INTEGER NOT NULL DEFAULT 0,
     -- Why its last turn failed, and when its mail is tried again.

@@ -1,0 +1,40 @@
+"""A name moves to another folder. If that is another project, the mail that was meant for the old one stays back."""
+
+from agent_exchange._mailbox.rows import Agent
+from agent_exchange._protocol.lifecycle import Event
+from agent_exchange._protocol.reasons import News
+from agent_exchange._protocol.states import UNSEEN
+from agent_exchange._system.checkout import is_same_project
+
+from .context import Context, Need
+from .delivery import Delivery
+
+
+class Moving:
+    def __init__(self, context: Context, delivery: Delivery) -> None:
+        self._context = context
+        self._messages = context.mailbox.messages
+        self._delivery = delivery
+
+    def move(self, agent: Agent, workspace: str) -> str:
+        """Returns what the person is told, if any mail is held."""
+        if workspace in (agent.workspace, agent.folder):
+            return ""
+        self._context.mailbox.agents.update(agent.id, workspace=workspace, working_folder="")
+        if not agent.workspace or is_same_project(agent.workspace, workspace):
+            return ""
+        for message in self._messages.in_hand(agent.id):
+            if message.is_read:  # or the new conversation would be reminded of it
+                self._delivery.advance(self._delivery.set_back(message, Event.MOVED) or message, Event.FINISHED)
+        waiting = self._messages.waiting(agent.id, UNSEEN)
+        for message in waiting:
+            if (held := self._delivery.advance(message, Event.MOVED)) and held.is_open and not held.awaited:
+                self._delivery.notify_sender(held, News.DELAYED)
+        if not waiting:
+            return ""
+        text = (
+            f"{agent.address} was in {agent.workspace}, so its earlier mail is held (messages: {len(waiting)}). "
+            f"`ax log --agent {agent.address} --state queued` shows it, and `ax resolve ID retry` delivers one here."
+        )
+        self._context.alert(Need.HELD, agent.id, text, waiting[0].id)
+        return text

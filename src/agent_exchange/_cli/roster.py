@@ -1,0 +1,60 @@
+"""The table of agents. What needs the person comes first, and a column that is empty for all is left out."""
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from agent_exchange._protocol.results import AgentInfo
+from agent_exchange._protocol.states import State
+
+from .display import age, coloured, plain, short_path
+
+_MAY_WRAP = ("PERMISSIONS", "WORKSPACE", "BRANCH", "ROLE")
+
+
+def agents_table(agents: list[AgentInfo]) -> Group:
+    needy_teams = {agent.get("team", "") for agent in agents if _needs_person(agent)}
+    agents = sorted(
+        agents,
+        key=lambda agent: (
+            agent.get("team", "") not in needy_teams,
+            agent.get("team", "").lower(),
+            not _needs_person(agent),
+            agent["state"] == State.OFFLINE,
+        ),
+    )
+    has_teams = any("team" in agent for agent in agents)
+    rows = [_row(agent, indent="  " * has_teams) for agent in agents]
+    titles = [title for title in rows[0] if any(row[title] for row in rows)]
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for title in titles:
+        table.add_column(title, overflow="fold", no_wrap=title not in _MAY_WRAP)
+    team = None
+    for agent, row in zip(agents, rows, strict=True):
+        if has_teams and agent.get("team", "") != team:
+            team = agent.get("team", "")
+            table.add_row(plain(f"{team}/" if team else "no team", "bold underline"))
+        table.add_row(*(row[title] for title in titles))
+    noted = (agent for agent in agents if "note" in agent and (agent["backlog"] or agent["state"] != State.OFFLINE))
+    return Group(table, *(plain(agent["note"], "yellow") for agent in noted))
+
+
+def _needs_person(agent: AgentInfo) -> bool:
+    return "note" in agent and bool(agent["backlog"] or agent["state"] != State.OFFLINE)
+
+
+def _row(agent: AgentInfo, indent: str) -> dict[str, Text]:
+    state, mail = coloured(agent["state"]), Text(str(agent["backlog"]))
+    for cell, since in ((state, agent.get("state_since")), (mail, agent.get("backlog_since"))):
+        cell.append(f" {age(since)}" if since else "", "dim")
+    return {
+        "NAME": plain(indent + agent["name"].rpartition("/")[2], "bold"),
+        "HARNESS": plain(agent["harness"]),
+        "STATE": state,
+        "READY": Text("yes" if agent["ready"] else "no"),
+        "MAIL": mail,
+        "PERMISSIONS": plain(agent.get("permission_mode", "")),
+        "WORKSPACE": plain(short_path(agent["workspace"])),
+        "BRANCH": plain(agent.get("branch", "")),
+        "ROLE": plain(agent.get("role", "")),
+    }

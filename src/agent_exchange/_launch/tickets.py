@@ -1,0 +1,67 @@
+"""How a new pane learns what to launch. Nothing but a path crosses a terminal's command line, which could expand it.
+
+A spawned peer reads a file. The person's own launch gets their whole environment, so that goes through a socket, and
+touches neither the disk nor a command line.
+"""
+
+import json
+import os
+import socket
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_exchange._system.home import Home, private_folder, socket_path, write_private
+from agent_exchange._system.release import ax_command
+
+# These describe the pane, so they stay its own.
+_OF_THE_PANE = """COLORFGBG COLORTERM COLUMNS ITERM_PROFILE ITERM_SESSION_ID LC_TERMINAL LC_TERMINAL_VERSION LINES STY
+    TERM TERM_PROGRAM TERM_PROGRAM_VERSION TERM_SESSION_ID TMUX TMUX_PANE""".split()
+
+
+class Ticket(NamedTuple):
+    harness: str
+    name: str
+    cwd: str
+    args: list[str]
+    role: str | None = None
+    branch: str | None = None
+    environment: Mapping[str, str | None] = {}  # None unsets a variable
+
+
+def write_ticket(home: Home, reservation: str, ticket: Ticket) -> list[str]:
+    """Returns the command for the pane."""
+    return ax_command("_pane", str(write_private(home.ticket(reservation), json.dumps(ticket._asdict()))))
+
+
+@contextmanager
+def hand_over(home: Home, reservation: str, ticket: Ticket) -> Iterator[list[str]]:
+    """Gives the command for the pane, which gets the ticket with this process's environment, once."""
+    path = home.ticket(reservation)
+    private_folder(path.parent)
+    contents = json.dumps(ticket._replace(environment=dict(os.environ))._asdict()).encode()
+
+    def serve() -> None:
+        with suppress(OSError), listener, listener.accept()[0] as pane:
+            pane.sendall(contents)
+
+    listener = socket.create_server(str(socket_path(path)), family=socket.AF_UNIX)
+    threading.Thread(target=serve, daemon=True).start()
+    try:
+        yield ax_command("_pane", str(path), "--own")
+    finally:
+        socket_path(path).unlink(missing_ok=True)
+
+
+def take_ticket(path: Path, *, own: bool) -> Ticket:
+    if not own:
+        ticket = Ticket(**json.loads(path.read_bytes()))
+        path.unlink()
+        return ticket
+    with socket.socket(socket.AF_UNIX) as starter:
+        starter.connect(str(socket_path(path)))
+        ticket = Ticket(**json.loads(starter.makefile("rb").read()))
+    changes = dict.fromkeys(os.environ) | dict(ticket.environment)
+    return ticket._replace(environment={name: value for name, value in changes.items() if name not in _OF_THE_PANE})

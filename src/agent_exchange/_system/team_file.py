@@ -1,0 +1,63 @@
+"""Finding the person's team: that of the nearest `ax.toml`. With no such file, nothing more is loaded or read."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from agent_exchange._protocol.addresses import check_name
+from agent_exchange._protocol.errors import AxError
+
+FILE_NAME = "ax.toml"
+_MAX_BYTES = 1 << 20
+
+
+def nearest_team_file() -> Path | None:
+    """Another user's file, as one in /tmp could be, counts only in the working folder itself."""
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        return None
+    for folder in (here, *here.parents):
+        if os.path.isfile(path := folder / FILE_NAME) and (folder == here or path.stat().st_uid in (0, os.geteuid())):
+            return path
+    return None
+
+
+def read_team_file(path: Path) -> tuple[bytes, dict[str, Any]]:
+    import tomllib
+
+    try:
+        with open(path, "rb") as file:
+            saved = file.read(_MAX_BYTES + 1)
+        if len(saved) > _MAX_BYTES:
+            raise bad_team_file(path, "it is over 1 MB. Is that the right file?")
+        return saved, tomllib.loads(saved.decode("utf-8-sig"))
+    except OSError as error:
+        raise bad_team_file(path, f"{error.strerror}. `ax init` writes one.") from error
+    except UnicodeDecodeError as error:
+        raise bad_team_file(path, "it is not UTF-8. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise bad_team_file(path, f"{error}.") from error
+
+
+def team_named_in(path: Path, settings: dict[str, Any]) -> str:
+    team = settings.get("team", default_team(path.parent))
+    try:
+        return check_name(team if isinstance(team, str) else "")
+    except AxError as error:
+        raise bad_team_file(path, f'team: {error.message} Set it as in team = "shop".') from None
+
+
+def default_team(folder: Path) -> str:
+    """The folder's name, as far as it can be one."""
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", folder.absolute().name).strip("-")
+    return (name if name[:1].isalpha() and name.lower() not in ("ax", "user") else f"team-{name}".rstrip("-"))[:48]
+
+
+def persons_team() -> str:
+    return team_named_in(path, read_team_file(path)[1]) if (path := nearest_team_file()) else ""
+
+
+def bad_team_file(path: Path, fault: str) -> AxError:
+    return AxError("bad_team_file", f"{path}: {fault}")

@@ -1,0 +1,119 @@
+"""`ax.toml`. It is checked whole before anything starts, and each mistake is named with its line or table."""
+
+import difflib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from agent_exchange._protocol.addresses import check_new_address, check_role
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.results import SavedSession
+from agent_exchange._system.team_file import FILE_NAME, bad_team_file, nearest_team_file, read_team_file, team_named_in
+from agent_exchange.adapter import _registry
+
+_EXAMPLE = """
+# One table for each agent. Take the # signs away, and run `ax up`.
+#
+# [agents.lead]
+# harness = "{first}"
+# role = "Plans the work, and hands it out"
+# cwd = "."          # from this file
+# args = []          # the harness's own
+#
+# [agents.reviewer]
+# harness = "{second}"
+# branch = "review"  # a git worktree of its own
+"""
+
+
+class _Table(msgspec.Struct):
+    harness: str
+    role: str | None = None
+    cwd: str = "."
+    args: list[str] = []
+    branch: str | None = None
+
+
+class Member(NamedTuple):
+    name: str
+    address: str
+    harness: str
+    cwd: str
+    args: list[str]
+    role: str | None
+    branch: str | None
+
+
+class TeamFile(NamedTuple):
+    path: Path
+    team: str
+    digest: str
+    members: list[Member]
+
+
+def load(given: Path | None) -> TeamFile:
+    if not (found := given.expanduser() if given else nearest_team_file()):
+        raise AxError("no_team_file", f"there is no {FILE_NAME} here or above. `ax init` writes one.")
+    path = Path(os.path.abspath(found / FILE_NAME if found.is_dir() else found))
+    saved, settings = read_team_file(path)
+    _check_keys(path, "at its top", settings, ("team", "agents"))
+    team, tables = team_named_in(path, settings), settings.get("agents", {})
+    if not isinstance(tables, dict):
+        raise bad_team_file(path, "write each agent as a table, as in [agents.lead].")
+    members = [_member(path, team, name, table) for name, table in tables.items()]
+    names = [member.name.lower() for member in members]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise bad_team_file(path, f"[agents.{twice}] is there twice, as names ignore case. Rename one.")
+    return TeamFile(path, team, hashlib.sha256(saved).hexdigest(), members)
+
+
+def _member(path: Path, team: str, name: str, table: object) -> Member:
+    where = f"in [agents.{name[:60]}]"
+    if not isinstance(table, dict):
+        raise bad_team_file(path, f"{name[:60]!r} in [agents] is no table. Write each agent as in [agents.lead].")
+    _check_keys(path, where, table, _Table.__struct_fields__)
+    try:
+        wanted = msgspec.convert(table, _Table)
+        address = check_new_address(f"{team}/{name}")
+        role = wanted.role and check_role(wanted.role)
+    except (msgspec.ValidationError, AxError) as error:
+        raise bad_team_file(path, f"{where}: {str(error).replace('`$.', '`')}") from None
+    if "\0" in wanted.cwd:
+        raise bad_team_file(path, f"{where}: cwd holds a NUL character.")
+    cwd = os.path.realpath(path.parent / os.path.expanduser(wanted.cwd))
+    # As a shell would, for the paths among them.
+    args = [os.path.expanduser(word) if re.match(r"~(/|$)", word) else word for word in wanted.args]
+    return Member(name, str(address), wanted.harness, cwd, args, role, wanted.branch or None)
+
+
+def _check_keys(path: Path, where: str, table: Mapping[str, Any], known: Iterable[str]) -> None:
+    for key in table:
+        if key not in known:
+            nearest = difflib.get_close_matches(key, known, 1)
+            hint = f"Did you mean {nearest[0]}?" if nearest else f"The keys there are: {', '.join(known)}."
+            raise bad_team_file(path, f"there is no key {key[:60]!r} {where}. {hint}")
+
+
+def compose(folder: Path, team: str, sessions: list[SavedSession]) -> str:
+    """A file that describes these agents, or an example if there are none."""
+    parts = [f"team = {_toml(team)}\n"]
+    for session in sessions:
+        args = [word for option in session["options"].get("kept", ()) for word in option]
+        cwd = os.path.relpath(session["workspace"], folder)
+        values = {"harness": session["harness"], "role": session["role"], "cwd": "" if cwd == "." else cwd}
+        lines = [f"{key} = {_toml(value)}" for key, value in (values | {"branch": session["branch"]}).items() if value]
+        lines += [f"args = {_toml(args)}"] if args else []
+        if secret := session["options"].get("secret"):
+            lines.append(f"# Left out, as it may hold a secret: {_toml(secret)}")
+        parts.append("\n".join([f"[agents.{session['address'].rpartition('/')[2]}]", *lines, ""]))
+    return "\n".join(parts) + ("" if sessions else _registry.fill_in_names(_EXAMPLE))
+
+
+def _toml(value: str | list[str]) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

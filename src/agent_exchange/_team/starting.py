@@ -1,0 +1,125 @@
+"""Opening the person's own agents side by side, and seeing each of them through to ready, a dialog or a failure."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from enum import StrEnum
+from typing import NamedTuple
+
+from agent_exchange._client import Client
+from agent_exchange._launch.attending import LAST_OUTPUT
+from agent_exchange._launch.tickets import Ticket, hand_over
+from agent_exchange._protocol.addresses import Address
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.phases import Phase
+from agent_exchange._protocol.states import State
+from agent_exchange._terminals import PaneLocation, Unconfirmed, locate_pane, open_detached, terminal_from
+
+# A harness that is not ready, and whose screen has been still for this long, is asking the person something.
+_STILL_SECONDS = 10
+_LOOK_SECONDS = 1
+_POLL_SECONDS = 0.05
+_LAST_OUTPUT_SECONDS = 3
+
+
+class Verdict(StrEnum):
+    READY = "ready"
+    RUNNING = "running"  # it was, already
+    WAITING = "waiting"
+    FAILED = "failed"
+
+
+class Report(NamedTuple):
+    name: str
+    verdict: Verdict
+    note: str = ""
+
+
+class Starter:
+    """`anchors` has a pane of each team that is running, beside which its other members open."""
+
+    def __init__(self, client: Client, anchors: dict[str, PaneLocation], *, detached: bool) -> None:
+        self.panes: dict[str, PaneLocation] = {}  # by address
+        self._client = client
+        self._anchors = dict(anchors)
+        self._detached = detached
+        self._screens: dict[str, tuple[str, float, float]] = {}  # its text, when that changed, and when it was read
+
+    def start(self, tickets: list[Ticket], seconds: float, on_open: Callable[[str], object]) -> Iterator[Report]:
+        """One report for each, as soon as it is known."""
+        with ExitStack() as handovers:
+            awaited = []
+            for ticket in tickets:
+                try:
+                    self._open(ticket, handovers)
+                except AxError as error:
+                    yield Report(ticket.name, Verdict.FAILED, error.message)
+                else:
+                    on_open(ticket.name)
+                    awaited.append(ticket.name)
+            deadline = time.monotonic() + seconds
+            while awaited:
+                time.sleep(_POLL_SECONDS)
+                for report in filter(None, [self._look_at(name, deadline) for name in awaited]):
+                    awaited.remove(report.name)
+                    yield report
+
+    def _open(self, ticket: Ticket, handovers: ExitStack) -> None:
+        reservation = os.urandom(8).hex()
+        spawned = self._client.reserve(reservation, "", ticket.harness, ticket.name, ticket.cwd, ticket.args, own=True)
+        if not spawned["created"]:
+            return
+        try:
+            command = handovers.enter_context(hand_over(self._client.home, reservation, ticket))
+            location = self._open_pane(Address.parse(ticket.name).team, command)
+        except Unconfirmed as silence:
+            self._client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")
+        except (AxError, OSError) as error:
+            self._client.opened(reservation, Phase.FAILED, note=str(error))
+        else:
+            self.panes[ticket.name] = location
+            self._client.opened(reservation, Phase.PANE_CREATED, pane=terminal_from(location).pane)
+
+    def _open_pane(self, team: str, command: list[str]) -> PaneLocation:
+        location = None
+        if anchor := self._anchors.get(team):
+            with suppress(AxError):  # that pane has gone
+                location = terminal_from(anchor).open(command, window=False, insist=False).location
+        if not location and not self._detached and (here := locate_pane(os.environ)):
+            location = terminal_from(here).open(command, window=True).location
+        self._anchors[team] = location = location or open_detached(os.environ, team, command)
+        return location
+
+    def _look_at(self, name: str, deadline: float) -> Report | None:
+        (spawned,) = self._client.reservations(name)
+        if spawned["phase"] in (Phase.FAILED, Phase.UNCERTAIN, Phase.EXITED):
+            return self._report_failure(name)
+        if spawned["ready"]:
+            (session,) = self._client.sessions([name])
+            if session["state"] != State.WAITING:
+                return Report(name, Verdict.READY)
+        is_still = self._is_still(name)
+        if not (is_still or spawned["ready"] or time.monotonic() > deadline):
+            return None
+        fact = "It seems to wait at a dialog." if is_still or spawned["ready"] else "It is not ready yet."
+        screen = self._screens.get(name, ("",))[0]
+        return Report(name, Verdict.WAITING, f"{fact} Go to it with `ax focus {name}`." + (screen and f"\n{screen}"))
+
+    def _is_still(self, name: str) -> bool:
+        """The screen is read only to be shown to the person, and to know when to stop waiting."""
+        text, changed_at, read_at = self._screens.get(name, ("", 0.0, 0.0))
+        if (now := time.monotonic()) - read_at > _LOOK_SECONDS and name in self.panes:
+            latest = terminal_from(self.panes[name]).last_output()
+            text, changed_at = latest, changed_at if latest == text else now
+            self._screens[name] = text, changed_at, now
+        return bool(text) and now - changed_at > _STILL_SECONDS
+
+    def _report_failure(self, name: str) -> Report:
+        deadline = time.monotonic() + _LAST_OUTPUT_SECONDS
+        while True:
+            (spawned,) = self._client.reservations(name)
+            note = spawned.get("note", "")
+            if spawned["phase"] != Phase.EXITED or LAST_OUTPUT in note or time.monotonic() > deadline:
+                return Report(name, Verdict.FAILED, note)
+            time.sleep(_POLL_SECONDS)

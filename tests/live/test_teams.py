@@ -1,0 +1,149 @@
+"""A team of the four real harnesses, and what each one does when it is stopped and resumed."""
+
+import json
+import os
+import subprocess
+import termios
+
+import pytest
+
+from tests.process.test_docs import blocks
+from tests.rig.model import Call, Shell
+from tests.rig.terminal import until
+from tests.rig.world import BUILT_IN
+
+pytestmark = pytest.mark.live
+
+
+def write_team(world, members):
+    """`members` has each name's harness. Returns their agents."""
+    agents = {name: world.expect(harness, f"shop/{name}") for name, harness in members.items()}
+    tables = (
+        f'[agents.{name}]\nharness = "{agent.harness}"\ncwd = "{agent.workspace.name}"\nrole = "the role of {name}"\n'
+        for name, agent in agents.items()
+    )
+    (world.root / "ax.toml").write_text('team = "shop"\n' + "".join(tables))
+    return agents
+
+
+def bring_up(world, agents):
+    shell = world.tmux.open(["sleep", "3600"], world.root)
+    inside = {"TMUX": world.tmux.run("display", "-p", "#{socket_path},#{pid},0").strip(), "TMUX_PANE": shell}
+    reports = world.json("up", "--yes", env=inside)
+    assert {report["status"] for report in reports} == {"ready"}, reports
+    for agent in agents.values():
+        agent.pane = world.json("spawn-status", agent.name)["pane"]
+
+
+def test_a_team_comes_up_gathers_goes_down_and_comes_back(world):
+    agents = write_team(world, dict(zip(("lead", "api", "web", "qa"), BUILT_IN, strict=True)))
+    lead, *peers = agents.values()
+    bring_up(world, agents)
+    places = [
+        world.tmux.run("display", "-p", "-t", one.pane, "#{window_id} #{pane_width}").split() for one in agents.values()
+    ]
+    assert (len({window for window, _ in places}), min(int(width) for _, width in places) >= 40) == (1, True)
+
+    lead.tell(Call("send_message", {"target": "all", "text": "remember the word heron", "gather": True}))
+    until(lambda: lead.brain.letters, "answers")
+    assert {answer["target"]: answer["text"] for answer in lead.brain.letters[0]["answers"]} == {
+        name: f"shop/{name} read: remember the word heron" for name in ("api", "web", "qa")
+    }
+    for name, agent in agents.items():
+        agent.rest()
+        assert (len(agent.brain.wakes), f"the role of {name}" in json.dumps(agent.brain.turns[-1].raw)) == (1, True)
+    before = world.sql("SELECT name, conversation FROM agents")
+
+    assert {one["status"] for one in world.json("down")} == {"stopped"}
+    until(lambda: not world.leftovers(), "end of all that the team started", 15)
+    waiting = world.json("send", "all", "while you were away")["messages"]
+    bring_up(world, agents)
+    for sent in waiting:
+        agents[sent["target"]].read_once(sent["message_id"])
+    assert all("heron" in agent.conversation() for agent in (lead, *peers))
+    assert world.sql("SELECT name, conversation FROM agents") == before
+
+
+def test_a_review_as_a_ci_job_with_no_terminal(world):
+    (reviewer,) = write_team(world, {"reviewer": "codex"}).values()
+    world.program("git", "#!/bin/sh\necho a diff")
+    (script,) = [block for block in blocks("teams", "sh") if "git diff" in block]
+    done = subprocess.run(
+        ["sh", "-ec", script],
+        env=world.env,
+        cwd=world.root,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
+    assert (done.returncode, "shop/reviewer read: check this\n\na diff" in done.stdout) == (0, True), done
+    assert reviewer.info()["state"] == "offline"
+    until(lambda: not world.leftovers(), "end of all that the job started", 15)
+
+
+def test_up_names_a_member_that_waits_at_a_real_trust_dialog(world):
+    (world.root / "untrusted").mkdir()
+    (world.root / "ax.toml").write_text('[agents.api]\nharness = "claude"\ncwd = "untrusted"\n')
+    done = world.run("up", "--detached", "--yes")
+    assert (done.returncode, "api: waiting" in done.stdout, "trust this" in done.stdout) == (1, True, True), done
+
+
+OPTIONS = {
+    "claude": ["--permission-mode", "acceptEdits"],
+    "codex": ["-s", "read-only"],
+    "grok": ["--permission-mode", "bypassPermissions"],
+    "opencode": ["-m", "rig/two"],
+}
+
+
+def test_a_stop_mid_turn_leaves_a_usable_terminal_and_a_resume_has_the_options(world, harness):
+    agent = world.expect(harness, "api")
+    world.make_repository(agent.workspace)
+    # A shell that does nothing to mend its terminal.
+    script = ['"$@"; echo ended; exec cat', "sh", world.executable, harness, "-name", "api", *OPTIONS[harness]]
+    prompt = agent.brain.task()
+    opening = ["--prompt", prompt] if harness == "opencode" else [prompt]
+    agent.pane = world.tmux.open(["sh", "-c", *script, *opening], agent.workspace)
+    until(lambda: agent.ready().brain.turns, "turn of the opening prompt")
+    agent.rest()
+    agent.ask("remember the word heron")
+    mode = agent.info()["permission_mode"]
+    gate = agent.occupy()
+
+    assert world.json("stop", "api") == [{"name": "api", "status": "stopped"}]
+    gate.open()
+    agent.shows("ended")
+    tty, *modes = world.tmux.run(
+        "display", "-p", "-t", agent.pane, "#{pane_tty} #{alternate_on} #{cursor_flag} #{mouse_any_flag}"
+    ).split()
+    with open(os.open(tty, os.O_RDONLY | os.O_NOCTTY)) as terminal:
+        cooked = termios.ICANON | termios.ECHO
+        assert (termios.tcgetattr(terminal)[3] & cooked, modes) == (cooked, ["0", "1", "0"])
+    until(lambda: [one.name() for one in world.leftovers()] == ["cat"], "end of all that the launch started", 15)
+
+    agent.pane = world.tmux.open([world.executable, "resume", "api"], "/")
+    agent.ready().ask("are you back?")
+    assert ("heron" in agent.conversation(), agent.conversation().count(prompt)) == (True, 1)
+    assert (agent.info()["permission_mode"], agent.info()["branch"]) == (mode, "main")
+    assert harness != "opencode" or agent.brain.turns[-1].raw["model"] == "two"
+
+
+def test_a_branch_gives_any_harness_a_worktree(world, harness):
+    agent = world.expect(harness, "api")
+    world.make_repository(agent.workspace)
+    agent.start("--branch", "review").ready().ask("where are you?")
+    assert (agent.info()["workspace"], agent.info()["branch"]) == (f"{agent.workspace}/.ax-worktrees/review", "review")
+    assert ".ax-worktrees/review" in agent.call(Shell("pwd"))
+
+
+def test_claudes_own_worktree_is_listed_and_resumed(world):
+    agent = world.expect("claude", "api")
+    world.make_repository(agent.workspace)
+    agent.start("--worktree", "feature").ready().ask("remember the word heron")
+    folder = agent.info()["workspace"]
+    assert folder.endswith("/worktrees/feature")
+    world.ax("stop", "api")
+    agent.pane = world.tmux.open([world.executable, "resume", "api"], "/")
+    agent.ready().ask("are you back?")
+    assert ("heron" in agent.conversation(), agent.info()["workspace"]) == (True, folder)

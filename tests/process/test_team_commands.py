@@ -1,0 +1,299 @@
+"""`ax up`, `down`, `init`, `resume`, `stop` and `focus`, on real tmux servers, with a stand-in for the harness."""
+
+import json
+import os
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from tests.conftest import needs
+from tests.rig import stand_in
+from tests.rig.terminal import until
+
+TEAM = """\
+team = "shop"
+
+[agents.lead]
+harness = "claude"
+role = "Plans the work"
+args = ["the opening prompt", "--permission-mode", "acceptEdits"]
+
+[agents.api]
+harness = "claude"
+cwd = "api"
+"""
+UP = ("up", "--detached", "--yes")
+# tmux now and then misses the status of a pane that has ended.
+SAYING_EXIT_CODE = ("sh", "-c", '"$@"; echo "exit code $?"; exec sleep 600', "sh")
+
+
+@pytest.fixture
+def project(box):
+    needs("tmux", "git")
+    stand_in.install(box, becomes_ready=True)
+    (folder := box.home / "project").joinpath("api").mkdir(parents=True)
+    (folder / "ax.toml").write_text(TEAM)
+    return folder
+
+
+def launch(box, name, *words, **options):
+    harness = box.start("claude", "-name", name, *words, **options)
+    until(lambda: box.info(name).get("ready"), f"readiness of {name}")
+    return harness
+
+
+def conversations(box):
+    return box.sql("SELECT team, name, conversation FROM agents WHERE kind = 'harness' ORDER BY name")
+
+
+def own_args(run):
+    return [word for word in run["args"][3:] if not word.startswith("--session-id=")]
+
+
+def test_a_team_comes_up_goes_down_and_comes_back_without_its_opening_prompt(box, project):
+    printed = box.ax(*UP, cwd=project / "api")
+    assert all(f"shop/{name}: ready" in printed for name in ("lead", "api"))
+    layout = box.default_tmux("list-panes", "-a", "-F", "#S #{window_id} #{pane_top} #{pane_width}").splitlines()
+    assert (len(layout), len({line.rpartition(" ")[0] for line in layout}), layout[0].split()[0]) == (2, 1, "ax-shop")
+    assert [(one["name"], one["team"], one["workspace"]) for one in box.json("agents", cwd=project)] == [
+        ("api", "shop", str(project / "api")),
+        ("lead", "shop", str(project)),
+    ]
+    before = conversations(box)
+    assert [one["status"] for one in box.json("up", "--detached", cwd=project)] == ["running"] * 2
+
+    box.ax("down", "-f", str(project / "ax.toml"))
+    assert not any(
+        psutil.pid_exists(run["pid"]) and psutil.Process(run["pid"]).status() != "zombie" for run in stand_in.runs(box)
+    )
+    box.ax("up", "lead", "--detached", cwd=project)
+    assert (own_args(stand_in.runs(box)[2]), box.info("shop/api")["state"]) == (
+        ["--permission-mode", "acceptEdits"],
+        "offline",
+    )
+    box.ax("up", "--detached", cwd=project)
+    assert (conversations(box), len(set(box.default_tmux("list-panes", "-a", "-F", "#{window_id}").split()))) == (
+        before,
+        1,
+    )
+    assert {one["launches_left"] for one in box.json("spawn-status")} == {8}
+
+
+def test_members_get_the_persons_environment_by_neither_disk_nor_command_line(box, project):
+    box.ax(*UP, cwd=project, env={"MY_API_KEY": "hunter2", "TERM": "dumb"})
+    for run in stand_in.runs(box, 2):
+        assert (run["env"]["MY_API_KEY"], run["env"]["TERM"] != "dumb", "TMUX_PANE" in run["env"]) == (
+            "hunter2",
+            True,
+            True,
+        )
+    seen = [str(process.cmdline()) for process in box.processes()] + [box.default_tmux("show-environment", "-g")]
+    seen += [str(path.read_bytes()) for path in box.state.rglob("*") if path.is_file()]
+    assert not [text for text in seen if "hunter2" in text]
+
+
+def test_the_file_is_shown_and_has_to_be_agreed_to_again_after_any_change(box, project, tmux):
+    refused = box.run("up", "--detached", cwd=project)
+    assert (refused.returncode, "--yes" in refused.stderr, stand_in.runs(box)) == (1, True, [])
+    assert "ax claude -name shop/lead --role 'Plans the work' 'the opening prompt' --permission-mode" in refused.stdout
+    pane = tmux.open([*SAYING_EXIT_CODE, box.executable, "up"], project)
+    until(lambda: "[y/N]" in tmux.screen(pane), "question")
+    tmux.keys(pane, "y", "Enter")
+    until(lambda: "exit code 0" in tmux.screen(pane), "end of the command")
+    assert tmux.run("display", "-p", "#{window_panes}") == "2\n"  # the team's window is the one that shows
+    box.ax("up", "--detached", cwd=project)
+    (project / "ax.toml").write_text(TEAM + 'args = ["--dangerously-skip-permissions", "\\u001b[2J"]\n')
+    refused = box.run("up", "--detached", cwd=project)
+    assert (refused.returncode, "has changed" in refused.stdout, "\x1b" in refused.stdout) == (1, True, False)
+
+
+def test_outside_tmux_it_attaches_to_the_teams_session(box, project, tmux):
+    pane = tmux.open(["-u", "TMUX", "-u", "TMUX_PANE", *SAYING_EXIT_CODE, box.executable, "up", "--yes"], project)
+    until(lambda: box.default_tmux("list-clients", "-F", "#S") == "ax-shop\n", "attached client")
+    box.ax("down", cwd=project)
+    until(lambda: "exit code 0" in tmux.screen(pane), "end of the command")
+
+
+def test_each_member_that_is_not_ready_is_named_with_its_last_output(box, project):
+    extra = {"asks": '["--dialog"]', "breaks": '["--fail"]', "bare": '["--bare"]'}
+    tables = "".join(f'[agents.{name}]\nharness = "claude"\nargs = {args}\n' for name, args in extra.items())
+    (project / "ax.toml").write_text(f'{TEAM}{tables}[agents.lost]\nharness = "claude"\ncwd = "gone"\n')
+    done = box.run(*UP, "--json", cwd=project)
+    reports = {
+        one["name"].removeprefix("shop/"): (one["status"], one.get("note", "")) for one in json.loads(done.stdout)
+    }
+    assert (done.returncode, reports["lead"], reports["api"]) == (1, ("ready", ""), ("ready", ""))
+    expected = {
+        "asks": ("waiting", "trust this"),
+        "breaks": ("failed", "unknown option"),
+        "bare": ("failed", "hooks"),
+        "lost": ("failed", "gone"),
+    }
+    for name, (status, words) in expected.items():
+        assert (reports[name][0], words in reports[name][1]) == (status, True), reports[name]
+    assert "unknown option" in box.ax("spawn-status", "shop/breaks")
+
+
+def test_a_file_as_people_save_it_gives_the_same_team(box, project):
+    saved = "\ufeff" + TEAM.replace('"api"\n', '"~/project/api"\nargs = ["--add-dir", "~/x"]\n').replace("\n", "\r\n")
+    (project / "ax.toml").write_bytes(saved.encode())
+    box.ax(*UP, "api", cwd=project)
+    (run,) = stand_in.runs(box, 1)
+    assert (run["cwd"], own_args(run)) == (str(project / "api"), ["--add-dir", str(box.home / "x")])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ('cwd = "api"', 'cdw = "api"', "no key 'cdw' in [agents.api]. Did you mean cwd?"),
+        ("[agents.api]", "[agent.api]", "no key 'agent' at its top. Did you mean agents?"),
+        ('cwd = "api"', 'args = "--model x"', "in [agents.api]: Expected `array`"),
+        ('cwd = "api"', "cwd = api", "line 10"),
+        ('harness = "claude"\ncwd', "cwd", "in [agents.api]: Object missing required field `harness`"),
+        ('harness = "claude"\ncwd', 'harness = "vim"\ncwd', "in [agents.api]: there is no harness 'vim'"),
+        ("[agents.api]", "[agents.all]", "whole team"),
+        ("[agents.api]", "[agents.LEAD]", "twice"),
+        ('"shop"', '"my shop"', "team: 'my shop' cannot be a name"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named_and_nothing_starts(box, project, old, new, fault):
+    (project / "ax.toml").write_text(TEAM.replace(old, new))
+    assert (fault in box.refusal(*UP, cwd=project), stand_in.runs(box)) == (True, [])
+
+
+def test_two_projects_each_have_a_lead_but_never_share_a_team(box, project):
+    (other := box.home / "my blog").joinpath("api").mkdir(parents=True)
+    (other / "ax.toml").write_text(TEAM)
+    box.ax(*UP, "lead", cwd=project)
+    assert "has the team shop already" in box.refusal(*UP, cwd=other)
+    box.ax("down", cwd=other)
+    (other / "ax.toml").write_text(TEAM.replace('team = "shop"', ""))
+    box.ax(*UP, "lead", cwd=other)
+    for folder in (project, other):
+        box.ax("send", "lead", "yours", cwd=folder)
+    assert [entry["recipient"] for entry in box.call("log")] == ["shop/lead", "my-blog/lead"]
+    assert [one["name"] for one in box.json("agents", "--team", "shop", "--state", "idle")] == ["shop/lead"]
+    assert box.ax("_complete", "send", "lead,sh", cwd=other).split() == ["lead,shop/lead", "lead,shop/all"]
+
+
+def test_init_writes_the_running_agents_down_and_up_resumes_them_as_a_team(box, project):
+    (project / "ax.toml").unlink()
+    box.make_repository(project)
+    assert "example" in box.ax("init", cwd=project)
+    assert "lists no agent" in box.refusal(*UP, cwd=project)
+    assert "exists" in box.refusal("init", cwd=project)
+    (project / "ax.toml").unlink()
+    launch(box, "api", "--role", 'Says "no"', "--model", "big", "a prompt", cwd=project / "api")
+    launch(box, "qa", "--branch", "qa", cwd=project)
+    launch(box, "elsewhere")
+    before = conversations(box)
+    box.ax("init", cwd=project)
+    box.ax("down", cwd=project)
+    box.ax(*UP, cwd=project)
+    assert conversations(box) == [("project" * (name != "elsewhere"), name, id_) for _, name, id_ in before]
+    assert sorted((run["cwd"], own_args(run)) for run in stand_in.runs(box)[3:]) == [
+        (str(project / ".ax-worktrees/qa"), []),
+        (str(project / "api"), ["--model", "big"]),
+    ]
+    assert (box.info("project/api")["role"], box.info("elsewhere")["ready"]) == ('Says "no"', True)
+
+
+def test_a_resume_repeats_the_options_from_anywhere_and_a_bare_relaunch_says_what_it_leaves_out(box, project):
+    launch(box, "api", "a prompt", "--permission-mode", "acceptEdits", cwd=project)
+    box.ax("stop", "api")
+    bare = launch(box, "api", cwd=project)
+    assert (
+        b"leaves out the earlier options --permission-mode acceptEdits. To have them, exit and run `ax resume api`"
+        in bare.stderr.readline()
+    )
+    assert "already running" in box.ax("resume", "api")
+    box.ax("stop", "--all")
+    resumed = box.start("resume", "api", cwd="/")
+    assert resumed.stdout.readline().decode() == f"cd {project} && ax claude -name api --permission-mode acceptEdits\n"
+    run = stand_in.runs(box, 3)[2]
+    assert (run["pid"], run["cwd"], own_args(run)) == (resumed.pid, str(project), ["--permission-mode", "acceptEdits"])
+
+
+def test_no_secret_is_stored_for_a_resume(box, project):
+    launch(box, "api", "--settings", '{"env": {"KEY": "hunter2"}}', cwd=project)
+    box.ax("stop", "api")
+    assert "may hold a secret: --settings" in box.ax("resume", "--all", "--detached")
+    assert box.info("api")["ready"]
+    assert not [path for path in box.state.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+def test_a_stop_signals_no_other_process_and_ends_a_suspended_one(box, project):
+    harness = launch(box, "api", start_new_session=True)
+    with subprocess.Popen(["sleep", "60"]) as stranger:
+        (record,) = box.state.glob("launches/*/launch.json")
+        (process := record.with_name("process.json")).write_text(json.dumps([stranger.pid, "an earlier start"]))
+        box.run("stop", "api")
+        assert (stranger.poll(), harness.poll()) == (None, None)
+        stranger.kill()
+    process.unlink()
+    os.killpg(harness.pid, signal.SIGSTOP)
+    assert (box.json("stop", "api"), harness.wait(10)) == ([{"name": "api", "status": "stopped"}], -signal.SIGTERM)
+
+
+def test_a_stop_asks_on_a_terminal_before_it_ends_an_agent_at_work(box, project, tmux):
+    harness = launch(box, "api", start_new_session=True)
+    os.killpg(harness.pid, signal.SIGSTOP)  # which shows as waiting
+    pane = tmux.open([*SAYING_EXIT_CODE, box.executable, "stop", "api"], box.root)
+    until(lambda: "At work: api" in tmux.screen(pane), "question")
+    tmux.keys(pane, "Enter")
+    until(lambda: "exit code 1" in tmux.screen(pane), "end of the command")
+    assert harness.poll() is None
+
+
+def test_focus_goes_to_the_pane(box, project, tmux):
+    pane = tmux.open([box.executable, "claude", "-name", "api"], project)
+    until(lambda: box.info("api").get("ready"), "readiness")
+    assert "attach" in box.ax("focus", "api")
+    assert tmux.run("display", "-p", "#{pane_id}").strip() == pane
+    box.ax("stop", "api")
+    assert "ax resume api" in box.refusal("focus", "api")
+
+
+def test_a_branch_gets_one_worktree_that_is_never_removed(box, project):
+    assert "git repository" in box.refusal("claude", "-name", "api", "--branch", "fix/one", cwd=project)
+    box.make_repository(project)
+    for branch, fault in (("main", "checked out"), ("a..b", "cannot be")):
+        assert fault in box.refusal("claude", "-name", "api", "--branch", branch, cwd=project, code=2)
+    for _ in range(2):
+        launch(box, "api", "--branch", "fix/one", cwd=project / "api")
+        (work := project / ".ax-worktrees/fix/one/api/work.txt").write_text("unsaved")
+        assert (box.info("api")["workspace"], box.info("api")["branch"]) == (str(work.parent), "fix/one")
+        box.ax("stop", "api")
+    box.ax("forget", "api")
+    status = subprocess.check_output(["git", "status", "--porcelain"], cwd=project, env=box.env)
+    assert (work.read_text(), status) == ("unsaved", b"")
+
+
+def test_the_table_groups_by_team_and_puts_what_needs_the_person_first(box, project):
+    box.ax(*UP, cwd=project)
+    launch(box, "plain")
+    box.ax("policy", "shop/lead", "hold")
+    box.ax("send", "shop/lead", "held")
+    lines = [line.split() for line in box.ax("agents").splitlines()]
+    assert [line[0] for line in lines[:6]] == ["NAME", "shop/", "lead", "api", "no", "plain"]
+    assert [word[-1] for word in (lines[2][3], lines[2][6])] == ["s", "s"]  # the ages of its state and its mail
+
+
+def test_forget_takes_several_names_or_none(box, project):
+    box.ax(*UP, cwd=project)
+    box.ax("stop", "api", cwd=project)
+    assert "ax stop shop/lead" in box.refusal("forget", "api", "lead", cwd=project)
+    box.ax("stop", "lead", cwd=project)
+    assert ([one["name"] for one in box.json("forget", "api", "lead", cwd=project)], box.json("agents")) == (
+        ["api", "lead"],
+        [],
+    )
+
+
+@pytest.mark.parametrize("command", ["up", "down", "init", "resume --all", "stop --all", "focus api", "role api boss"])
+def test_they_are_refused_in_an_agents_shell(box, project, command):
+    launch(box, "api")
+    shell = {"AX_LAUNCH": stand_in.runs(box, 1)[0]["env"]["AX_LAUNCH"]}
+    assert "only the person" in box.refusal(*command.split(), env=shell, cwd=project)
