@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agent_exchange._client import Client, LogFilter, copies_in, new_key
+from agent_exchange._client import Client, copies_in, new_key
+from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.asking import await_replies, await_reply
 from agent_exchange._client.history import read_log
 from agent_exchange._client.speaker import speaker

@@ -132,7 +132,11 @@ def test_a_stop_mid_turn_leaves_a_usable_terminal_and_a_resume_has_the_options(w
 def test_a_branch_gives_any_harness_a_worktree(world, harness):
     agent = world.expect(harness, "api")
     world.make_repository(agent.workspace)
-    agent.start("--branch", "review").ready().ask("where are you?")
+    agent.start("--branch", "review")
+    if harness == "codex":  # the others trust it as they trust its repository
+        agent.shows("Trust this folder?")
+        agent.approve()
+    agent.ready().ask("where are you?")
     assert (agent.info()["workspace"], agent.info()["branch"]) == (f"{agent.workspace}/.ax-worktrees/review", "review")
     assert ".ax-worktrees/review" in agent.call(Shell("pwd"))
 

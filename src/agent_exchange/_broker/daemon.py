@@ -133,8 +133,8 @@ class Daemon:
         if more and time.monotonic() < until:
             asyncio.get_running_loop().call_later(0.005, self._do_chores, until)
         else:
-            with suppress(sqlite3.Error):  # the next commit reports a bad disk
-                self._database.checkpoint()
+            self._database.checkpoint()
+            with suppress(sqlite3.Error):  # the next tick meets the same error, and reports it
                 self._server.rests_until = 0 if more else time.monotonic() + self._upkeep.rest_seconds()
 
     def _stop_if_unused(self) -> None:

@@ -57,11 +57,11 @@ class Delivery:
         wake_is_over = before.status in IN_FLIGHT and after.status not in IN_FLIGHT
         if wake_is_over and (lease := self._presences[before.recipient].lease):
             self._context.push(lease, Released(push="released", attempt=before.attempt_id, by_id=by_id))
-        if after.is_read and not before.is_read:
+        if after.is_read and not before.is_read and self._presences[after.recipient].chain != after.chain + 1:
             self._presences.update(after.recipient, chain=after.chain + 1)
         # Whoever cancels a message knows of it, and says so to the others.
-        is_news = event is not Event.CANCELLED and not lifecycle.is_spare_reply(after, self._diagnosis.parties(after))
-        if after.status in FAILED and is_news:
+        has_failed = after.status in FAILED and event is not Event.CANCELLED
+        if has_failed and not lifecycle.is_spare_reply(after, self._diagnosis.parties(after)):
             self.notify_sender(after, News.FAILED)
         elif event is Event.WAKE_CANCELLED:
             self.report_stall(after)
@@ -70,7 +70,7 @@ class Delivery:
     def acknowledge(self, message: Message) -> Message:
         """A model often acknowledges first and answers later. Where AX sees no turns, it could not tell when."""
         message = self.advance(message, Event.ACKNOWLEDGED, by_id=True) or message
-        if self._agents.get(message.recipient).sees_turns:
+        if not message.is_open or self._agents.get(message.recipient).sees_turns:
             return message
         return self.set_back(message, Event.UNANSWERED) or message
 

@@ -89,6 +89,7 @@ class Server:
         for connection, frame in sorted(self.exchange.commit(), key=self._wakers_first):
             if stream := self.streams.get(connection):
                 stream.write(frame)
+        self.exchange.context.mailbox.database.checkpoint(only_if_due=True)
 
     def _wakers_first(self, outgoing: tuple[Connection, Frame]) -> bool:
         return not self.exchange.holds_lease(outgoing[0])

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
-from agent_exchange._client import Client, LogFilter
+from agent_exchange._client import Client
+from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.history import read_log
 from agent_exchange._client.speaker import speaker
 from agent_exchange._launch.versions import as_numbers, check_age, find_executable, read_version

@@ -5,7 +5,7 @@ import re
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
 
-from agent_exchange._client import LogFilter
+from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.addresses import EVERYONE
 from agent_exchange._protocol.errors import AxError

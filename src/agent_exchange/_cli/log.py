@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from agent_exchange._client import Client, LogFilter
+from agent_exchange._client import Client
+from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.history import read_log, watch
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.results import LogEntry

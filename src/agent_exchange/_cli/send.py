@@ -1,19 +1,24 @@
 """`ax send`: prints an id only once the message is on disk."""
 
+from __future__ import annotations
+
 import re
 import sys
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from agent_exchange._client import copies_in
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol import states
 from agent_exchange._protocol.errors import UsageError
-from agent_exchange._protocol.results import Sent, SentToSeveral
 from agent_exchange._protocol.text import visible
 
 from .catalog import DONE, FAILED
 from .parsing import Parser, seconds
 from .text import join_input, print_json, split_input
+
+if TYPE_CHECKING:
+    from agent_exchange._protocol.results import Sent, SentToSeveral
 
 
 def add_text_arguments(parser: Parser) -> None:

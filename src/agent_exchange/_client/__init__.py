@@ -2,6 +2,6 @@
 
 from .client import Client
 from .connection import Connection
-from .operations import Enrolling, LogFilter, copies_in, new_key
+from .operations import copies_in, new_key
 
-__all__ = ["Client", "Connection", "Enrolling", "LogFilter", "copies_in", "new_key"]
+__all__ = ["Client", "Connection", "copies_in", "new_key"]

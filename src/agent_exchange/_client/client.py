@@ -1,14 +1,19 @@
 """Calls that carry on across a broker's restart. One whose answer was lost is made again only if that is harmless."""
 
+from __future__ import annotations
+
 import time
+from typing import TYPE_CHECKING
 
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import Greeting
 from agent_exchange._system.home import Home
 
 from .connection import TIMEOUT_SECONDS, Connection
 from .dial import dial
 from .operations import Call, Operations
+
+if TYPE_CHECKING:
+    from agent_exchange._protocol.results import Greeting
 
 # A long wait is made in slices, so that each restart of the broker gets its full time.
 _SLICE_SECONDS = 3600
@@ -28,7 +33,7 @@ class Client(Operations):
         self._alias = alias
         self._connection: Connection | None = None
 
-    def twin(self) -> "Client":
+    def twin(self) -> Client:
         """The same speaker on a connection of its own, for another thread."""
         return Client(self.home, self._token, self._alias, team=self._team)
 
@@ -42,7 +47,7 @@ class Client(Operations):
             self._connection.close()
             self._connection = None
 
-    def __enter__(self) -> "Client":
+    def __enter__(self) -> Client:
         return self
 
     def __exit__(self, *_: object) -> None:

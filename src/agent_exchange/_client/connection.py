@@ -4,20 +4,21 @@ Nothing here is ever repeated. A method raises OSError when the broker is absent
 the broker refuses.
 """
 
+from __future__ import annotations
+
 import json
 import socket
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import About, Grant, Greeting
 from agent_exchange._protocol.wire import WIRE_VERSION
 from agent_exchange._system.home import Home
 
-TYPE_CHECKING = False  # a command has no use for these modules
 if TYPE_CHECKING:
     from agent_exchange._protocol.pushes import Push
+    from agent_exchange._protocol.results import About, Grant, Greeting
     from agent_exchange._protocol.sessions import Command, Milestone, Result, View
     from agent_exchange._protocol.states import Outcome
     from agent_exchange._system.process import Process
@@ -39,7 +40,7 @@ class Connection:
             raise
 
     def about(self) -> About:
-        return cast(About, self._ask({"op": "about"}))
+        return cast("About", self._ask({"op": "about"}))
 
     def stop_broker(self) -> None:
         """Returns once the broker has ended."""
@@ -49,29 +50,29 @@ class Connection:
 
     def hello(self, token: str | None, alias: str | None, team: str = "") -> Greeting:
         speaker = {"token": token, "alias": alias, "team": team}
-        return cast(Greeting, self._ask({"op": "hello", "wire": WIRE_VERSION, **speaker}))
+        return cast("Greeting", self._ask({"op": "hello", "wire": WIRE_VERSION, **speaker}))
 
     def watch(self) -> None:
         self._ask({"op": "watch"})
 
-    def lease(self, commands: "Collection[Command]") -> Grant:
-        return cast(Grant, self._ask({"op": "lease", "commands": list(commands)}))
+    def lease(self, commands: Collection[Command]) -> Grant:
+        return cast("Grant", self._ask({"op": "lease", "commands": list(commands)}))
 
     # A waker does not wait for the answers to these three. `pushes` raises the error of one that is refused.
 
     def report(
-        self, epoch: int, view: "View", process: "Process", milestones: "Sequence[Milestone]", *, sees_turns: bool
+        self, epoch: int, view: View, process: Process, milestones: Sequence[Milestone], *, sees_turns: bool
     ) -> None:
         facts = {"view": view, "process": process, "milestones": milestones, "sees_turns": sees_turns}
         self.write({"op": "report", "epoch": epoch, **facts})
 
-    def receipt(self, epoch: int, attempt: str, outcome: "Outcome") -> None:
+    def receipt(self, epoch: int, attempt: str, outcome: Outcome) -> None:
         self.write({"op": "receipt", "epoch": epoch, "attempt": attempt, "outcome": outcome})
 
-    def done(self, epoch: int, order: int, result: "Result") -> None:
+    def done(self, epoch: int, order: int, result: Result) -> None:
         self.write({"op": "done", "epoch": epoch, "id": order, "result": result})
 
-    def pushes(self) -> "Iterator[Push]":
+    def pushes(self) -> Iterator[Push]:
         self.set_timeout(None)
         while True:
             if "push" in (frame := self._read_frame()):
@@ -112,7 +113,7 @@ class Connection:
     def close(self) -> None:
         self._socket.close()
 
-    def __enter__(self) -> "Connection":
+    def __enter__(self) -> Connection:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,18 +1,23 @@
 """Reaching the broker: start one when there is none, and replace one that is older than this client."""
 
+from __future__ import annotations
+
 import json
 import os
 import select
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import Greeting
 from agent_exchange._system.home import Home, try_lock, write_private
 from agent_exchange._system.process import clean_environment, start_detached
 from agent_exchange._system.release import RANK, ax_command
 
 from .connection import TIMEOUT_SECONDS, Connection
+
+if TYPE_CHECKING:
+    from agent_exchange._protocol.results import Greeting
 
 # How long to leave the start to another client, which may itself be stopped.
 _OTHERS_SECONDS = 3

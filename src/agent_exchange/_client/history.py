@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from agent_exchange._protocol.results import LogEntry
 
+from .arguments import LogFilter
 from .client import Client
-from .operations import LogFilter
 
 _PAGE = 1000
 

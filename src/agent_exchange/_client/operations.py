@@ -1,46 +1,37 @@
-"""One typed method for each request in `_protocol.requests`. Each says for itself whether it may be made twice."""
+"""One typed method for each request in `_protocol.requests`. Each says for itself whether it may be made twice.
+
+Every command and bridge pays for what the client loads, so modules that only name types are not loaded here.
+"""
+
+from __future__ import annotations
 
 import os
 import time
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, cast
 
-from agent_exchange._protocol import results
 from agent_exchange._protocol.errors import AxError, too_large
-from agent_exchange._protocol.phases import Phase
-from agent_exchange._protocol.states import Policy, Status
 from agent_exchange._protocol.wire import MAX_MESSAGE_BYTES
-from agent_exchange._system.launch_folder import LaunchRecord
+
+if TYPE_CHECKING:
+    from agent_exchange._protocol import results
+    from agent_exchange._protocol.phases import Phase
+    from agent_exchange._protocol.states import Policy
+    from agent_exchange._system.launch_folder import LaunchRecord
+
+    from .arguments import Enrolling, LogFilter
 
 
-class Call(NamedTuple):
+class Call:
     """A request, and what to do when its answer is lost."""
 
-    op: str
-    fields: dict[str, object]
-    repeatable: bool = True  # made twice, it has the effect of one
-    retry_key: str | None = None  # with which the caller can make it again later
-
-
-class Enrolling(NamedTuple):
-    """What a launch asks for besides its name. None leaves a thing as it is."""
-
-    new: bool = False
-    resumes: bool = False
-    reservation: str | None = None
-    role: str | None = None
-    branch: str | None = None
-    options: results.Options | None = None
-
-
-class LogFilter(NamedTuple):
-    message_id: str | None = None
-    agent: str | None = None
-    thread: str | None = None
-    statuses: Sequence[Status] = ()
-    since: float | None = None
-    until: float | None = None
-    search: str | None = None
+    def __init__(
+        self, op: str, fields: dict[str, object], *, repeatable: bool = True, retry_key: str | None = None
+    ) -> None:
+        self.op = op
+        self.fields = fields
+        self.repeatable = repeatable  # made twice, it has the effect of one
+        self.retry_key = retry_key  # with which the caller can make it again later
 
 
 def new_key() -> str:
@@ -59,7 +50,7 @@ class Operations:
         raise NotImplementedError
 
     def about(self) -> results.About:
-        return cast(results.About, self._perform(Call("about", {})))
+        return cast("results.About", self._perform(Call("about", {})))
 
     # Names.
 
@@ -76,31 +67,31 @@ class Operations:
             "remedy": record.remedy,
             **asked._asdict(),
         }
-        return cast(results.Enrolled, self._perform(Call("enroll", fields)))
+        return cast("results.Enrolled", self._perform(Call("enroll", fields)))
 
     def leave(self, failure: str = "") -> None:
         self._perform(Call("leave", {"failure": _as_line(failure)}))
 
     def agents(self, *, detail: bool = False, everyone: bool = False) -> results.Listing:
-        return cast(results.Listing, self._perform(Call("agents", {"detail": detail, "everyone": everyone})))
+        return cast("results.Listing", self._perform(Call("agents", {"detail": detail, "everyone": everyone})))
 
     def sessions(self, names: list[str]) -> list[results.SavedSession]:
-        return cast(list[results.SavedSession], self._perform(Call("sessions", {"names": names})))
+        return cast("list[results.SavedSession]", self._perform(Call("sessions", {"names": names})))
 
     def approval(self, team: str, approve: results.TeamApproval | None = None) -> results.TeamApproval | None:
-        return cast(results.TeamApproval | None, self._perform(Call("approval", {"team": team, "approve": approve})))
+        return cast("results.TeamApproval | None", self._perform(Call("approval", {"team": team, "approve": approve})))
 
     def set_role(self, name: str, role: str) -> results.RoleSet:
-        return cast(results.RoleSet, self._perform(Call("role", {"name": name, "role": role})))
+        return cast("results.RoleSet", self._perform(Call("role", {"name": name, "role": role})))
 
     def set_policy(self, name: str, policy: Policy) -> results.PolicySet:
-        return cast(results.PolicySet, self._perform(Call("policy", {"name": name, "policy": policy})))
+        return cast("results.PolicySet", self._perform(Call("policy", {"name": name, "policy": policy})))
 
     def rebind(self, name: str) -> results.Rebound:
-        return cast(results.Rebound, self._perform(Call("rebind", {"name": name})))
+        return cast("results.Rebound", self._perform(Call("rebind", {"name": name})))
 
     def forget(self, name: str) -> results.Forgotten:
-        return cast(results.Forgotten, self._perform(Call("forget", {"name": name}, repeatable=False)))
+        return cast("results.Forgotten", self._perform(Call("forget", {"name": name}, repeatable=False)))
 
     # Mail.
 
@@ -130,60 +121,60 @@ class Operations:
         _check_text(text)
         key = new_key() if key is None else key
         call = Call(op, fields | {"text": text, "client_message_id": key}, retry_key=key)
-        return cast(results.Sent, self._perform(call))
+        return cast("results.Sent", self._perform(call))
 
     def get(
         self, message_id: str | None = None, *, thread: bool = False
     ) -> results.Letter | results.Sent | results.NoMail:
         """`Sent` is for a message whose text is withheld."""
         call = Call("get", {"key": new_key(), "message_id": message_id, "thread": thread})
-        return cast(results.Letter | results.Sent | results.NoMail, self._perform(call))
+        return cast("results.Letter | results.Sent | results.NoMail", self._perform(call))
 
     def await_mail(self, key: str, seconds: float | None) -> results.Letter | None:
         """The same `key` gives the same message again."""
-        return cast(results.Letter | None, self._await(Call("get", {"key": key, "block": True}), seconds))
+        return cast("results.Letter | None", self._await(Call("get", {"key": key, "block": True}), seconds))
 
     def ack(self, message_id: str) -> results.Acknowledged:
-        return cast(results.Acknowledged, self._perform(Call("ack", {"message_id": message_id})))
+        return cast("results.Acknowledged", self._perform(Call("ack", {"message_id": message_id})))
 
     def track(self, message_id: str) -> results.Timeline:
-        return cast(results.Timeline, self._perform(Call("track", {"message_id": message_id})))
+        return cast("results.Timeline", self._perform(Call("track", {"message_id": message_id})))
 
     def progress(self, message_id: str) -> results.Progress:
         """Takes the reply, if there is one."""
-        return cast(results.Progress, self._perform(Call("wait", {"message_id": message_id})))
+        return cast("results.Progress", self._perform(Call("wait", {"message_id": message_id})))
 
     def await_progress(self, last: results.Progress, seconds: float | None) -> results.Progress | None:
         known = {"message_id": last["message_id"], "seen": len(last["events"]), "reason": last.get("reason", "")}
-        return cast(results.Progress | None, self._await(Call("wait", known), seconds))
+        return cast("results.Progress | None", self._await(Call("wait", known), seconds))
 
     def log(self, wanted: LogFilter, limit: int, *, before: str | None = None) -> list[results.LogEntry]:
         call = Call("log", {**wanted._asdict(), "limit": limit, "before": before})
-        return cast(list[results.LogEntry], self._perform(call))
+        return cast("list[results.LogEntry]", self._perform(call))
 
     def resolve(self, message_id: str, action: Literal["retry", "abandon"]) -> results.Sent:
         call = Call("resolve", {"message_id": message_id, "action": action}, repeatable=False)
-        return cast(results.Sent, self._perform(call))
+        return cast("results.Sent", self._perform(call))
 
     # Requests.
 
     def outstanding(self) -> results.Outstanding:
-        return cast(results.Outstanding, self._perform(Call("outstanding", {})))
+        return cast("results.Outstanding", self._perform(Call("outstanding", {})))
 
     def pending(self, name: str | None) -> list[results.OpenRequest]:
-        return cast(list[results.OpenRequest], self._perform(Call("pending", {"name": name})))
+        return cast("list[results.OpenRequest]", self._perform(Call("pending", {"name": name})))
 
     def cancel(self, message_id: str) -> results.Acknowledged:
-        return cast(results.Acknowledged, self._perform(Call("cancel", {"message_id": message_id})))
+        return cast("results.Acknowledged", self._perform(Call("cancel", {"message_id": message_id})))
 
     def forward(self, message_id: str, target: str) -> results.Sent:
         call = Call("forward", {"message_id": message_id, "target": target}, repeatable=False)
-        return cast(results.Sent, self._perform(call))
+        return cast("results.Sent", self._perform(call))
 
     def interrupt(self, name: str, text: str | None) -> results.Interrupted:
         _check_text(text)
         call = Call("interrupt", {"name": name, "text": text, "client_message_id": new_key()}, repeatable=False)
-        return cast(results.Interrupted, self._perform(call))
+        return cast("results.Interrupted", self._perform(call))
 
     # Opening peers.
 
@@ -199,21 +190,21 @@ class Operations:
         own: bool = False,
     ) -> results.Spawned:
         wanted = {"id": reservation_id, "origin": origin, "harness": harness, "name": name, "cwd": cwd}
-        return cast(results.Spawned, self._perform(Call("reserve", {**wanted, "args": list(args), "own": own})))
+        return cast("results.Spawned", self._perform(Call("reserve", {**wanted, "args": list(args), "own": own})))
 
     def opened(self, reservation_id: str, phase: Phase, *, pane: str = "", note: str = "") -> results.Spawned:
         call = Call("opened", {"id": reservation_id, "phase": phase, "pane": pane, "note": _as_line(note)})
-        return cast(results.Spawned, self._perform(call))
+        return cast("results.Spawned", self._perform(call))
 
     def reservations(self, name: str | None) -> list[results.Spawned]:
-        return cast(list[results.Spawned], self._perform(Call("reservations", {"name": name})))
+        return cast("list[results.Spawned]", self._perform(Call("reservations", {"name": name})))
 
 
 def copies_in(sent: results.Sent | results.SentToSeveral, target: str) -> list[results.SentCopy]:
     """One for each recipient, whether the target was a group or not."""
     if "messages" in sent:
-        return cast(results.SentToSeveral, sent)["messages"]
-    return [cast(results.SentCopy, {"target": target, **sent})]
+        return cast("results.SentToSeveral", sent)["messages"]
+    return [cast("results.SentCopy", {"target": target, **sent})]
 
 
 def _as_line(text: str) -> str:

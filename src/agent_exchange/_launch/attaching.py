@@ -2,7 +2,7 @@
 
 import os
 
-from agent_exchange._client import Enrolling
+from agent_exchange._client.arguments import Enrolling
 from agent_exchange._protocol.addresses import ATTACH_LABEL, check_new_address
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder

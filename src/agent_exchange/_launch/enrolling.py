@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from agent_exchange._client import Client, Enrolling
+from agent_exchange._client import Client
+from agent_exchange._client.arguments import Enrolling
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import Enrolled
 from agent_exchange._system.home import Home, try_lock

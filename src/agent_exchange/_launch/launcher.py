@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from agent_exchange._client import Client, Enrolling
+from agent_exchange._client import Client
+from agent_exchange._client.arguments import Enrolling
 from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.text import visible

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent_exchange._protocol.errors import AxError, UsageError
 
-# Inside the checkout, where a harness trusts it as it trusts the project. It hides itself from git.
+# Inside the checkout, where most harnesses trust it as they trust the project. It hides itself from git.
 FOLDER = ".ax-worktrees"
 
 

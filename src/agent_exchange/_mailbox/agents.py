@@ -1,6 +1,6 @@
 """Names and their launches. A name's row is never deleted, as the history refers to it."""
 
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -17,9 +17,10 @@ class AgentTable:
         self._db = database
 
     def get(self, agent_id: int) -> Agent:
-        agent = self._db.cached_row(Agent, "agents WHERE id = ?", agent_id)
-        assert agent
-        return agent
+        """A request asks this a dozen times, so it goes straight to the cache."""
+        if (agent := self._db.cache.get(agent_id)) is None:
+            agent = self._db.cache[agent_id] = self._db.rows(Agent, "agents WHERE id = ?", agent_id)[0]
+        return cast(Agent, agent)
 
     def at(self, address: Address) -> Agent | None:
         return self._db.cached_row(Agent, f"{_AT_ADDRESS} AND NOT forgotten", *map(str.lower, address))

@@ -5,7 +5,7 @@ A commit is on the disk when it returns, and is refused if the file is no longer
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from .migrations import migrate
 
 R = TypeVar("R", bound=msgspec.Struct)
 
+_CHANGES_PER_CHECKPOINT = 1000
 _DAMAGED = "Run `ax repair` to salvage what can be read, or `ax restore FILE` if you have a backup."
 _REMEDIES = {
     "SQLITE_FULL": "Free some disk space.",
@@ -38,7 +39,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         # Rows that nearly every request reads. There is one writer, so only a rollback can outdate them unseen.
-        self.cache: dict[tuple[object, ...], Any] = {}
+        self.cache: dict[object, Any] = {}
         prepare_companions(path)
         try:
             self.connection = sqlite3.connect(path, isolation_level=None, timeout=1)
@@ -46,6 +47,7 @@ class Database:
             self._set_up()
         except sqlite3.Error as error:
             raise storage_error(path, error) from error
+        self._checkpointed_at = 0
         self.placement = Placement(path)
 
     def _set_up(self) -> None:
@@ -89,13 +91,15 @@ class Database:
         self.cache.clear()
         self.connection.rollback()
 
-    def checkpoint(self) -> None:
-        """Done between requests, so that no send pays for it."""
-        if not self.placement.check():
-            try:
-                self.run("PRAGMA wal_checkpoint(PASSIVE)")
-            finally:
-                self.placement.accept_own_write()
+    def checkpoint(self, *, only_if_due: bool = False) -> None:
+        """Done between requests, so that no send pays for it. A commit to a log that has to grow is slower."""
+        changes = self.connection.total_changes
+        if (only_if_due and changes - self._checkpointed_at < _CHANGES_PER_CHECKPOINT) or self.placement.check():
+            return
+        self._checkpointed_at = changes
+        with suppress(sqlite3.Error):  # the next commit reports a bad disk
+            self.run("PRAGMA wal_checkpoint(PASSIVE)")
+        self.placement.accept_own_write()
 
     def close(self) -> None:
         self.connection.close()

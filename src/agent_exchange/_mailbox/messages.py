@@ -13,7 +13,9 @@ from .database import Database
 from .rows import AX_ID
 
 _FIELDS = Message.__struct_fields__[1:]
-_CHANGING = _FIELDS[_FIELDS.index("status") :]
+# SQLite revisits the index of each column that an update names, changed or not.
+_FIXED = (*_FIELDS[: _FIELDS.index("status")], "urgent", "chain", "first_copy", "gather")
+_CHANGING = [field for field in _FIELDS if field not in _FIXED]
 _INSERT = f"INSERT INTO messages ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))})"
 _UPDATE = f"UPDATE messages SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE seq = ?"
 _insert_values = attrgetter(*_FIELDS)

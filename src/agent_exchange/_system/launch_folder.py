@@ -9,7 +9,6 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-from agent_exchange._protocol.addresses import ATTACH_LABEL
 from agent_exchange._protocol.errors import AxError
 
 from .home import Home, open_private, try_lock, write_private
@@ -50,7 +49,7 @@ class LaunchRecord(NamedTuple):
 
     @property
     def is_attached(self) -> bool:
-        return self.harness == ATTACH_LABEL
+        return not self.executable
 
 
 class LaunchFolder:

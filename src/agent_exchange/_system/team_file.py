@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from agent_exchange._protocol.addresses import check_name
 from agent_exchange._protocol.errors import AxError
 
 FILE_NAME = "ax.toml"
@@ -42,6 +41,8 @@ def read_team_file(path: Path) -> tuple[bytes, dict[str, Any]]:
 
 
 def team_named_in(path: Path, settings: dict[str, Any]) -> str:
+    from agent_exchange._protocol.addresses import check_name
+
     team = settings.get("team", default_team(path.parent))
     try:
         return check_name(team if isinstance(team, str) else "")

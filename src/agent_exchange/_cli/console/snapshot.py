@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from agent_exchange._client import Client, LogFilter
+from agent_exchange._client import Client
+from agent_exchange._client.arguments import LogFilter
 from agent_exchange._protocol.addresses import USER
 from agent_exchange._protocol.results import AgentInfo, LogEntry
 from agent_exchange._protocol.states import FINISHED, UNSEEN, Status
