@@ -139,3 +139,25 @@ def test_a_reinstall_needs_no_closed_session(installed):
     codex.read_once(confirmed)
     claude.tell(Call("send_message", {"target": "web", "text": "across the upgrade"}))
     until(lambda: "web read: across the upgrade" in claude.brain.texts(), "reply")
+
+
+def test_running_harnesses_carry_on_through_a_repair_and_a_restore(world):
+    started = [world.expect(harness, harness).start() for harness in BUILT_IN]
+    agents = [agent.ready() for agent in started]
+    gates = [agent.occupy() for agent in agents]
+    outstanding = [world.send(agent.name, "sent before the mishap") for agent in agents]
+    for agent, message in zip(agents, outstanding, strict=True):
+        agent.holds(message)
+    world.ax("backup", "backup.db")
+    (world.state / "mailbox.db").unlink()
+    assert "ax repair" in world.refusal("send", "claude", "never confirmed")
+    world.ax("repair")
+    for agent, gate, message in zip(agents, gates, outstanding, strict=True):
+        agent.ready()
+        gate.open()
+        agent.read_once(message)
+
+    world.ax("restore", "backup.db")
+    for agent, message in zip(agents, outstanding, strict=True):
+        later = agent.ask("sent after the restore")
+        assert agent.brain.wakes == [message, later]

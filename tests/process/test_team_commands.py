@@ -229,7 +229,7 @@ def test_a_stop_signals_no_other_process_and_ends_a_suspended_one(box, project):
     with subprocess.Popen(["sleep", "60"]) as stranger:
         (record,) = box.state.glob("launches/*/launch.json")
         (process := record.with_name("process.json")).write_text(json.dumps([stranger.pid, "an earlier start"]))
-        box.run("stop", "api")
+        assert box.run("stop", "api").returncode == 1
         assert (stranger.poll(), harness.poll()) == (None, None)
         stranger.kill()
     process.unlink()
@@ -297,3 +297,11 @@ def test_they_are_refused_in_an_agents_shell(box, project, command):
     launch(box, "api")
     shell = {"AX_LAUNCH": stand_in.runs(box, 1)[0]["env"]["AX_LAUNCH"]}
     assert "only the person" in box.refusal(*command.split(), env=shell, cwd=project)
+
+
+def test_the_table_fits_80_columns(box, project, tmux):
+    box.ax(*UP, cwd=project)
+    tmux.run("set-option", "default-size", "80x24")
+    pane = tmux.open([*SAYING_EXIT_CODE, box.executable, "agents"], project)
+    until(lambda: "exit code 0" in tmux.screen(pane), "table")
+    assert all(whole in tmux.screen(pane) for whole in ("~/project/api", "Plans the work", "WORKSPACE"))

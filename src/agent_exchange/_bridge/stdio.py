@@ -1,4 +1,4 @@
-"""JSON-RPC on standard input and output, one message a line."""
+"""JSON-RPC on standard input and output, one message a line. No line, however bad, ends the server."""
 
 import json
 import sys

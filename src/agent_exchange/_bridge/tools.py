@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from agent_exchange._client import Client
@@ -97,6 +98,8 @@ class Tools:
         result: Json = json.loads(done.stdout)
         if "error" in result:
             raise AxError(result["error"], result["message"])
+        with suppress(AxError):  # the pane is open, whether or not there is news to add
+            result |= {key: value for key, value in self.client.outstanding().items() if key in ("unread", "briefing")}
         return result
 
 

@@ -46,15 +46,15 @@ class Remembered(Mapping[K, V]):
         return len(self._values)
 
     def __setitem__(self, key: K, value: V) -> None:
-        self._note_old_value(key)
+        self._keep_old_value(key)
         self._values[key] = value
 
     def discard(self, key: K) -> None:
         if key in self._values:
-            self._note_old_value(key)
+            self._keep_old_value(key)
             del self._values[key]
 
-    def _note_old_value(self, key: K) -> None:
+    def _keep_old_value(self, key: K) -> None:
         if key in self._values:
             self._memory.on_rollback(partial(self._values.__setitem__, key, self._values[key]))
         else:

@@ -31,7 +31,8 @@ def run(words: list[str]) -> int:
         from .display import console
         from .roster import agents_table
 
-        console().print(agents_table(agents))
+        screen = console()
+        screen.print(agents_table(agents, screen.width))
     elif options.team is not None or options.state:
         print("No agents match.")
     else:

@@ -1,4 +1,4 @@
-"""What the commands' argument parsers share."""
+"""What the commands' argument parsers share. A mistake becomes a `UsageError`, and no flag is abbreviated."""
 
 import argparse
 from functools import partial

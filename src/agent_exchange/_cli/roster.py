@@ -9,10 +9,12 @@ from agent_exchange._protocol.states import State
 
 from .display import age, coloured, plain, short_path
 
-_MAY_WRAP = ("PERMISSIONS", "WORKSPACE", "BRANCH", "ROLE")
+_DETAILS = ("PERMISSIONS", "WORKSPACE", "BRANCH", "ROLE")
+# In fewer columns than this, the details share one, a line each.
+_WIDE = 130
 
 
-def agents_table(agents: list[AgentInfo]) -> Group:
+def agents_table(agents: list[AgentInfo], width: int) -> Group:
     needy_teams = {agent.get("team", "") for agent in agents if _needs_person(agent)}
     agents = sorted(
         agents,
@@ -25,10 +27,11 @@ def agents_table(agents: list[AgentInfo]) -> Group:
     )
     has_teams = any("team" in agent for agent in agents)
     rows = [_row(agent, indent="  " * has_teams) for agent in agents]
+    rows = rows if width >= _WIDE else list(map(_narrowed, rows))
     titles = [title for title in rows[0] if any(row[title] for row in rows)]
     table = Table(box=None, pad_edge=False, header_style="dim")
     for title in titles:
-        table.add_column(title, overflow="fold", no_wrap=title not in _MAY_WRAP)
+        table.add_column(title, overflow="fold", no_wrap=title not in _DETAILS)
     team = None
     for agent, row in zip(agents, rows, strict=True):
         if has_teams and agent.get("team", "") != team:
@@ -58,3 +61,10 @@ def _row(agent: AgentInfo, indent: str) -> dict[str, Text]:
         "BRANCH": plain(agent.get("branch", "")),
         "ROLE": plain(agent.get("role", "")),
     }
+
+
+def _narrowed(row: dict[str, Text]) -> dict[str, Text]:
+    place = Text.assemble(row["WORKSPACE"], (f" on {row['BRANCH'].plain}" if row["BRANCH"] else "", "dim"))
+    row["PERMISSIONS"].stylize("dim")
+    details = Text("\n").join(filter(None, (place, row["ROLE"], row["PERMISSIONS"])))
+    return {title: cell for title, cell in row.items() if title not in _DETAILS} | {"WORKSPACE": details}

@@ -25,6 +25,12 @@ from .parsing import Parser, seconds
 from .text import print_json
 
 _OFFLINE_SECONDS = 5
+_STOPPED = {
+    "offline": "was not running",
+    "stopped": "stopped",
+    "killed": "did not end when asked, and was killed",
+    "running": "is still connected, but not as the process that AX launched. Exit it in its terminal",
+}
 
 
 def add_start_options(parser: Parser) -> None:
@@ -100,15 +106,16 @@ def stop_and_report(client: Client, sessions: list[SavedSession], options: Names
         raise AxError("declined", "nothing was stopped.")
     folders = {one["address"]: folder for one in sessions if (folder := folder_of(client, one))}
     killed = stop_all(list(folders.values()))
-    if folders:  # so that a resume which follows at once finds the names free
-        poll(
-            lambda: not any(one["launch"] for one in client.sessions([]) if one["address"] in folders), _OFFLINE_SECONDS
-        )
-    names = [one["address"] for one in sessions]
-    results = {name: "killed" if name in killed else "stopped" if name in folders else "offline" for name in names}
-    words = {"killed": "did not end when asked, and was killed", "stopped": "stopped", "offline": "was not running"}
+
+    def still_running() -> set[str]:
+        return {one["address"] for one in client.sessions([]) if one["launch"]} & folders.keys()
+
+    poll(lambda: not still_running(), _OFFLINE_SECONDS)  # so that a resume which follows at once finds the names free
+    results = dict.fromkeys((one["address"] for one in sessions), "offline")
+    for status, names in (("stopped", folders), ("killed", killed), ("running", still_running())):
+        results |= dict.fromkeys(names, status)
     if options.json:
         print_json([{"name": name, "status": status} for name, status in results.items()])
     else:
-        print("\n".join(f"{name}: {words[status]}" for name, status in results.items()) or "No such agent is running.")
-    return DONE
+        print("\n".join(f"{name}: {_STOPPED[status]}" for name, status in results.items()) or "No such agent runs.")
+    return FAILED if "running" in results.values() else DONE

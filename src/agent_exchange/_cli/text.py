@@ -1,4 +1,4 @@
-"""Text on its way in from a command line or a pipe, and out to a terminal."""
+"""Text on its way in from a command line or a pipe. Input that is too large or not UTF-8 is refused whole."""
 
 import json
 import sys

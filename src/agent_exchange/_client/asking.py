@@ -1,4 +1,4 @@
-"""Sending a question of any size, and waiting for its answer."""
+"""Sending a question of any size, and waiting for its answer. Giving up withdraws nothing."""
 
 import os
 import time

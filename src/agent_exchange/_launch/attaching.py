@@ -1,4 +1,4 @@
-"""Enrolling a process that AX did not launch: any MCP client, or a Python program."""
+"""Enrolling any MCP client, or a Python program. It holds its name for as long as its process lives."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Opening a peer: the caller's side, which reserves the name and splits the pane, and the new pane's side."""
+"""Opening a peer, on the caller's side and in the new pane. One reservation opens at most one pane."""
 
 import json
 import os

@@ -48,6 +48,7 @@ def hand_over(home: Home, reservation: str, ticket: Ticket) -> Iterator[list[str
             pane.sendall(contents)
 
     listener = socket.create_server(str(socket_path(path)), family=socket.AF_UNIX)
+    socket_path(path).chmod(0o600)
     threading.Thread(target=serve, daemon=True).start()
     try:
         yield ax_command("_pane", str(path), "--own")

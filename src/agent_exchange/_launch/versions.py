@@ -1,4 +1,4 @@
-"""Whether a harness is installed, and new enough."""
+"""Whether a harness is installed, and new enough. One that is newer than AX knows is tried."""
 
 import json
 import os

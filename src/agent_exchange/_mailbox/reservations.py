@@ -1,4 +1,4 @@
-"""Spawned names, and what each root session has spent on them."""
+"""Spawned names, and what each root session has spent on them. What was spent is never given back."""
 
 from .database import Database
 from .rows import Reservation

@@ -1,4 +1,4 @@
-"""The optional `config.toml`."""
+"""The optional `config.toml`. Every key has a default, and an unknown one is an error."""
 
 import tomllib
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The words for where a message or an agent stands."""
+"""The words for where a message or an agent stands. They are stored and printed, so none is ever renamed."""
 
 from enum import StrEnum
 

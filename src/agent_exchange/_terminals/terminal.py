@@ -1,4 +1,4 @@
-"""What AX asks of a terminal."""
+"""What AX asks of a terminal. Silence is never taken for a no, as that could open a second pane."""
 
 import subprocess
 from collections.abc import Mapping, Sequence

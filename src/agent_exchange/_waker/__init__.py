@@ -1,1 +1,1 @@
-"""The lease loop that every adapter shares."""
+"""The lease loop that every adapter shares. It knows no harness."""

@@ -1,4 +1,4 @@
-"""The part of an adapter that runs at launch."""
+"""The part of an adapter that runs at launch. Each member that is added has a default, so old adapters go on."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple

@@ -1,4 +1,4 @@
-"""The console's two dialogs."""
+"""The console's two dialogs. A draft is never lost to a refusal."""
 
 from collections.abc import Awaitable, Callable
 from typing import ClassVar, Literal

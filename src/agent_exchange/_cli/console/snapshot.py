@@ -1,4 +1,4 @@
-"""What the console shows at one moment."""
+"""What the console shows at one moment. Taking it moves no mail."""
 
 from typing import NamedTuple
 

@@ -10,7 +10,8 @@ PREFIX = "mcp__ax__"
 _HEADING = re.compile(r"AX message (msg_\w+) \(wake (\d+)\) from ")
 _ANSWER = f"Answer with {PREFIX}reply, not SendMessage."
 _OPTIONAL = f"Needs no ack. If it asks for an answer, use {PREFIX}reply."
-_IN_FIRST_LINE = ("message_id", "sender", "urgent", "expects_reply")
+_NOTICE = "Needs no ack."
+_FRAMED_APART = ("message_id", "sender", "urgent", "expects_reply", "text", "answers")
 # Any closing tag, and opening ones that are named as Claude's own are, such as <system-reminder>.
 _TAG = re.compile(r"<(?=\s*/|\s*\w+[-_:])")
 
@@ -19,9 +20,14 @@ def frame(wake: Wake) -> str:
     assert wake.letter
     letter = wake.letter
     urgency = "Urgent. " if wake.urgent else ""
-    answer = _ANSWER if letter.get("expects_reply") else _OPTIONAL
-    facts = [f"{key}: {_json(value)}" for key, value in letter.items() if key not in (*_IN_FIRST_LINE, "text")]
-    return "\n".join([f"{wake.heading} from {letter['sender']}. {urgency}{answer}", *facts, *_quoted(letter["text"])])
+    advice = _ANSWER if letter.get("expects_reply") else _NOTICE if letter["sender"] == "ax" else _OPTIONAL
+    lines = [f"{wake.heading} from {letter['sender']}. {urgency}{advice}"]
+    lines += [f"{key}: {_json(value)}" for key, value in letter.items() if key not in _FRAMED_APART]
+    lines += _quoted(letter["text"])
+    for answer in letter.get("answers", ()):
+        lines.append(f"answer: {_json({key: value for key, value in answer.items() if key != 'text'})}")
+        lines += _quoted(answer["text"]) if "text" in answer else ()
+    return "\n".join(lines)
 
 
 def attempt_in(prompt: str) -> str | None:

@@ -1,4 +1,4 @@
-"""What Claude Code keeps in its own folders: settings, status and conversations. AX only reads them."""
+"""The person's Claude Code settings and its own state. AX reads them, and never writes them."""
 
 import json
 import os

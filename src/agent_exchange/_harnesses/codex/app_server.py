@@ -1,4 +1,4 @@
-"""The app server's wire: JSON-RPC in WebSocket frames over a Unix socket."""
+"""The app server's wire: JSON-RPC in WebSocket frames over a Unix socket. Any failure of it is an OSError."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What becomes of each native flag when the TUI runs against a separate backend."""
+"""What becomes of each native flag when the TUI runs against a separate backend. None is dropped in silence."""
 
 import json
 import os
