@@ -76,6 +76,21 @@ def test_an_interrupt_puts_the_persons_text_first_and_loses_no_mail(cast):
     cast.play(scene)
 
 
+def test_an_interrupt_ends_a_running_command_wherever_the_harness_can(cast):
+    def scene(actor):
+        began, ended = actor.agent.workspace / "began", actor.agent.workspace / "ended"
+        actor.agent.tell(Shell("python3 -c \"import time; open('began', 'w'); time.sleep(8); open('ended', 'w')\""))
+        actor.agent.approve()
+        until(began.exists, "start of the command")
+        done = actor.world.json("interrupt", actor.name, "do this instead")
+        assert done["result"] == ("delayed" if actor.name == "claude" else "done")
+        actor.agent.read_once(done["message_id"])
+        until(lambda: not actor.world.processes("time.sleep(8)"), "end of all the commands")
+        assert ended.exists() == (actor.name == "claude")
+
+    cast.play(scene)
+
+
 def test_a_cancelled_request_reaches_its_reader_at_work(cast):
     def scene(actor):
         work = [Shell(f"sleep 1; echo part-{number}") for number in range(8)]

@@ -125,6 +125,9 @@ class Context:
     def name_of(self, agent_id: int, reader_team: str = "") -> str:
         return self.mailbox.agents.get(agent_id).address.seen_from(reader_team)
 
+    def is_from_ax(self, message: Message) -> bool:
+        return self.mailbox.agents.get(message.sender).kind is Kind.AX
+
     def alert(self, need: Need, agent_id: int, text: str, message_id: str | None = None) -> None:
         """Tell the person that they are needed at this agent."""
         if self.config.notify.enabled:

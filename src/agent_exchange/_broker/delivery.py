@@ -128,7 +128,7 @@ class Delivery:
             self._context.alert(Need.MAIL, message.recipient, word_notice(notice), message.id)
 
     def is_being_gathered(self, message: Message) -> bool:
-        return message.gather and not any(copy.sender == AX_ID for copy in self._messages.copies_of(message))
+        return message.gather and not any(map(self._context.is_from_ax, self._messages.copies_of(message)))
 
     def notify_recipient(self, message: Message, news: News) -> None:
         self.post_notice(message.recipient, Notice(news, message.id, self._context.name_of(message.sender)))

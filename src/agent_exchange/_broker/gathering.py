@@ -23,7 +23,7 @@ class Gathering:
     def review(self, member: Message) -> None:
         """After any change to one of the requests, or to the message that carries their answers."""
         *questions, last = copies = self._messages.copies_of(member)
-        if last.sender == AX_ID:
+        if self._context.is_from_ax(last):
             self._follow_carrier(last, questions)
         elif not any(copy.is_open for copy in copies):
             self._post_carrier(copies)

@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 from typing import cast
 
 from agent_exchange._protocol import lifecycle
-from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.lifecycle import Message
 from agent_exchange._protocol.results import TOO_LONG_TO_GATHER, Answer, Letter, LogEntry, Step, Timeline
 
@@ -53,17 +52,14 @@ class Presenter:
             letter["expects_reply"] = True
         if message.urgent:
             letter["urgent"] = True
-        copies = [copy for copy in self._messages.copies_of(message) if not self.is_from_ax(copy)]
-        if message.gather and self.is_from_ax(message):
+        copies = [copy for copy in self._messages.copies_of(message) if not self._context.is_from_ax(copy)]
+        if message.gather and self._context.is_from_ax(message):
             letter["answers"] = self._answers(copies, reader)
         elif others := [self._context.name_of(copy.recipient, team) for copy in copies if copy.id != message.id]:
             letter["also_to"] = others
-        if message.awaited or self.is_from_ax(message):
+        if message.awaited or self._context.is_from_ax(message):
             letter["note"] = _AWAITED if message.awaited else _NOTICE
         return letter
-
-    def is_from_ax(self, message: Message) -> bool:
-        return self._agents.get(message.sender).kind is Kind.AX
 
     def _answers(self, questions: list[Message], reader: int) -> list[Answer]:
         answers, room = [], _GATHERED_CHARACTERS

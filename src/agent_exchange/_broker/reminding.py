@@ -8,7 +8,6 @@ import math
 
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import lifecycle
-from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.lifecycle import Event, Message
 from agent_exchange._protocol.reasons import News
 from agent_exchange._protocol.sessions import Ending
@@ -52,12 +51,12 @@ class Reminding:
         in_hand, waits = self._messages.in_hand(agent_id), bool(self._messages.awaited_by(agent_id))
         if cut_short := [message for message in in_hand if message.last_turn is Ending.FAILED]:
             # Notices first, so that a new reminder joins the one that failed.
-            for message in sorted(cut_short, key=lambda one: self._agents.get(one.sender).kind is not Kind.AX):
+            for message in sorted(cut_short, key=lambda one: not self._context.is_from_ax(one)):
                 self._try_again(message)
             return
         for message in in_hand:
             is_ignored = not message.is_read and message.last_turn is Ending.COMPLETED
-            if is_ignored and self._agents.get(message.sender).kind is Kind.AX:
+            if is_ignored and self._context.is_from_ax(message):
                 self._delivery.advance(message, Event.FINISHED)
             elif message.is_open and is_ignored:
                 self._remind_or_give_up(message, News.REMINDER_UNREAD)
@@ -78,7 +77,7 @@ class Reminding:
         too_old = self._context.now() > (
             message.expires_at or message.sent_at + self._context.config.limits.ttl_seconds
         )
-        is_notice = self._agents.get(message.sender).kind is Kind.AX
+        is_notice = self._context.is_from_ax(message)
         if too_old and (message.is_read or is_notice):
             self._give_up(message)
         elif message.is_read and not is_notice:

@@ -40,9 +40,9 @@ def _may_hold_secret(option: list[str]) -> bool:
         return True
     if any(re.search(_SECRET_SHAPE, word) for word in option):
         return True
-    # As in `--api-key VALUE` and `-c some.token=VALUE`. A number, as for a limit on tokens, is no secret.
+    # As in `--api-key VALUE` and `-c some.token=VALUE`. A small number, as for a limit on tokens, is no secret.
     name, _, value = "=".join(option).rpartition("=")
-    return bool(re.search(_SECRET_WORD, name, re.IGNORECASE)) and not value.isdigit()
+    return bool(re.search(_SECRET_WORD, name, re.IGNORECASE)) and not re.fullmatch(r"\d{1,7}", value)
 
 
 def _flag_of(option: list[str]) -> str:

@@ -170,8 +170,9 @@ def open_detached(environment: Mapping[str, str], team: str, argv: Sequence[str]
     own = {name: environment[name] for name in ("TMUX_TMPDIR", "SHELL", "XDG_CONFIG_HOME") if name in environment}
     session, (columns, lines) = f"ax-{team}" if team else "ax", _size()
     command = ("-d", "-P", "-F", "#{pid} #{pane_id} #{socket_path}", "--", *argv)
+    home = os.path.expanduser("~")  # where the person's later windows in it start
     for opening in (("new-session", "-s", session, "-x", columns, "-y", lines), ("new-window", "-t", f"={session}:")):
-        done = run_client([*client, *opening, *command], _SECONDS, own, cwd=os.path.expanduser("~"))
+        done = run_client([*client, *opening, *command], _SECONDS, own, cwd=home if os.path.isdir(home) else "/")
         if found := re.fullmatch(r"(\d+) (%\d+) (.+)\n", done.stdout, re.DOTALL):
             return _location(executable, found[3], found[1], found[2])
         if "duplicate session" not in done.stderr:
