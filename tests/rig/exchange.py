@@ -96,7 +96,7 @@ class Broker:
         return next(agent for agent in self.person.call("agents", detail=True)["agents"] if agent["name"] == name)
 
     def notices(self, name):
-        return [entry["text"] for entry in self.person.call("log", agent=name) if entry["sender"] == "ax"]
+        return [entry["text"] for entry in self.person.call("log", agent=name, limit=1000) if entry["sender"] == "ax"]
 
 
 class Line:
