@@ -137,6 +137,19 @@ def test_a_cycle_is_no_deadlock_while_one_of_them_waits_for_a_third_at_work(brok
     assert (broker.alerts, broker.notices("api"), broker.notices("web")) == ([], [], [])
 
 
+def test_a_deadlock_is_found_once_the_third_has_failed_without_waking_anybody(broker, api, web):
+    worker = broker.launch("worker").end_turn()
+    api.call("send", target="web,worker", text="a job", expect_reply=True, gather=True)
+    web.read(), web.send("api", expect_reply=True), web.end_turn()
+    stay_silent(api)
+    for _ in ("the request", "its reminder"):
+        assert broker.alerts == []
+        stay_silent(worker)
+        rest(broker)
+    rest(broker)
+    assert [alert["event"] for alert in broker.alerts] == ["deadlock"]
+
+
 @pytest.mark.parametrize(
     ("cause", "words"), [("rate_limit", "usage limit"), ("sign_in", "sign in again"), ("billing", "billing")]
 )

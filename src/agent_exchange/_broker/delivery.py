@@ -54,6 +54,8 @@ class Delivery:
             return None
         self._messages.add_event(after, after.attempt, event, self._context.now())
         after = self.save(after)
+        if before.is_open and not after.is_open:  # what its sender still waits for may now be a deadlock
+            self._context.dirty_topics.add(after.sender)
         wake_is_over = before.status in IN_FLIGHT and after.status not in IN_FLIGHT
         if wake_is_over and (lease := self._presences[before.recipient].lease):
             self._context.push(lease, Released(push="released", attempt=before.attempt_id, by_id=by_id))
