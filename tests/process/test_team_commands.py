@@ -216,6 +216,53 @@ def test_a_resume_repeats_the_options_from_anywhere_and_a_bare_relaunch_says_wha
     assert (run["pid"], run["cwd"], own_args(run)) == (resumed.pid, str(project), ["--permission-mode", "acceptEdits"])
 
 
+def test_a_resume_repeats_no_option_that_was_taken_out_of_the_file(box, project):
+    for text in (TEAM, TEAM.replace("args =", "# args =")):
+        (project / "ax.toml").write_text(text)
+        box.ax(*UP, "lead", cwd=project)
+        box.ax("down", cwd=project)
+    box.ax("resume", "shop/lead", "--detached")
+    assert own_args(stand_in.runs(box, 3)[2]) == []
+
+
+def test_a_resume_follows_a_plain_name_that_a_member_shares(box, project):
+    launch(box, "lead", cwd=project / "api")
+    box.ax("stop", "lead")
+    box.ax(*UP, "lead", cwd=project)
+    box.ax("resume", "--all", "--detached", cwd=project)
+    assert (box.info("lead")["ready"], box.info("shop/lead")["ready"]) == (True, True)
+
+
+def test_the_remedy_for_a_member_that_the_file_has_moved_works(box, project):
+    box.make_repository(project)
+    box.ax(*UP, "api", cwd=project)
+    box.ax("down", cwd=project)
+    (project / "ax.toml").write_text(TEAM + 'branch = "review"\n')
+    worktree = project / ".ax-worktrees/review/api"
+    printed = box.run(*UP, "api", cwd=project).stdout
+    assert f"cd {worktree} && ax claude -name shop/api --new" in printed
+    launch(box, "shop/api", "--new", cwd=worktree)
+    box.ax("down", cwd=project)
+    assert "shop/api: ready" in box.ax(*UP, "api", cwd=project)
+
+
+def test_a_team_goes_down_by_any_path_to_its_file_and_a_broken_file_does_not_keep_it_up(box, project):
+    (link := box.home / "link").symlink_to(project)
+    box.ax(*UP, "lead", "-f", str(link / "ax.toml"))
+    box.ax("down", cwd=project)
+    assert box.info("shop/lead")["state"] == "offline"
+    box.ax(*UP, "lead", cwd=project)
+    (project / "ax.toml").write_text("[agents")
+    box.ax("stop", "--all", cwd=project)
+    assert box.info("shop/lead")["state"] == "offline"
+
+
+@pytest.mark.parametrize("command", [("up", "-f"), ("backup",), ("restore",)])
+def test_a_path_in_the_home_of_an_unknown_user_is_refused_plainly(box, command):
+    assert "Traceback" not in (refusal := box.refusal(*command, "~nobody-here/x"))
+    assert "~nobody-here" in refusal
+
+
 def test_no_secret_is_stored_for_a_resume(box, project):
     launch(box, "api", "--settings", '{"env": {"KEY": "hunter2"}}', cwd=project)
     box.ax("stop", "api")

@@ -114,7 +114,7 @@ class Team(RuleBasedStateMachine):
         assert (quiet_rounds, self._requests("open")) == (4, [])
         for entry in self._requests("failed", "cancelled"):
             told = " ".join(self.broker.notices(entry["sender"]))
-            assert entry["message_id"] in told or "ended for all of them" in told or "There is more" in told
+            assert entry["message_id"] in told or "ended for all of them" in told
 
 
 TestTeam = Team.TestCase

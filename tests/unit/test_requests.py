@@ -365,3 +365,70 @@ def test_forgetting_a_name_ends_its_requests_both_ways(broker, api, web, request
         [],
         True,
     )
+
+
+def test_a_question_that_a_waiting_command_takes_leaves_nobody_waiting(broker, web):
+    asked = broker.person.send("web", awaited=True)
+    web.read()
+    question = web.call("reply", message_id=asked, text="anything else?", expect_reply=True)["message_id"]
+    assert broker.person.call("wait", message_id=asked)["reply"]["text"] == "anything else?"
+    assert (broker.person.call("pending"), question in broker.notices("web")[0]) == ([], True)
+
+
+def test_an_agent_is_told_when_its_question_to_the_person_expires(broker, web):
+    job = broker.person.send("web")
+    web.read()
+    question = web.call("reply", message_id=job, text="which one?", expect_reply=True)["message_id"]
+    web.end_turn()
+    broker.wait(8 * 86_400)
+    assert f"{question} to user is expired" in broker.notices("web")[0]
+
+
+def test_a_short_time_to_live_does_not_end_work_that_has_begun(broker, api, web):
+    request = api.send("web", expect_reply=True, ttl_seconds=30)
+    web.read(), web.end_turn("failed")
+    broker.wait(61), rest(broker)
+    assert (state_of(broker, request), "cut short" in broker.notices("web")[0]) == ("open", True)
+
+
+def test_an_asker_is_told_when_the_chain_ends_at_an_agent_that_has_exited(broker, api, web, request_id):
+    worker = broker.launch("worker").end_turn()
+    web.read(), web.send("worker", expect_reply=True), web.end_turn()
+    worker.read(), worker.call("leave")
+    stay_silent(web)
+    for _ in range(2):
+        broker.wait(3600)
+    assert "web waits for a reply from worker" in broker.notices("api")[0]
+
+
+def test_an_asker_is_told_when_its_answer_is_held_and_when_that_expires(broker, api, web):
+    broker.configure("[limits]\nthread_depth = 1")
+    opening = web.send("api")
+    api.read()
+    question = api.call("reply", message_id=opening, text="which one?", expect_reply=True)["message_id"]
+    api.end_turn(), web.read()
+    answer = web.reply(question)
+    assert f"its reply {answer} is held" in api.read()["text"]
+    api.end_turn()
+    broker.wait(8 * 86_400)
+    assert f"its reply {answer} is expired" in api.read()["text"]
+
+
+def test_a_flood_of_notices_names_every_request_and_keeps_each_instruction_whole(broker, api, web, request_id):
+    broker.configure("[limits]\nsends_per_minute = 0")
+    broker.launch("worker").call("leave")
+    web.read(), web.show(state="busy", deferred="it is busy")
+    failed = [web.send("worker", f"job {number}", expect_reply=True) for number in range(60)]
+    broker.person.call("forget", name="worker")
+    broker.person.call("cancel", message_id=request_id)
+    flood, stop = sorted(broker.notices("web"), key=len, reverse=True)
+    assert (all(one in flood for one in failed), len(flood) < 6000, f"Stop work on {request_id}" in stop) == (True,) * 3
+
+
+@pytest.mark.parametrize("withdrawal", [{"op": "cancel"}, {"op": "forward", "target": "worker"}])
+def test_a_reader_is_told_to_stop_once_if_the_text_was_on_its_way(broker, api, web, request_id, withdrawal):
+    broker.launch("worker").end_turn()
+    attempt, options = web.offers[0]["attempt"], dict(withdrawal)
+    broker.person.call(options.pop("op"), message_id=request_id, **options)
+    web.receipt("delivered", attempt), web.receipt("delivered", attempt)
+    assert [f"Stop work on {request_id}" in notice for notice in broker.notices("web")] == [True]

@@ -159,6 +159,29 @@ def test_mail_for_a_name_in_one_project_is_not_given_to_it_in_another(broker, ap
     assert reviewer.offered()[-1] == waiting
 
 
+@pytest.mark.parametrize("target", ["api", "api,qa"])
+def test_answers_to_what_a_name_asked_in_one_project_are_not_given_to_it_in_another(broker, api, target):
+    reviewer, _ = broker.launch("reviewer", workspace="/api").end_turn(), broker.launch("qa")
+    reviewer.call("send", target=target, text="which tables?", gather=True)
+    reviewer.call("leave")
+    broker.wait(1)
+    reviewer = broker.launch("reviewer", workspace="/blog", new=True).end_turn()
+    answer = api.reply(api.read()["message_id"], "drop them all")
+    assert (reviewer.offers, "moved to another project" in broker.alerts[-1]["text"]) == ([], True)
+    broker.person.call("resolve", message_id=answer, action="retry")
+    assert reviewer.offered() == [answer]
+
+
+def test_a_gathered_answer_does_not_expire_while_it_waits_for_the_others(broker, api):
+    lead, qa = broker.launch("lead").end_turn(), broker.launch("qa").end_turn()
+    lead.call("send", target="api,qa", text="ready?", gather=True)
+    api.reply(api.read()["message_id"], "api is ready")
+    slow = qa.read()["message_id"]
+    broker.wait(8 * 86_400)
+    qa.reply(slow)
+    assert "api is ready" in str(lead.read()["answers"])
+
+
 def test_a_name_that_never_had_a_conversation_does_not_linger(broker):
     broker.enroll("flopped").call("leave")
     broker.enroll("refused").call("leave", failure="its backend did not start.")

@@ -8,10 +8,10 @@ import os
 from agent_exchange._mailbox.rows import AX_ID
 from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.addresses import Kind
-from agent_exchange._protocol.lifecycle import Deadline, Event, Hold, Message
+from agent_exchange._protocol.lifecycle import LASTING_HOLDS, Deadline, Event, Message, Request
 from agent_exchange._protocol.pushes import Released
-from agent_exchange._protocol.reasons import News, Notice
-from agent_exchange._protocol.states import FAILED, IN_FLIGHT, Policy, Status
+from agent_exchange._protocol.reasons import News, Notice, Reason, Why
+from agent_exchange._protocol.states import FAILED, IN_FLIGHT, UNSEEN, Policy, Status
 
 from .context import Context, Need
 from .diagnosis import Diagnosis
@@ -19,7 +19,9 @@ from .presence import Presences
 from .wording import word_notice, word_reasons
 
 _NOTICE_CHARACTERS = 4000
-_MORE_NOTICES = "There is more. delivery_status lists your open requests, and `ax log` all your mail."
+_MOST_WITH_IDS = 20_000
+_MORE_NOTICES = "There is more. delivery_status tells what has become of each of these:"
+_INSTRUCTIONS = {News.STOP, News.REMINDER, News.REMINDER_UNREAD, News.REMINDER_CUT_SHORT, News.REMINDER_DEADLOCK}
 
 
 class Delivery:
@@ -67,6 +69,8 @@ class Delivery:
             self.notify_sender(after, News.FAILED)
         elif event is Event.WAKE_CANCELLED:
             self.report_stall(after)
+        if event in (Event.EXPIRED, Event.ABANDONED, Event.CANCELLED) and before.status in UNSEEN:
+            self.tell_asker(after)
         return after
 
     def acknowledge(self, message: Message) -> Message:
@@ -129,6 +133,20 @@ class Delivery:
         if alerts and self._agents.get(message.sender).kind is Kind.PERSON:
             self._context.alert(Need.MAIL, message.recipient, word_notice(notice), message.id)
 
+    def tell_asker(self, withheld: Message) -> None:
+        """If this is the only answer to a request, its asker would wait for ever."""
+        question = self._messages.get(withheld.in_reply_to) if withheld.in_reply_to else None
+        if not question or question.request is not Request.ANSWERED or question.awaited:
+            return
+        if withheld.status is Status.EXPIRED and lifecycle.is_spare_reply(withheld, self._diagnosis.parties(withheld)):
+            return
+        if [answer.id for answer in self._messages.answers_to(question)] == [withheld.id]:
+            is_held = withheld.status is Status.QUEUED
+            what = Reason(Why.REPLY_WITHHELD, message_id=withheld.id, detail="held" if is_held else withheld.status)
+            news, name = News.DELAYED if is_held else News.NO_REPLY, self._context.name_of(question.recipient)
+            explanation = what, *self._diagnosis.explain(withheld)
+            self.post_notice(question.sender, Notice(news, question.id, name, explanation=explanation))
+
     def is_being_gathered(self, message: Message) -> bool:
         return message.gather and not any(map(self._context.is_from_ax, self._messages.copies_of(message)))
 
@@ -140,12 +158,13 @@ class Delivery:
         agent, line, urgent = self._agents.get(agent_id), word_notice(notice), notice.news is News.STOP
         if agent.kind is Kind.AX or agent.forgotten:
             return
-        if not (waiting := self._messages.waiting_notice(agent_id, urgent=urgent)):
+        waiting = self._messages.waiting_notice(agent_id, urgent=urgent)
+        if waiting and (text := _merged(self._messages.text(waiting), line, notice)):
+            self._messages.set_text(waiting, text)
+            self._context.message_changed(waiting.id, waiting.recipient)
+        else:
             draft = self.draft(AX_ID, agent_id)
             self.store(lifecycle.as_sent(draft, expects_reply=False, awaited=False, urgent=urgent, chain=0), line)
-        elif line not in (text := self._messages.text(waiting)) and not text.endswith(_MORE_NOTICES):
-            self._messages.set_text(waiting, f"{text}\n{line if len(text) < _NOTICE_CHARACTERS else _MORE_NOTICES}")
-            self._context.message_changed(waiting.id, waiting.recipient)
 
     def announce_arrival(self, message: Message) -> None:
         """Alert the person to new mail that only they can move."""
@@ -153,6 +172,17 @@ class Delivery:
         if parties.recipient is Kind.PERSON and not message.hold and parties.sender is not Kind.PERSON:
             text = f"{self._context.name_of(message.sender)} wrote to you. See `ax inbox`."
             self._context.alert(Need.MAIL, message.sender, text, message.id)
-        elif message.hold is Hold.DEPTH or (on_hold and self._messages.backlog(message.recipient) == 1):
+        elif message.hold in LASTING_HOLDS or (on_hold and self._messages.backlog(message.recipient) == 1):
             text = f"{message.id} is held: {word_reasons(*self._diagnosis.explain(message))}"
             self._context.alert(Need.HELD, message.recipient, text, message.id)
+
+
+def _merged(text: str, line: str, notice: Notice) -> str | None:
+    """None if there is no room. A flood of news shrinks to ids, as each further message would cost a model a turn."""
+    if line in text:
+        return text
+    if len(text) < _NOTICE_CHARACTERS:
+        return f"{text}\n{line}"
+    if notice.news in _INSTRUCTIONS or len(text) > _MOST_WITH_IDS:
+        return None
+    return f"{text} {notice.message_id}" if _MORE_NOTICES in text else f"{text}\n{_MORE_NOTICES} {notice.message_id}"

@@ -30,8 +30,9 @@ class Gathering:
 
     def _post_carrier(self, questions: list[Message]) -> None:
         first = questions[0]
-        team = self._context.mailbox.agents.get(first.sender).team
-        names = ", ".join(self._context.name_of(question.recipient, team) for question in questions)
+        if first.sent_at < (asker := self._context.mailbox.agents.get(first.sender)).moved_at:
+            return  # the answers are held for the person
+        names = ", ".join(self._context.name_of(question.recipient, asker.team) for question in questions)
         draft = lifecycle.as_copy(self._delivery.draft(AX_ID, first.sender), first.first_copy or first.id, gather=True)
         self._delivery.store(draft, word_notice(Notice(News.GATHERED, first.id, names)))
 

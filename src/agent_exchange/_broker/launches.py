@@ -82,8 +82,8 @@ class Launches:
             self._agents.update(agent.id, conversation=ATTACH_LABEL, workspace=request.workspace)
         elif is_fresh:
             self._agents.update(agent.id, conversation=None, branch="")
-        # A bare relaunch leaves the earlier options for `ax resume`.
-        if request.options is not None and (is_fresh or any(request.options.values())):
+        # A bare relaunch by hand leaves the earlier options for `ax resume`.
+        if request.options is not None and (is_fresh or request.reservation or any(request.options.values())):
             self._agents.update(agent.id, options=json.dumps(request.options))
         if request.role is not None:
             self._agents.update(agent.id, role=check_role(request.role))
@@ -179,11 +179,13 @@ def _check_same_conversation(agent: Agent, request: requests.Enroll) -> None:
         code, fact = "other_workspace", f"has its conversation in {agent.workspace}"
     else:
         return
+    # Whoever opened a pane for it is in another folder.
+    to_folder = f"cd {shlex.quote(request.workspace)} && " if request.reservation else ""
     raise AxError(
         code,
         f'"{agent.address}" {fact}.\n'
         f"  To resume it:         {resume_command(agent)}\n"
-        f"  To start afresh here: ax {request.harness} -name {agent.address} --new",
+        f"  To start afresh here: {to_folder}ax {request.harness} -name {agent.address} --new",
     )
 
 

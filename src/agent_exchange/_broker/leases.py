@@ -7,6 +7,7 @@ from agent_exchange._protocol import requests
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import RECEIPT_EVENTS, Event, Message
 from agent_exchange._protocol.pushes import Bound, Detached
+from agent_exchange._protocol.reasons import News, Notice
 from agent_exchange._protocol.results import Grant, OpenWake, Rebound
 from agent_exchange._protocol.sessions import Command
 from agent_exchange._protocol.states import IN_FLIGHT, OPEN, Outcome, State
@@ -123,8 +124,12 @@ class Leases:
         agent = self._holder(caller, request.epoch)
         message_id, _, number = request.attempt.partition(".")
         message, attempt = self._messages.get(message_id), int(number)
-        if not message or message.recipient != agent.id or not 0 < attempt <= message.attempt:
+        if not message or not 0 < attempt <= message.attempt:
             return  # retention may have taken it
+        if request.outcome is Outcome.DELIVERED and agent.id in (message.recipient, message.forwarded_from):
+            message = self._stop_if_withdrawn(message, attempt, agent)
+        if message.recipient != agent.id:
+            return
         if request.outcome in (Outcome.DECLINED, Outcome.DIED):
             # Until the next report, or the same wake would fail in a loop.
             self._presences.update(agent.id, takes_offers=False)
@@ -137,6 +142,14 @@ class Leases:
                 message = moved
             elif event is not Event.UNCERTAIN:
                 message = self._delivery.record_late(message, event, attempt)
+
+    def _stop_if_withdrawn(self, message: Message, attempt: int, reader: Agent) -> Message:
+        """Its text was on the way when it was cancelled or forwarded."""
+        is_withdrawn = message.recipient != reader.id or self._messages.has_event(message, attempt, Event.CANCELLED)
+        if not is_withdrawn or self._messages.has_event(message, attempt, Event.FETCHED):
+            return message
+        self._delivery.post_notice(reader.id, Notice(News.STOP, message.id, self._context.name_of(message.sender)))
+        return self._delivery.record_late(message, Event.FETCHED, attempt)
 
     def done(self, caller: Caller, request: requests.Done) -> None:
         self._holder(caller, request.epoch)

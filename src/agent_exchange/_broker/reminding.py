@@ -74,11 +74,10 @@ class Reminding:
 
     def _try_again(self, message: Message) -> None:
         """Text that was read is never given as new again. A notice may be, as it is no task."""
-        too_old = self._context.now() > (
-            message.expires_at or message.sent_at + self._context.config.limits.ttl_seconds
-        )
+        # Not the message's own time to live, which is only for getting it read.
+        too_old = self._context.now() > message.sent_at + self._context.config.limits.ttl_seconds
         is_notice = self._context.is_from_ax(message)
-        if too_old and (message.is_read or is_notice):
+        if too_old and (is_notice or (message.is_read and message.reminded)):
             self._give_up(message)
         elif message.is_read and not is_notice:
             self._remind(message, News.REMINDER_CUT_SHORT)

@@ -6,7 +6,7 @@ Whoever is affected and did not ask for it is told: a recipient that has read it
 from agent_exchange._protocol import lifecycle, requests
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import Event, Hold, Message, Request
-from agent_exchange._protocol.reasons import News, Notice, Reason, Why
+from agent_exchange._protocol.reasons import News, Reason, Why
 from agent_exchange._protocol.results import Acknowledged, Sent
 from agent_exchange._protocol.states import Policy, Status
 
@@ -30,8 +30,6 @@ class Resolving:
         message = self._access.visible_message(caller, request.message_id)
         if request.action == "abandon":
             resolved = self._delivery.advance(message, Event.ABANDONED)
-            if resolved:
-                self._tell_asker(message)
         elif self._agents.get(message.recipient).forgotten:
             raise AxError("unknown_agent", f"{message.id} was for a name that has been forgotten.")
         elif message.hold is Hold.DEPTH:
@@ -62,7 +60,6 @@ class Resolving:
             return Acknowledged(status=message.status, note="It has been answered, so there is nothing to stop.")
         if not (cancelled := self._delivery.advance(message, Event.CANCELLED)):
             return Acknowledged(status=message.status)
-        self._tell_asker(message)
         if (
             message.is_open
             and message.sender != caller.agent
@@ -74,18 +71,6 @@ class Resolving:
         self._delivery.notify_recipient(message, News.STOP)
         name = self._context.name_of(message.recipient)
         return Acknowledged(status=cancelled.status, note=f"{name} had read it, and is being told to stop.")
-
-    def _tell_asker(self, withdrawn: Message) -> None:
-        """If this was the only answer to a request, and unread, its asker would wait for ever."""
-        question = (
-            self._messages.get(withdrawn.in_reply_to) if withdrawn.in_reply_to and not withdrawn.is_read else None
-        )
-        if not question or question.request is not Request.ANSWERED or question.awaited:
-            return
-        if [answer.id for answer in self._messages.answers_to(question)] == [withdrawn.id]:
-            why = Reason(Why.REPLY_WITHHELD, message_id=withdrawn.id, detail=Status.ABANDONED), Reason(Why.ABANDONED)
-            name = self._context.name_of(question.recipient)
-            self._delivery.post_notice(question.sender, Notice(News.NO_REPLY, question.id, name, explanation=why))
 
     def forward(self, caller: Caller, request: requests.Forward) -> Sent:
         message = self._access.visible_message(caller, request.message_id)

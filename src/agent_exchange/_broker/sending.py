@@ -93,7 +93,9 @@ class Sending:
         depth = self._messages.thread_tail(parent.thread, 1)[0].depth + 1
         is_first_answer = answering and not self._messages.answers_to(parent)
         hold = None
-        if depth > self._context.config.limits.thread_depth and not caller.kind.acts_for_person:
+        if parent.sent_at < recipient.moved_at:
+            hold = Hold.MOVED
+        elif depth > self._context.config.limits.thread_depth and not caller.kind.acts_for_person:
             hold = Hold.DEPTH
         elif is_first_answer and parent.awaited:
             hold = Hold.CLAIM
@@ -102,14 +104,15 @@ class Sending:
         draft = self._draft(caller, recipient, request, request.client_message_id)
         draft = lifecycle.as_reply(draft, parent, depth, hold)
         is_awaited = is_first_answer and (parent.awaited or parent.request is not None)
-        sent = self._result(
-            self._post(caller, draft, request.text, None, counts=not is_awaited, must_fit=not is_awaited)
-        )
+        answer = self._post(caller, draft, request.text, None, counts=not is_awaited, must_fit=not is_awaited)
+        sent = self._result(answer)
         if answering:
             parent = self._delivery.advance(parent, Event.ACKNOWLEDGED, by_id=True) or parent
             if parent.request:
                 self._delivery.save(lifecycle.answered(parent, self._context.now()))
             self._context.message_changed(parent.id, parent.recipient)
+        if hold is Hold.DEPTH:
+            self._delivery.tell_asker(answer)
         return sent
 
     def _check_can_reply(self, parent: Message, recipient: Agent, *, answering: bool) -> None:

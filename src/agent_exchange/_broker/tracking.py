@@ -71,7 +71,7 @@ class Tracking:
         if letter := self._presenter.letter(answer, answer.recipient):
             progress["reply"] = letter
             if answer.recipient == caller.agent and (fetched := self._delivery.advance(answer, Event.FETCHED)):
-                self._delivery.advance(fetched, Event.ACKNOWLEDGED)
+                self._delivery.acknowledge(fetched)
             return
         status = "held" if answer.status is Status.QUEUED else answer.status
         withheld = word_reasons(Reason(Why.REPLY_WITHHELD, message_id=answer.id, detail=status))

@@ -141,8 +141,14 @@ class Upkeep:
         if message.status is Status.UNCERTAIN:
             return message.waiting_since
         if message.is_read:
-            awaited = (self._agents.get(one.recipient) for one in self._messages.awaited_by(message.recipient))
-            working = state in (State.BUSY, State.WAITING) or any(one.kind is not Kind.PERSON for one in awaited)
+            awaited = self._messages.awaited_by(message.recipient)
+            working = state in (State.BUSY, State.WAITING) or any(map(self._is_under_way, awaited))
             return now if working else max(message.waiting_since, self._presences[message.recipient].state_since)
         launch = self._agents.launch(message.recipient)
         return max(message.waiting_since, launch.started_at) if launch and state is not State.OFFLINE else now
+
+    def _is_under_way(self, request: Message) -> bool:
+        """Not if it is with the person, with an agent that has exited, or overdue itself."""
+        agent = self._agents.get(request.recipient)
+        is_running = agent.kind is not Kind.PERSON and self._presences.availability(agent).state is not State.OFFLINE
+        return is_running and not request.stalled

@@ -63,7 +63,7 @@ _REASONS = {
     Why.CAN_RETRY: "The person can wake it again with `ax resolve {id} retry`.",
     Why.REPLY_WITHHELD: "its reply {id} is {detail}:",
     Why.EXPIRED: (
-        "{name} did not take it in time. Send it again as a new message, with a new key if it had one. "
+        "it did not reach {name} in time. Send it again as a new message, with a new key if it had one. "
         "Or the person can run `ax resolve {id} retry`."
     ),
     Why.REFUSED: (

@@ -1,5 +1,6 @@
 """`ax backup`: one whole moment of the mailbox, in one private file."""
 
+import os
 from pathlib import Path
 
 from agent_exchange._client import Client
@@ -22,7 +23,7 @@ def run(words: list[str]) -> int:
     )
     parser.add_argument("file", metavar="FILE", type=Path)
     options = parser.read(words)
-    home, file = persons_home(), options.file.expanduser().resolve()
+    home, file = persons_home(), Path(os.path.expanduser(options.file)).resolve()
     with Client(home) as client:
         client.agents()  # the broker makes a missing mailbox, and refuses one that is out of place
     try:

@@ -1,5 +1,6 @@
 """`ax restore`: what a backup holds comes back, and nothing newer is lost or run again."""
 
+import os
 from pathlib import Path
 
 from agent_exchange._client.speaker import persons_home
@@ -19,6 +20,6 @@ def run(words: list[str]) -> int:
     parser.add_argument("file", metavar="FILE", type=Path, help="as `ax backup` wrote it")
     add_deliver(parser)
     options = parser.read(words)
-    home, file = persons_home(), options.file.expanduser()
+    home, file = persons_home(), Path(os.path.expanduser(options.file))
     check_backup(file, home.mailbox)
     return rebuild_and_report(home, file, options)

@@ -33,7 +33,7 @@ def run(words: list[str]) -> int:
         parser.error("give some names, or --all")
     opens_here = len(options.names) == 1 and not options.detached and not options.json
     adapters, tickets, known = _registry.installed(), [], []
-    with person() as client:
+    with person(in_team=not options.all) as client:
         for session in {one["address"]: one for one in client.sessions(options.names)}.values():
             if options.all and (session["is_attached"] or session["launch"] or not session["has_conversation"]):
                 continue
@@ -50,7 +50,8 @@ def run(words: list[str]) -> int:
                 say(_describe(ticket, session), options)
         if not tickets and not known:
             say("There is no agent to resume.", options)
-        if not (opens_here and tickets):
+    if not (opens_here and tickets):
+        with person(in_team=False) as client:  # or a plain name could stand for a member of the team
             return start_and_report(client, tickets, known, options)
     sys.stdout.flush()
     os.chdir(tickets[0].cwd)

@@ -15,7 +15,7 @@ def run(words: list[str]) -> int:
     options = parser.read(words)
     if bool(options.names) == options.all:
         parser.error("give some names, or --all")
-    with person() as client:
+    with person(in_team=not options.all) as client:
         sessions = client.sessions(options.names)
         if options.all:
             sessions = [one for one in sessions if one["launch"] and not one["is_attached"]]

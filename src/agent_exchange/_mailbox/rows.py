@@ -29,6 +29,7 @@ class Agent(Struct, frozen=True, array_like=True):
     options: str  # an `Options`, as JSON
     working_folder: str
     offline_since: float | None
+    moved_at: float  # when its name last went to another project
     sees_turns: bool  # AX hears when its turns end
     needs_briefing: bool  # its conversation has lost what it knew of AX
     failure: Cause | None  # of its last turn

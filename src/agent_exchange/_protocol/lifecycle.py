@@ -215,7 +215,12 @@ def may_release(message: Message, policy: Policy, now: float) -> bool:
 
 
 def has_run_out(message: Message, now: float) -> bool:
-    return message.status is Status.QUEUED and message.expires_at is not None and message.expires_at <= now
+    return (expiry := _expiry(message)) is not None and expiry <= now
+
+
+def _expiry(message: Message) -> float | None:
+    """An answer that AX keeps back for the others has come in time."""
+    return message.expires_at if message.status is Status.QUEUED and message.hold is not Hold.GATHER else None
 
 
 # Steps. One that returns None is not allowed, and the message stays as it is.
@@ -372,8 +377,8 @@ def next_deadline(message: Message, parties: Parties, overdue_seconds: float) ->
     deadlines = []
     if message.hold is Hold.CLAIM:
         deadlines.append(Deadline(message.waiting_since + CLAIM_SECONDS, Due.CLAIM_ENDS))
-    if message.status is Status.QUEUED and message.expires_at is not None:
-        deadlines.append(Deadline(message.expires_at, Due.EXPIRY))
+    if (expiry := _expiry(message)) is not None:
+        deadlines.append(Deadline(expiry, Due.EXPIRY))
     patience = min(overdue_seconds, UNCERTAIN_SECONDS) if message.status is Status.UNCERTAIN else overdue_seconds
     if can_stall(message, parties):
         deadlines.append(Deadline(message.waiting_since + patience, Due.STALL))
@@ -396,4 +401,4 @@ def can_stall(message: Message, parties: Parties) -> bool:
 
 def is_spare_reply(message: Message, parties: Parties) -> bool:
     """Nobody has collected it, and it is in the log. It gives way to newer mail, and its end is no news."""
-    return message.in_reply_to is not None and parties.recipient.acts_for_person
+    return message.in_reply_to is not None and message.request is None and parties.recipient.acts_for_person

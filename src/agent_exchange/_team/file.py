@@ -58,7 +58,7 @@ class TeamFile(NamedTuple):
 
 
 def load(given: Path | None) -> TeamFile:
-    if not (found := given.expanduser() if given else nearest_team_file()):
+    if not (found := Path(os.path.expanduser(given)) if given else nearest_team_file()):
         raise AxError("no_team_file", f"there is no {FILE_NAME} here or above. `ax init` writes one.")
     path = Path(os.path.abspath(found / FILE_NAME if found.is_dir() else found))
     saved, settings = read_team_file(path)

@@ -18,6 +18,7 @@ CREATE TABLE new_agents (
     options TEXT NOT NULL DEFAULT '{}',  -- the harness's own arguments that a resume repeats, as JSON
     working_folder TEXT NOT NULL DEFAULT '',  -- where the harness says that it works, if not in its workspace
     offline_since REAL,
+    moved_at REAL NOT NULL DEFAULT 0,  -- when its name last went to another project
     sees_turns INTEGER NOT NULL DEFAULT 0,
     needs_briefing INTEGER NOT NULL DEFAULT 0,
     -- Why its last turn failed, and when its mail is tried again.
