@@ -134,8 +134,7 @@ def test_a_branch_gives_any_harness_a_worktree(world, harness):
     world.make_repository(agent.workspace)
     agent.start("--branch", "review")
     if harness == "codex":  # the others trust it as they trust its repository
-        agent.shows("Trust this folder?")
-        agent.approve()
+        agent.approve("Trust this folder?")
     agent.ready().ask("where are you?")
     assert (agent.info()["workspace"], agent.info()["branch"]) == (f"{agent.workspace}/.ax-worktrees/review", "review")
     assert ".ax-worktrees/review" in agent.call(Shell("pwd"))

@@ -152,8 +152,8 @@ class Agent:
         self.shows(self.dialect.DIALOG)
         return made
 
-    def approve(self):
-        self.shows(self.dialect.DIALOG)
+    def approve(self, dialog=None):
+        self.shows(dialog or self.dialect.DIALOG)
         time.sleep(1)  # a dialog ignores keys for its first moments
         self.keys(*self.dialect.APPROVE)
 
@@ -167,7 +167,16 @@ class Agent:
 
     def rest(self):
         """Wait for the end of the model's last turn to be on the screen."""
-        until(lambda: f"turn-{len(self.brain.turns)}-done" in self.screen(), f"end of {self.name}'s turn")
+        patience = time.monotonic() + 10
+
+        def has_ended():
+            if f"turn-{len(self.brain.turns)}-done" in (screen := self.screen()):
+                return True
+            # Very rarely, Grok draws the end of a turn without its last text.
+            is_late = self.harness == "grok" and time.monotonic() > patience
+            return is_late and "Worked for" in screen and self.info()["state"] == "idle"
+
+        until(has_ended, f"end of {self.name}'s turn")
 
     def ask(self, text):
         """Mail it as the person, and wait for the reply."""
