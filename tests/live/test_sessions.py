@@ -14,11 +14,6 @@ NATIVE_RESUME = {"claude": "--resume", "codex": "resume", "grok": "-r", "opencod
 SETTINGS = (".claude/settings*.json", ".codex/*.toml", ".grok/*.toml", ".config/opencode/*.json*")
 
 
-def grok_has_reconnected(world):
-    """Under load its leader now and then drops the TUI, with or without AX, and the session is then resumed empty."""
-    return any("leader.ipc.reconnected" in log.read_text() for log in world.home.glob(".grok/logs/unified.jsonl"))
-
-
 def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world, harness):
     agent = world.launch(harness, "api")
     first = agent.conversation_id()
@@ -29,7 +24,7 @@ def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world,
     # This conversation has never had a turn.
     (agent.workspace / ("CLAUDE.md" if harness == "claude" else "AGENTS.md")).write_text("the-rules-of-the-project")
     agent.start().ready().ask("remember the word heron")
-    assert "the-rules-of-the-project" in agent.conversation() or (harness == "grok" and grok_has_reconnected(world))
+    assert "the-rules-of-the-project" in agent.conversation() or agent.was_dropped()
     assert (agent.conversation_id() == first) == (harness != "grok")  # whose empty session is replaced
     agent.exit()
 

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -104,7 +105,19 @@ class Agent:
     def ready(self):
         self.dialect.settle(self.world.tmux, self.pane)
         until(lambda: self.info().get("ready"), f"readiness of {self.name}", 90)
+        if self.was_dropped():
+            with suppress(TimeoutError):  # it may have been another launch's TUI
+                self.shows("Session restore", 10)
+            until(lambda: self.info().get("ready"), f"readiness of {self.name}")
         return self
+
+    def was_dropped(self):
+        """Under load Grok's leader now and then drops a TUI as it starts, with or without AX.
+
+        The TUI then restores the session, without its AGENTS.md, and may not draw all of a turn that runs meanwhile.
+        """
+        logs = self.world.home.glob(".grok/logs/unified.jsonl") if self.harness == "grok" else ()
+        return any("leader.ipc.reconnected" in log.read_text() for log in logs)
 
     def info(self):
         return self.world.info(self.name)
@@ -170,11 +183,9 @@ class Agent:
         patience = time.monotonic() + 10
 
         def has_ended():
-            if f"turn-{len(self.brain.turns)}-done" in (screen := self.screen()):
+            if f"turn-{len(self.brain.turns)}-done" in self.screen():
                 return True
-            # Very rarely, Grok draws the end of a turn without its last text.
-            is_late = self.harness == "grok" and time.monotonic() > patience
-            return is_late and "Worked for" in screen and self.info()["state"] == "idle"
+            return time.monotonic() > patience and self.was_dropped() and self.info()["state"] == "idle"
 
         until(has_ended, f"end of {self.name}'s turn")
 
