@@ -16,12 +16,7 @@ from agent_exchange._protocol.states import FAILED, IN_FLIGHT, UNSEEN, Policy, S
 from .context import Context, Need
 from .diagnosis import Diagnosis
 from .presence import Presences
-from .wording import word_notice, word_reasons
-
-_NOTICE_CHARACTERS = 4000
-_MOST_WITH_IDS = 20_000
-_MORE_NOTICES = "There is more. delivery_status tells what has become of each of these:"
-_INSTRUCTIONS = {News.STOP, News.REMINDER, News.REMINDER_UNREAD, News.REMINDER_CUT_SHORT, News.REMINDER_DEADLOCK}
+from .wording import word_merged, word_notice, word_reasons
 
 
 class Delivery:
@@ -155,16 +150,18 @@ class Delivery:
 
     def post_notice(self, agent_id: int, notice: Notice) -> None:
         """No limit blocks a notice, and none causes another. Those that wait together become one message."""
-        agent, line, urgent = self._agents.get(agent_id), word_notice(notice), notice.news is News.STOP
+        agent, urgent = self._agents.get(agent_id), notice.news is News.STOP
         if agent.kind is Kind.AX or agent.forgotten:
             return
         waiting = self._messages.waiting_notice(agent_id, urgent=urgent)
-        if waiting and (text := _merged(self._messages.text(waiting), line, notice)):
-            self._messages.set_text(waiting, text)
-            self._context.message_changed(waiting.id, waiting.recipient)
-        else:
+        text = self._messages.text(waiting) if waiting else ""
+        if not waiting or not (merged := word_merged(text, notice)):
             draft = self.draft(AX_ID, agent_id)
-            self.store(lifecycle.as_sent(draft, expects_reply=False, awaited=False, urgent=urgent, chain=0), line)
+            draft = lifecycle.as_sent(draft, expects_reply=False, awaited=False, urgent=urgent, chain=0)
+            self.store(draft, word_notice(notice))
+        elif merged != text:
+            self._messages.set_text(waiting, merged)
+            self._context.message_changed(waiting.id, waiting.recipient)
 
     def announce_arrival(self, message: Message) -> None:
         """Alert the person to new mail that only they can move."""
@@ -175,14 +172,3 @@ class Delivery:
         elif message.hold in LASTING_HOLDS or (on_hold and self._messages.backlog(message.recipient) == 1):
             text = f"{message.id} is held: {word_reasons(*self._diagnosis.explain(message))}"
             self._context.alert(Need.HELD, message.recipient, text, message.id)
-
-
-def _merged(text: str, line: str, notice: Notice) -> str | None:
-    """None if there is no room. A flood of news shrinks to ids, as each further message would cost a model a turn."""
-    if line in text:
-        return text
-    if len(text) < _NOTICE_CHARACTERS:
-        return f"{text}\n{line}"
-    if notice.news in _INSTRUCTIONS or len(text) > _MOST_WITH_IDS:
-        return None
-    return f"{text} {notice.message_id}" if _MORE_NOTICES in text else f"{text}\n{_MORE_NOTICES} {notice.message_id}"

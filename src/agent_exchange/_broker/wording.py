@@ -109,6 +109,10 @@ _NOTICES = {
         "Answer it with reply now, as well as you can."
     ),
 }
+_NOTICE_CHARACTERS = 4000
+_MOST_WITH_IDS = 20_000
+_MORE_NOTICES = "There is more. delivery_status tells what has become of each of these:"
+_INSTRUCTIONS = {News.STOP, News.REMINDER, News.REMINDER_UNREAD, News.REMINDER_CUT_SHORT, News.REMINDER_DEADLOCK}
 
 
 def word_failure(cause: Cause, harness_says: str) -> str:
@@ -136,3 +140,14 @@ def word_notice(notice: Notice) -> str:
         status=notice.status,
         explanation=word_reasons(*notice.explanation),
     )
+
+
+def word_merged(text: str, notice: Notice) -> str | None:
+    """None if there is no room. A flood of news shrinks to ids, as each further message would cost a model a turn."""
+    if (line := word_notice(notice)) in text:
+        return text
+    if len(text) < _NOTICE_CHARACTERS:
+        return f"{text}\n{line}"
+    if notice.news in _INSTRUCTIONS or len(text) > _MOST_WITH_IDS:
+        return None
+    return f"{text} {notice.message_id}" if _MORE_NOTICES in text else f"{text}\n{_MORE_NOTICES} {notice.message_id}"
