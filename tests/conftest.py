@@ -1,9 +1,10 @@
 import os
-import shutil
+from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.rig.sandbox import Sandbox
+from tests.rig.network import Network
+from tests.rig.sandbox import Sandbox, find_program
 from tests.rig.world import INSTALLED
 
 _FAILED = pytest.StashKey[bool]()
@@ -11,7 +12,7 @@ _FAILED = pytest.StashKey[bool]()
 
 def needs(*programs):
     """Skip a test that this machine cannot run. In CI, fail it."""
-    if missing := [program for program in programs if not shutil.which(program)]:
+    if missing := [program for program in programs if not find_program(program)]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{' and '.join(missing)} must be installed for this")
 
 
@@ -38,3 +39,16 @@ def box():
     sandbox = Sandbox()
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture
+def more_boxes():
+    """Call it for each further machine."""
+    with ExitStack() as stack:
+        yield lambda kind=Sandbox, **options: stack.enter_context(closing(kind(**options)))
+
+
+@pytest.fixture
+def network():
+    with closing(Network()) as made:
+        yield made

@@ -1,23 +1,25 @@
 """One run: agents that send, and read promptly, late or never; a killer; and a person who looks at uncertain mail."""
 
+import compileall
 import os
 import random
 import signal
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
 
 from agent_exchange._protocol.errors import AxError
+from tests.rig.installation import Installation
 from tests.rig.mcp_client import McpClient
 from tests.rig.sandbox import Sandbox
 
 from .ledger import Ledger
 
 _PASSING = ("outcome_unknown", "broker_unavailable")
-_QUIET_SECONDS = 12
 # Each takes one safeguard out of a copy of AX, to show that the ledger would notice: module, old text, new text.
 MUTATIONS = {
     "barrier": (
@@ -26,6 +28,12 @@ MUTATIONS = {
         "        for message in self._messages.waiting(agent.id, IN_FLIGHT):\n"
         "            self._delivery.advance(message, Event.WAKE_DIED)\n"
         "        unsettled = [message for message in self._messages",
+    ),
+    "confirmation": (
+        "_broker/links/streams.py",
+        "        return envelopes.encode(Parcel(",
+        "        self._machines.confirm(machine.name, batch[-1].number if batch else previous)\n"
+        "        return envelopes.encode(Parcel(",
     ),
     "commit": (
         "_broker/transactions.py",
@@ -40,8 +48,9 @@ _LAG_MESSAGES = 50
 
 
 class Agent:
-    def __init__(self, box, ledger, name, habit):
+    def __init__(self, box, ledger, name, habit=_PROMPT, machine=""):
         self.box, self.ledger, self.name, self.habit = box, ledger, name, habit
+        self.address = f"{name}@{machine}" if machine else name
         self._unread, self._behind = SimpleQueue(), deque()
         self._attach()
         threading.Thread(target=self._acknowledge, daemon=True).start()
@@ -89,21 +98,20 @@ class Agent:
 
 
 class Storm:
-    def __init__(self, messages, agents, kills, seed, **installation):
+    quiet_seconds = 12  # without a wake, after which what is missing counts as lost
+
+    def __init__(self, folder, mutation=None, *, messages, agents, kills, seed):
         self.messages, self.agent_count, self.kills, self.seed = messages, agents, kills, seed
-        self.box, self.ledger = Sandbox(**installation), Ledger()
-        self.killed = {"brokers": 0, "bridges": 0}
+        self.folder, self.mutation, self.ledger = Path(folder), mutation, Ledger()
+        self.boxes, self.killed = [], Counter()
         self.uncertain = set()
         self.proofs_repeated = 0
         self.agents = []
+        self._is_recovering = False
 
     def run(self):
         try:
-            self.box.configure("[limits]\nsends_per_minute = 0\nbacklog = 1000000\n[notify]\nenabled = false\n")
-            self.agents += [
-                Agent(self.box, self.ledger, f"agent{number}", _HABITS[number % len(_HABITS)])
-                for number in range(self.agent_count)
-            ]
+            self._set_up()
             with ThreadPoolExecutor(self.agent_count) as pool:
                 senders = [pool.submit(self._send_all, index) for index in range(self.agent_count)]
                 try:
@@ -117,7 +125,27 @@ class Storm:
         finally:
             for agent in self.agents:
                 agent.stop()
-            self.box.close()
+            for box in self.boxes:
+                box.close()
+
+    def _new_box(self, clock_shift=0):
+        installation = Installation(self.folder / str(len(self.boxes)))
+        if self.mutation:
+            installation.change(*MUTATIONS[self.mutation])
+        if clock_shift:
+            installation.shift_clock(clock_shift)
+        compileall.compile_dir(installation.package, quiet=1)
+        self.boxes.append(box := Sandbox(installation.scripts))
+        box.configure("[limits]\nsends_per_minute = 0\nbacklog = 1000000\n[notify]\nenabled = false\n")
+        return box
+
+    def _set_up(self):
+        box = self._new_box()
+        for number in range(self.agent_count):
+            self.agents.append(Agent(box, self.ledger, f"agent{number}", _HABITS[number % len(_HABITS)]))
+
+    def _targets_of(self, sender):
+        return [agent for agent in self.agents if agent is not sender]
 
     def _kill_is_due(self, lead=0):
         done = sum(self.killed.values())
@@ -126,11 +154,12 @@ class Storm:
     def _send_all(self, index):
         sender, choices = self.agents[index], random.Random(f"{self.seed} {index}")
         for number in range(index, self.messages, self.agent_count):
-            while self._kill_is_due(lead=0.9):  # so that every kill falls among live traffic
+            # So that every kill falls among live traffic, and some mail is sent while it is being made good.
+            while self._kill_is_due(lead=-0.5 if self._is_recovering else 0.9):
                 time.sleep(0.005)
-            target = choices.choice([agent for agent in self.agents if agent is not sender]).name
-            text = f"{sender.name} {target} {number}"
-            sender.call("send_message", target=target, text=text, client_message_id=text)
+            target = choices.choice(self._targets_of(sender))
+            text = f"{sender.name} {target.name} {number}"
+            sender.call("send_message", target=target.address, text=text, client_message_id=text)
             self.ledger.confirmed.add(text)
 
     def _kill_all(self, senders):
@@ -140,31 +169,51 @@ class Storm:
                 if all(sender.done() for sender in senders):
                     return
                 time.sleep(0.001)
-            elif done % 2:
-                choices.choice(self.agents).kill_and_relaunch()
-                self.killed["bridges"] += 1
-            elif pid := self.box.broker_pid():
-                os.kill(pid, signal.SIGKILL)
-                self.killed["brokers"] += 1
+            elif victims := self._kill_one(done, choices):
+                self.killed[victims] += 1
+                self._is_recovering = True
+                self._wait_for_recovery()
+                self._is_recovering = False
+
+    def _wait_for_recovery(self):
+        pass
+
+    def _kill_one(self, number, choices):
+        """Returns what kind of thing it was, or None if that was not there just now."""
+        if number % 2:
+            choices.choice(self.agents).kill_and_relaunch()
+            return "bridges"
+        return self._kill_broker(self.boxes[0])
+
+    def _kill_broker(self, box):
+        if not (pid := box.broker_pid()):
+            return None
+        os.kill(pid, signal.SIGKILL)
+        return "brokers"
 
     def _drain(self):
-        """As the person would, look at the recipient of each uncertain message, and say whether it came."""
+        boxes = {agent.box for agent in self.agents}
         seen, changed_at = 0, time.monotonic()
-        while time.monotonic() - changed_at < _QUIET_SECONDS:
-            if not self.box.call("log", statuses=["queued", "offered", "uncertain"], limit=1):
+        while time.monotonic() - changed_at < self.quiet_seconds:
+            if not any(box.call("log", statuses=["queued", "offered", "uncertain"], limit=1) for box in boxes):
                 time.sleep(0.5)  # for the last wakes to be read from their pipes
                 return
-            for entry in self.box.call("log", statuses=["uncertain"]):
-                if time.monotonic() - changed_at > 2:
-                    self.uncertain.add(entry["message_id"])
-                    action = "abandon" if entry["sender"] == "ax" or self.ledger.has_woken(entry["text"]) else "retry"
-                    self.box.call("resolve", message_id=entry["message_id"], action=action)
-            # A broker that is killed can take the Channel's proof with it. A deaf agent then has to give another.
-            for entry in self.box.call("log", statuses=["offered"]):
-                if time.monotonic() - changed_at > 1 and self.ledger.has_woken(entry["text"]):
-                    agent = next(agent for agent in self.agents if agent.name == entry["recipient"])
-                    agent.call("ack_message", message_id=entry["message_id"])
-                    self.proofs_repeated += 1
+            for box in boxes:
+                self._look_after(box, time.monotonic() - changed_at)
             if self.ledger.woken() > seen:
                 seen, changed_at = self.ledger.woken(), time.monotonic()
             time.sleep(0.2)
+
+    def _look_after(self, box, quiet_for):
+        """As the person would, look at the recipient of each uncertain message, and say whether it came."""
+        agents = {agent.name: agent for agent in self.agents}
+        for entry in box.call("log", statuses=["uncertain"]):
+            if quiet_for > 2 and entry["recipient"] in agents:
+                self.uncertain.add(entry["message_id"])
+                action = "abandon" if entry["sender"] == "ax" or self.ledger.has_woken(entry["text"]) else "retry"
+                box.call("resolve", message_id=entry["message_id"], action=action)
+        # A broker that is killed can take the Channel's proof with it. A deaf agent then has to give another.
+        for entry in box.call("log", statuses=["offered"]):
+            if quiet_for > 1 and entry["recipient"] in agents and self.ledger.has_woken(entry["text"]):
+                agents[entry["recipient"]].call("ack_message", message_id=entry["message_id"])
+                self.proofs_repeated += 1

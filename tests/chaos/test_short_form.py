@@ -1,18 +1,33 @@
 import pytest
 
-from tests.rig.installation import Installation
+from tests.conftest import needs
 
-from .storm import MUTATIONS, Storm
+from .across import ACROSS
+from .storm import Storm
+
+FAULTLESS = {"lost": 0, "woken twice": 0, "out of order": 0}
 
 
-def test_no_mail_is_lost_repeated_or_reordered():
-    storm = Storm(messages=1000, agents=8, kills=20, seed=1)
-    assert storm.run() == {"lost": 0, "woken twice": 0, "out of order": 0}
+def test_no_mail_is_lost_repeated_or_reordered(tmp_path):
+    storm = Storm(tmp_path, messages=1000, agents=8, kills=20, seed=1)
+    assert storm.run() == FAULTLESS
     assert (len(storm.ledger.confirmed), storm.killed) == (1000, {"brokers": 10, "bridges": 10})
 
 
 @pytest.mark.parametrize(("safeguard", "fault"), [("barrier", "woken twice"), ("commit", "lost")])
 def test_the_ledger_notices_a_missing_safeguard(tmp_path, safeguard, fault):
-    installation = Installation(tmp_path)
-    installation.change(*MUTATIONS[safeguard])
-    assert Storm(messages=800, agents=8, kills=16, seed=1, scripts=installation.scripts).run()[fault] > 0
+    assert Storm(tmp_path, safeguard, messages=800, agents=8, kills=16, seed=1).run()[fault] > 0
+
+
+@pytest.mark.parametrize(("carrier", "own_mishaps"), [("link", {"ssh", "sshd"}), ("hub", {"leaders", "whole stores"})])
+def test_none_is_between_machines_either(tmp_path, carrier, own_mishaps):
+    needs("ssh", "sshd", "nats-server", "openssl")
+    storm = ACROSS[carrier](tmp_path, messages=600, agents=6, kills=10, seed=1)
+    assert storm.run() == FAULTLESS
+    assert (len(storm.ledger.confirmed), storm.killed.total()) == (600, 10)
+    assert {"brokers", "gateways", *own_mishaps} <= storm.killed.keys()
+
+
+def test_the_ledger_notices_when_the_carrier_is_trusted(tmp_path):
+    needs("ssh", "sshd")
+    assert ACROSS["link"](tmp_path, "confirmation", messages=600, agents=6, kills=12, seed=1).run()["lost"] > 0

@@ -23,8 +23,8 @@ class Broker:
     def __init__(self, folder, now=1_800_000_000.0):
         self.home, self.now = Home.at(folder), now
         self.config = parse_config(b"", "")
-        self.alerts, self.wakers_started = [], []
-        self.start_waker, self.condition_of = self.wakers_started.append, Process.condition
+        self.alerts, self.processes_started = [], []
+        self.start_process, self.condition_of = self.processes_started.append, Process.condition
         self._open()
 
     def alert(self, alert):

@@ -13,7 +13,7 @@ import agent_exchange
 
 CHECKOUT = Path(agent_exchange.__file__).parents[2]
 # Each release that programs were written against, or that users stored mail with.
-RELEASES = {"0.1.0": "a3a09a8"}
+RELEASES = {"0.1.0": "a3a09a8", "0.2.0": "e426a3a"}
 
 
 def check_out(commit, folder):
@@ -43,6 +43,16 @@ class Installation:
         shutil.copytree(source / "src/agent_exchange", self.package, ignore=shutil.ignore_patterns("__pycache__"))
         if version:
             self.change("_system/release.py", 'VERSION = "', f'VERSION = "{version}"  # was "')
+
+    def shift_clock(self, seconds):
+        """For each of its processes. AX gives its own a clean environment, so no variable could do this."""
+        (self.package.parent / "shifted_clock.py").write_text(
+            "import time\n"
+            "true_time_ns = time.time_ns\n"
+            f"time.time_ns = lambda: true_time_ns() + {seconds} * 10**9\n"
+            "time.time = lambda: time.time_ns() / 1e9\n"
+        )
+        (self.package.parent / "shifted_clock.pth").write_text("import shifted_clock\n")
 
     def change(self, module, old, new):
         source = (self.package / module).read_text()

@@ -2,8 +2,11 @@
 
 import json
 import os
+import random
+import shlex
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -26,6 +29,26 @@ def with_key(op, fields):
     return {name: new_key(), **fields} if name else fields
 
 
+def find_program(name):
+    """Debian keeps servers in a folder that is not on every user's PATH."""
+    return shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+
+
+def free_port(*offsets):
+    """Below the ports that the system hands out, so that no outgoing connection takes it meanwhile."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 28_000)
+        with suppress(OSError):
+            for offset in (0, *offsets):
+                socket.create_server(("", port + offset)).close()
+            return port
+
+
+def is_listening(host, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
 class Sandbox:
     """Nothing of the machine's own environment gets in but the system's folders on the PATH."""
 
@@ -35,6 +58,7 @@ class Sandbox:
         self.home, self.bin, self.state = self.root / "home", self.root / "bin", self.root / state
         for folder in (self.home, self.bin, self.root / "tmp"):
             folder.mkdir(0o700)
+        self.on_close = []
         self.executable = str(scripts / "ax")
         tools = dict.fromkeys(str(Path(found).parent) for found in map(shutil.which, ("tmux", "node", "git")) if found)
         self.env = {
@@ -88,6 +112,19 @@ class Sandbox:
 
     def info(self, name):
         return next((agent for agent in self.call("agents", detail=True)["agents"] if agent["name"] == name), {})
+
+    def link(self, machine):
+        return next((link for link in self.call("links") if link["machine"] == machine), {})
+
+    def reach_link(self, machine, *, connected=True, timeout=60):
+        try:
+            until(lambda: self.link(machine).get("connected") is connected, f"change of the link to {machine}", timeout)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}: {self.link(machine)}") from None
+
+    def as_command(self):
+        """For `ax link --via`: what runs `ax` in this sandbox, from outside it."""
+        return shlex.join(["env", "-i", *(f"{name}={value}" for name, value in self.env.items()), self.executable])
 
     def track(self, message_id):
         return self.call("track", message_id=message_id)
@@ -157,13 +194,21 @@ class Sandbox:
         os.kill(pid, signal.SIGKILL)
         until(lambda: self.broker_pid() != pid, "end of the broker")
 
-    def close(self):
+    def reboot(self):
+        """All of its processes end at once. Nothing starts until a command does."""
+
         def cleared():
             left = self.processes()
-            for process in left:
-                with suppress(psutil.Error):
-                    process.kill()
+            for end in (psutil.Process.suspend, psutil.Process.kill):  # or one would start another again
+                for process in left:
+                    with suppress(psutil.Error):
+                        end(process)
             return not left
 
         until(cleared, "end of the sandbox's processes")
+
+    def close(self):
+        for action in self.on_close:
+            action()
+        self.reboot()
         shutil.rmtree(self.root, ignore_errors=True)

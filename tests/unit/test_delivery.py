@@ -153,6 +153,6 @@ def test_a_missing_waker_is_restarted_less_and_less_often(broker):
     line = broker.enroll("web", waker=["its", "command"])
     broker.home.launch_folder(line.connection.caller.launch).mkdir(parents=True)
     broker.wait(1)
-    assert broker.wakers_started == [["its", "command"]]
+    assert broker.processes_started == [["its", "command"]]
     broker.wait(100, ticks=100)
-    assert len(broker.wakers_started) == 7
+    assert len(broker.processes_started) == 7

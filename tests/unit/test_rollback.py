@@ -70,10 +70,10 @@ def test_restarting_is_said_only_when_it_is_true(broker):
     assert "restarting" not in broker.info("web")["note"]
     lock = try_lock(broker.home.waker_lock("web"))
     broker.wait(1)
-    assert ("may be stopped" in broker.info("web")["note"], broker.wakers_started) == (True, [])
+    assert ("may be stopped" in broker.info("web")["note"], broker.processes_started) == (True, [])
     os.close(lock)
     broker.wait(1)
-    assert ("AX is restarting it" in broker.info("web")["note"], len(broker.wakers_started)) == (True, 1)
+    assert ("AX is restarting it" in broker.info("web")["note"], len(broker.processes_started)) == (True, 1)
 
 
 def test_a_folder_that_stops_one_waker_stops_no_other_upkeep(broker, api, capfd):
@@ -89,7 +89,7 @@ def test_a_folder_that_stops_one_waker_stops_no_other_upkeep(broker, api, capfd)
     assert capfd.readouterr().err.count("chmod 700") == 1
     wakers.chmod(0o700)
     broker.wait(1)
-    assert broker.wakers_started == [["waker of", "web"]]
+    assert broker.processes_started == [["waker of", "web"]]
 
 
 def test_a_damaged_search_index_stops_no_mail_and_is_reported(broker, api, web, capfd):

@@ -56,7 +56,7 @@ TOOLS = [
     _tool(
         "send_message",
         "Send text to an AX agent by name, and wake it. It sees none of your context. Mail to an offline agent waits.",
-        {"target": {"type": "string", "description": "name, team/name, a,b,c or all"}, "text": _TEXT},
+        {"target": {"type": "string", "description": "[team/]name[@machine], a,b,c or all"}, "text": _TEXT},
         {
             "client_message_id": _KEY,
             "ttl_seconds": {"type": "number", "description": "Expire if undelivered by then"},

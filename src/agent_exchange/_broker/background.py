@@ -10,7 +10,7 @@ from functools import partial
 from agent_exchange._system import process as processes
 from agent_exchange._system.home import Home
 from agent_exchange._system.log import log
-from agent_exchange._system.process import Condition, Process, clean_environment
+from agent_exchange._system.process import Condition, Process, broker_environment
 from agent_exchange._system.release import ax_command
 
 from .context import Alert
@@ -37,7 +37,7 @@ class Background:
             facts = {key: value for key, value in alert._asdict().items() if value is not None}
             _on_thread(partial(_run, ax_command("_notify", str(self._home.root), json.dumps(facts))))
 
-    def start_waker(self, command: list[str]) -> None:
+    def start_process(self, command: list[str]) -> None:
         _on_thread(partial(_run, command))
 
     def condition_of(self, process: Process) -> Condition:
@@ -67,6 +67,6 @@ def _on_thread(work: Callable[[], object]) -> None:
 def _run(command: list[str]) -> None:
     """In a session of its own, so that it outlives the broker."""
     try:
-        subprocess.run(command, env=clean_environment(), cwd="/", stdin=subprocess.DEVNULL, start_new_session=True)
+        subprocess.run(command, env=broker_environment(), cwd="/", stdin=subprocess.DEVNULL, start_new_session=True)
     except OSError as error:
         log(f"cannot run {command[0]}: {error}")

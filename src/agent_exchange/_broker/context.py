@@ -1,19 +1,24 @@
 """What the parts of the exchange share. None of them touches the world directly: all waits in the outbox."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from agent_exchange._mailbox import Mailbox
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.config import Config
-from agent_exchange._protocol.lifecycle import Message
+from agent_exchange._protocol.lifecycle import Event, Message
 from agent_exchange._protocol.pushes import Push
+from agent_exchange._protocol.reasons import Notice
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import Condition, Process
 
 from .memory import Memory
+
+if TYPE_CHECKING:
+    from .links import Links
 
 Frame = Mapping[str, object]
 
@@ -60,7 +65,7 @@ class World(Protocol):
     """All that the exchange needs from outside. No method may wait."""
 
     def alert(self, alert: Alert) -> None: ...
-    def start_waker(self, command: list[str]) -> None: ...
+    def start_process(self, command: list[str]) -> None: ...
     def condition_of(self, process: Process) -> Condition: ...
 
 
@@ -80,7 +85,7 @@ class Outbox:
         self.agents_changed |= other.agents_changed
 
 
-# A message's id, an agent's id, or `SEARCH_INDEX`.
+# A message's id, an agent's id, a link's topic, or `SEARCH_INDEX`.
 Topic = str | int
 SEARCH_INDEX = "the search index"
 
@@ -95,6 +100,14 @@ class Deferred:
     """In place of an answer, from a handler that will give it later."""
 
 
+class Unreported(NamedTuple):
+    """What has happened to mail from another machine, which that machine has yet to be told."""
+
+    message: Message
+    steps: list[Event]
+    notice: Notice | None  # for its sender
+
+
 @dataclass
 class Context:
     home: Home
@@ -107,6 +120,39 @@ class Context:
     # What the present request has changed, and nobody has looked at yet.
     dirty_topics: set[Topic] = field(default_factory=set)
     dirty_groups: list[Message] = field(default_factory=list)  # a message of each, whose answers are being gathered
+    dirty_machines: set[str] = field(default_factory=set)  # that have new envelopes
+    unreported: dict[str, Unreported] = field(default_factory=dict)
+    # The part that deals with other machines. It is loaded when it is first needed.
+    load_links: "Callable[[], Links]" = field(init=False)
+    loaded_links: "Links | None" = None
+
+    @property
+    def links(self) -> "Links":
+        self.loaded_links = self.loaded_links or self.load_links()
+        return self.loaded_links
+
+    def begin(self) -> None:
+        self.out, self.dirty_topics, self.dirty_groups = Outbox(), set(), []
+        self.dirty_machines, self.unreported = set(), {}
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """For a part of a request that may fail by itself."""
+        out, groups, unreported = self.out, list(self.dirty_groups), dict(self.unreported)
+        self.out, savepoint, topics = Outbox(), self.memory.savepoint(), set(self.dirty_topics)
+        try:
+            with self.mailbox.database.all_or_nothing():
+                yield
+            out.absorb(self.out)
+        except BaseException:
+            self.memory.roll_back(savepoint)
+            self.dirty_topics, self.dirty_groups, self.unreported = topics, groups, unreported
+            raise
+        finally:
+            self.out = out
+
+    def is_far(self, agent_id: int) -> bool:
+        return self.mailbox.agents.get(agent_id).kind is Kind.FAR
 
     def answer(self, connection: Connection, result: object) -> None:
         self.out.frames.append((connection, {"ok": result}))

@@ -10,7 +10,7 @@ from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.lifecycle import LASTING_HOLDS, Deadline, Event, Message, Request
 from agent_exchange._protocol.pushes import Released
-from agent_exchange._protocol.reasons import News, Notice, Reason, Why
+from agent_exchange._protocol.reasons import Explanation, News, Notice, Reason, Why
 from agent_exchange._protocol.states import FAILED, IN_FLIGHT, UNSEEN, Policy, Status
 
 from .context import Context, Need
@@ -39,6 +39,8 @@ class Delivery:
         message = self._messages.add(self._with_deadline(draft), text)
         self._messages.add_event(message, 0, Event.QUEUED, message.sent_at)
         self._context.message_changed(message.id, message.recipient)
+        if self._context.is_far(message.sender):
+            self._context.links.exporting.note_change(message)
         return message
 
     def advance(self, message: Message, event: Event, *, by_id: bool = False) -> Message | None:
@@ -50,7 +52,9 @@ class Delivery:
         if not after:
             return None
         self._messages.add_event(after, after.attempt, event, self._context.now())
-        after = self.save(after)
+        after = self.save(after, event)
+        if self._context.is_far(before.recipient) or self._context.is_far(after.recipient):
+            self._context.links.mirroring.follow_step(before, event, after)
         if before.is_open and not after.is_open:  # what its sender still waits for may now be a deadlock
             self._context.dirty_topics.add(after.sender)
         wake_is_over = before.status in IN_FLIGHT and after.status not in IN_FLIGHT
@@ -79,7 +83,8 @@ class Delivery:
         """Tell the sender of an open request, once."""
         changed = self.record(message, setback, lifecycle.set_back(message, setback, self._context.now()))
         # A command or a program that waits hears it by waiting, and would not expect mail.
-        if changed and (not changed.awaited or self._agents.get(changed.sender).kind is Kind.HARNESS):
+        # Whether a far sender is one, only its own machine knows.
+        if changed and (not changed.awaited or self._agents.get(changed.sender).kind in (Kind.HARNESS, Kind.FAR)):
             self.notify_sender(changed, News.DELAYED if changed.is_open else News.NO_REPLY)
         return changed
 
@@ -87,13 +92,26 @@ class Delivery:
         """For a receipt that moves nothing."""
         message = lifecycle.with_late_event(message)
         self._messages.add_event(message, attempt, event, self._context.now())
+        return self.save(message, event)
+
+    def begin_waiting(self, message: Message) -> Message:
+        return self._save_waiting(lifecycle.with_waiter(message))
+
+    def stop_waiting(self, message: Message) -> Message:
+        return self._save_waiting(lifecycle.no_longer_awaited(message, self._context.now()))
+
+    def _save_waiting(self, message: Message) -> Message:
+        if self._context.is_far(message.recipient):
+            self._context.links.mirroring.tell_of_waiting(message)
         return self.save(message)
 
-    def save(self, message: Message) -> Message:
+    def save(self, message: Message, event: Event | None = None) -> Message:
         self._messages.save(message := self._with_deadline(message))
         self._context.message_changed(message.id, message.recipient)
         if message.gather:
             self._context.dirty_groups.append(message)
+        if self._context.is_far(message.sender):
+            self._context.links.exporting.note_change(message, event)
         return message
 
     def deadline(self, message: Message) -> Deadline | None:
@@ -105,7 +123,11 @@ class Delivery:
         return lifecycle.with_deadline(message, deadline.at if deadline else None)
 
     def expire_if_due(self, message: Message) -> Message | None:
-        return self.advance(message, Event.EXPIRED) if lifecycle.has_run_out(message, self._context.now()) else None
+        if not lifecycle.has_run_out(message, self._context.now()):
+            return None
+        if self._context.is_far(message.recipient):
+            return self._context.links.mirroring.run_out(message)
+        return self.advance(message, Event.EXPIRED)
 
     # Telling the sender, and the person.
 
@@ -119,11 +141,15 @@ class Delivery:
         reason = word_reasons(*self._diagnosis.explain(message))
         self._context.alert(Need.STUCK, message.recipient, f"{message.id} is stuck: {reason}", message.id)
 
-    def notify_sender(self, message: Message, news: News, *, alerts: bool = True) -> None:
+    def notify_sender(
+        self, message: Message, news: News, *, alerts: bool = True, explanation: Explanation = ()
+    ) -> None:
         if news in (News.FAILED, News.NO_REPLY) and self.is_being_gathered(message):
             return  # the sender hears of it with the answers
         recipient = self._context.name_of(message.recipient)
-        notice = Notice(news, message.id, recipient, message.status, self._diagnosis.explain(message))
+        notice = Notice(news, message.id, recipient, message.status, explanation or self._diagnosis.explain(message))
+        if self._context.is_far(message.sender):
+            self._context.links.exporting.note_change(message, notice=notice)
         self.post_notice(message.sender, notice)
         if alerts and self._agents.get(message.sender).kind is Kind.PERSON:
             self._context.alert(Need.MAIL, message.recipient, word_notice(notice), message.id)
@@ -151,7 +177,7 @@ class Delivery:
     def post_notice(self, agent_id: int, notice: Notice) -> None:
         """No limit blocks a notice, and none causes another. Those that wait together become one message."""
         agent, urgent = self._agents.get(agent_id), notice.news is News.STOP
-        if agent.kind is Kind.AX or agent.forgotten:
+        if agent.kind in (Kind.AX, Kind.FAR) or agent.forgotten:  # a far agent hears from its own machine
             return
         waiting = self._messages.waiting_notice(agent_id, urgent=urgent)
         text = self._messages.text(waiting) if waiting else ""

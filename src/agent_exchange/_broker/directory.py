@@ -3,18 +3,23 @@
 import difflib
 import json
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from agent_exchange._mailbox.rows import Agent
-from agent_exchange._protocol.addresses import EVERYONE, USER, Address, Kind, check_name
+from agent_exchange._protocol.addresses import EVERYONE, USER, Address, Kind, check_name, choose
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.states import State
 
 from .context import Caller, Context
 from .presence import Presences
 
+if TYPE_CHECKING:
+    from .links import Links
+
 
 class Directory:
     def __init__(self, context: Context, presences: Presences) -> None:
+        self._context = context
         self._agents = context.mailbox.agents
         self._presences = presences
 
@@ -30,8 +35,10 @@ class Directory:
     def _everyone(self, caller: Caller, typed: str) -> list[Agent] | None:
         """None if this is not `all`."""
         address = _parsed(typed)
-        if not address or address.name.lower() != EVERYONE or address.machine:
+        if not address or address.name.lower() != EVERYONE:
             return None
+        if address.machine:
+            return self._links(address).addressing.everyone(address, caller.team)
         team = address.team or caller.team
         if not team and self._agents.at(address):
             return None
@@ -60,20 +67,27 @@ class Directory:
         return agent
 
     def _look_up(self, caller: Caller, address: Address) -> Agent | None:
-        if address.team or address.machine:
+        if address.machine:
+            return self._links(address).addressing.find(address, caller.team)
+        if address.team:
             return self._agents.at(address)
-        if caller.team:
-            return self._agents.at(address._replace(team=caller.team)) or self._agents.at(address)
-        if agent := self._agents.at(address):
+        if not caller.team and (agent := self._agents.at(address)):
             return agent
-        if len(members := self._agents.members_named(address.name)) > 1:
-            choices = " or ".join(sorted(str(member.address) for member in members))
-            raise AxError("ambiguous_name", f'several teams have a "{address.name}". Write {choices}.')
-        return members[0] if members else None
+        namesakes = filter(None, (self._agents.at(address), *self._agents.members_named(address.name)))
+        chosen = choose(address, caller.team, (agent.address for agent in namesakes))
+        return chosen and self._agents.at(chosen)
+
+    def _links(self, address: Address) -> "Links":
+        if not self._context.loaded_links:
+            text = f'no machine named "{address.machine}" is linked. The person can run `ax link {address.machine}`.'
+            raise AxError("unknown_agent", text)
+        return self._context.loaded_links
 
     def find_enrolled(self, caller: Caller, target: str) -> Agent:
-        """Anyone but the person."""
-        check_name(Address.parse(target).name)
+        """Anyone on this machine but the person."""
+        check_name((address := Address.parse(target)).name)
+        if address.machine:
+            raise AxError("far_agent", f"no control reaches across a link. Run that on {address.machine} itself.")
         return self.find(caller, target)
 
     def ever_named(self, caller: Caller, target: str) -> list[Agent]:
@@ -86,6 +100,8 @@ class Directory:
 
     def _unknown(self, caller: Caller, typed: str) -> AxError:
         addresses = [agent.address for agent in self._agents.enrolled()]
+        if links := self._context.loaded_links:
+            addresses += [address for address, _ in links.rosters.far_agents(caller.team, detail=False)]
         names = {form.lower(): form for form in (USER, *(address.seen_from(caller.team) for address in addresses))}
         namesakes = [str(address).lower() for address in addresses if address.name.lower() == typed.lower()]
         nearest = [name for name in namesakes if name in names] or difflib.get_close_matches(typed.lower()[:200], names)

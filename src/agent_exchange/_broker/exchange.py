@@ -137,7 +137,7 @@ class Exchange:
     def _follow_up(self) -> None:
         """Waiting callers come first, so that a reply which one of them claims wakes nobody."""
         context = self.context
-        while context.dirty_topics:
+        while context.dirty_topics or context.dirty_machines or context.unreported:
             while context.dirty_groups:
                 self.services.gathering.review(context.dirty_groups.pop())
             dirty, context.dirty_topics = context.dirty_topics, set()
@@ -150,6 +150,8 @@ class Exchange:
             for agent_id in (topic for topic in dirty if isinstance(topic, int)):
                 self.services.offering.offer_next(agent_id)
                 self.services.reminding.put_off(agent_id)
+            if context.loaded_links:
+                context.loaded_links.follow_up(dirty)
 
     def _ask_again(self, waiting: _Waiting) -> None:
         self._parked.discard(waiting.caller.connection)
@@ -163,6 +165,8 @@ class Exchange:
         self._watchers.discard(connection)
         if connection.caller:
             self.services.leases.hang_up(connection.caller)
+        if self.context.loaded_links:
+            self.context.loaded_links.hang_up(connection)
 
     def _hello(self, connection: Connection, request: requests.Hello) -> Greeting:
         if connection.caller:

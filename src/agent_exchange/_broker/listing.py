@@ -1,10 +1,11 @@
 """Agents as clients see them. A launched model gets a short list, as it pays for every line."""
 
 import json
+from typing import TYPE_CHECKING
 
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import requests, results
-from agent_exchange._protocol.addresses import Kind
+from agent_exchange._protocol.addresses import SCRIPT_LABEL, Kind
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.results import AgentInfo, SavedSession
 from agent_exchange._protocol.states import UNFINISHED, UNSEEN, State
@@ -17,7 +18,11 @@ from .presence import Presences
 from .presenting import timestamp
 from .wording import word_reasons
 
+if TYPE_CHECKING:
+    from agent_exchange._protocol.links import LinkInfo
+
 _MOST_FOR_A_MODEL = 30
+_MOST_LINKS_FOR_A_MODEL = 10
 # For so long, a program that has watched a launch still sees it go offline.
 _FAREWELL_SECONDS = 60
 
@@ -32,17 +37,29 @@ class Listing:
         self._diagnosis = diagnosis
 
     def list_agents(self, caller: Caller, request: requests.Agents) -> results.Listing:
-        agents = shown = [agent for agent in self._agents.enrolled() if not self._is_leftover(agent)]
-        if request.by_tool and caller.kind is Kind.HARNESS and not request.everyone:
+        agents = shown = [agent for agent in self._agents.enrolled() if not self.is_leftover(agent)]
+        links = self._context.loaded_links
+        far = far_shown = links.rosters.far_agents(caller.team, detail=request.detail) if links else []
+        is_short = request.by_tool and caller.kind is Kind.HARNESS and not request.everyone
+        if is_short:
             team = caller.team.lower()
             mates = [one for one in agents if one.team.lower() == team and one.kind is not Kind.SCRIPT]
-            mates = [mate for mate in mates if not self._is_unused(mate)]
-            shown = sorted(mates, key=lambda mate: self._state(mate) is State.OFFLINE)[:_MOST_FOR_A_MODEL]
+            shown = [mate for mate in mates if not self._is_unused(mate)]
+            far_shown = [(at, info) for at, info in far if at.team.lower() == team and info["harness"] != SCRIPT_LABEL]
         infos = [self._describe(agent, caller.team, detail=request.detail) for agent in shown]
+        infos += [info for _, info in far_shown]
+        if is_short:
+            infos = sorted(infos, key=lambda info: info["state"] is State.OFFLINE)[:_MOST_FOR_A_MODEL]
         listing = results.Listing(you=self._context.name_of(caller.agent, caller.team), agents=infos)
-        if len(shown) < len(agents):
-            listing["more"] = len(agents) - len(shown)
+        if more := len(agents) + len(far) - len(infos):
+            listing["more"] = more
+        if links and (described := links.linking.describe(detail=request.detail)):
+            pressing = sorted(described, key=lambda link: (not link["waiting"], not link["connected"]))
+            listing["links"] = pressing[:_MOST_LINKS_FOR_A_MODEL] if is_short else described
         return listing
+
+    def list_links(self, caller: Caller, request: requests.Links) -> "list[LinkInfo]":
+        return links.linking.describe() if (links := self._context.loaded_links) else []
 
     def _state(self, agent: Agent) -> State:
         return self._presences.availability(agent).state
@@ -52,7 +69,7 @@ class Listing:
             return False
         return not self._messages.oldest(agent.id, UNFINISHED) and not self._messages.awaited_by(agent.id)
 
-    def _is_leftover(self, agent: Agent) -> bool:
+    def is_leftover(self, agent: Agent) -> bool:
         """Of a launch that failed, or of a `--from` that never sent anything."""
         if not self._is_unused(agent) or self._messages.has_any(agent.id):
             return False

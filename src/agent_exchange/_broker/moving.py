@@ -1,7 +1,6 @@
 """A name moves to another folder. If that is another project, the mail that was meant for the old one stays back."""
 
 from agent_exchange._mailbox.rows import Agent
-from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.lifecycle import Event
 from agent_exchange._protocol.reasons import News
 from agent_exchange._protocol.states import UNSEEN
@@ -24,9 +23,9 @@ class Moving:
         self._context.mailbox.agents.update(agent.id, workspace=workspace, working_folder="")
         if not agent.workspace or is_same_project(agent.workspace, workspace):
             return ""
-        self._context.mailbox.agents.update(agent.id, moved_at=(now := self._context.now()))
+        self._context.mailbox.agents.update(agent.id, moved_at=self._context.now())
         for message in self._messages.awaited_by(agent.id):
-            self._delivery.save(lifecycle.no_longer_awaited(message, now))
+            self._delivery.stop_waiting(message)
         for message in self._messages.in_hand(agent.id):
             if message.is_read:  # or the new conversation would be reminded of it
                 self._delivery.advance(self._delivery.set_back(message, Event.MOVED) or message, Event.FINISHED)

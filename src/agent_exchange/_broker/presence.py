@@ -99,6 +99,8 @@ class Presences:
         return found._replace(obstacle=Reason(why, str(agent.address)))
 
     def _apart_from_policy(self, agent: Agent) -> Availability:
+        if agent.kind is Kind.FAR:
+            return Availability(self._context.links.explaining.state(agent), ready=False)
         if agent.kind in (Kind.PERSON, Kind.AX):
             return Availability(State.IDLE, ready=True)
         name, presence = str(agent.address), self[agent.id]

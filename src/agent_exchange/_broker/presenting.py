@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import cast
 
 from agent_exchange._protocol import lifecycle
+from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.lifecycle import Message
 from agent_exchange._protocol.results import TOO_LONG_TO_GATHER, Answer, Letter, LogEntry, Step, Timeline
 
@@ -57,6 +58,8 @@ class Presenter:
             letter["answers"] = self._answers(copies, reader)
         elif others := [self._context.name_of(copy.recipient, team) for copy in copies if copy.id != message.id]:
             letter["also_to"] = others
+        elif message.also_to:
+            letter["also_to"] = [Address.parse(other).seen_from(team) for other in message.also_to.split(",")]
         if message.awaited or self._context.is_from_ax(message):
             letter["note"] = _AWAITED if message.awaited else _NOTICE
         return letter

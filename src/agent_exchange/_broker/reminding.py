@@ -36,6 +36,11 @@ class Reminding:
         if (agent := self._agents.get(agent_id)).sees_turns:
             self._review_at[agent_id] = max(self._context.now() + REST_SECONDS, agent.retry_at or 0)
 
+    def review_soon(self, agent_id: int) -> None:
+        """Something has changed for one whom it waits for. Its own rest goes on."""
+        if agent_id not in self._review_at and (agent := self._agents.get(agent_id)).sees_turns:
+            self._review_at[agent_id] = max(self._context.now(), agent.retry_at or 0)
+
     def due(self) -> list[int]:
         return [agent_id for agent_id, at in self._review_at.items() if at <= self._context.now()]
 
@@ -105,6 +110,8 @@ class Reminding:
         if not (cycle := self._deadlock_ahead_of(agent_id)):
             return
         newest = max(cycle, key=lambda message: message.seq)
+        if self._context.is_far(newest.recipient):
+            return  # its machine sees the same cycle
         if not newest.reminded:
             names = ", ".join(dict.fromkeys(self._context.name_of(message.sender) for message in cycle))
             reminded = self._context.name_of(newest.recipient)
@@ -114,17 +121,35 @@ class Reminding:
 
     def _deadlock_ahead_of(self, agent_id: int) -> list[Message]:
         """The requests of a cycle that the agent waits for, if nobody whom it waits for, at any remove, will move."""
+        if not (awaited := self._standstill(agent_id, beyond=True)):
+            return []
+        # Each of them waits, so following any request of each must come round.
+        path: dict[int, Message] = {}
+        while agent_id not in path:
+            path[agent_id] = awaited[agent_id][-1]
+            agent_id = path[agent_id].recipient
+        return list(path.values())[list(path).index(agent_id) :]
+
+    def far_requests_ahead_of(self, agent: Agent) -> list[Message]:
+        """If only an answer from another machine could get this agent moving: the requests for one."""
+        awaited = self._standstill(agent.id, beyond=False) if agent.sees_turns else {}
+        return [one for requests in awaited.values() for one in requests if self._context.is_far(one.recipient)]
+
+    def _standstill(self, agent_id: int, *, beyond: bool) -> dict[int, list[Message]]:
+        """What the agent awaits, and all whom it waits for, if each is at rest and waits. `beyond` this machine too."""
         awaited: dict[int, list[Message]] = {}
         to_visit = [agent_id]
         while to_visit:
             if (next_id := to_visit.pop()) not in awaited:
-                awaited[next_id] = self._messages.awaited_by(next_id)
-                if not awaited[next_id] or not self._is_at_rest(self._agents.get(next_id)):
-                    return []
-                to_visit += [message.recipient for message in awaited[next_id]]
-        # Each of them waits, so following any request of each must come round.
-        path: list[Message] = []
-        while agent_id not in (senders := [message.sender for message in path]):
-            path.append(awaited[agent_id][-1])
-            agent_id = path[-1].recipient
-        return path[senders.index(agent_id) :]
+                awaited[next_id] = self._awaited_at_rest(self._agents.get(next_id))
+                far = [one for one in awaited[next_id] if self._context.is_far(one.recipient)]
+                if not awaited[next_id] or not all(one.is_read for one in far):
+                    return {}
+                to_visit += [one.recipient for one in awaited[next_id] if beyond or one not in far]
+        return awaited
+
+    def _awaited_at_rest(self, agent: Agent) -> list[Message]:
+        if agent.machine:
+            return self._context.links.rosters.awaited_at_rest(agent)
+        awaited = self._messages.awaited_by(agent.id)
+        return awaited if awaited and self._is_at_rest(agent) else []

@@ -8,7 +8,7 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import Event, Hold, Message, Request
 from agent_exchange._protocol.reasons import News, Reason, Why
 from agent_exchange._protocol.results import Acknowledged, Sent
-from agent_exchange._protocol.states import Policy, Status
+from agent_exchange._protocol.states import UNFINISHED, Policy, Status
 
 from .access import Access
 from .context import Caller, Context
@@ -32,6 +32,9 @@ class Resolving:
             resolved = self._delivery.advance(message, Event.ABANDONED)
         elif self._agents.get(message.recipient).forgotten:
             raise AxError("unknown_agent", f"{message.id} was for a name that has been forgotten.")
+        elif (machine := self._agents.get(message.recipient).machine) and message.status in UNFINISHED:
+            text = f"{message.id} is for an agent on {machine}, so only that machine can wake it again. Run this there."
+            raise AxError("far_agent", text)
         elif message.hold is Hold.DEPTH:
             resolved = self._let_thread_go_on(message)
         else:
@@ -56,15 +59,21 @@ class Resolving:
         message = self._access.visible_message(caller, request.message_id)
         if message.sender != caller.agent and not caller.kind.acts_for_person:
             raise AxError("not_sender", "that message was sent to you. To decline it, say so with reply.")
+        result = self.withdraw(message, by=caller.agent)
+        recipient = self._agents.get(message.recipient)
+        if recipient.machine and result["status"] is not message.status:
+            away = [one for one in self._diagnosis.troubles(recipient) if one.why is Why.AWAY]
+            result["note"] = (
+                f"If {recipient.address} has read it, it will be told to stop. {word_reasons(*away)}".strip()
+            )
+        return result
+
+    def withdraw(self, message: Message, by: int) -> Acknowledged:
         if message.status is Status.ACKNOWLEDGED and self._messages.answers_to(message):
             return Acknowledged(status=message.status, note="It has been answered, so there is nothing to stop.")
         if not (cancelled := self._delivery.advance(message, Event.CANCELLED)):
             return Acknowledged(status=message.status)
-        if (
-            message.is_open
-            and message.sender != caller.agent
-            and not self._diagnosis.parties(message).sender.acts_for_person
-        ):
+        if message.is_open and message.sender != by and not self._diagnosis.parties(message).sender.acts_for_person:
             self._delivery.notify_sender(cancelled, News.FAILED)
         if not message.is_read:
             return Acknowledged(status=cancelled.status)
@@ -77,6 +86,9 @@ class Resolving:
         agent = self._access.directory.find(caller, request.target)
         if agent.id in (message.sender, message.recipient):
             raise AxError("bad_request", f"{agent.address} is at one end of {message.id} already. Name another agent.")
+        if agent.machine and (origin := self._agents.get(message.sender).machine):
+            text = f"{message.id} came from {origin}, and nothing is relayed. Run `ax forward` on {origin}."
+            raise AxError("far_agent", text)
         if agent.policy is Policy.REFUSE:
             raise AxError("refused", word_reasons(Reason(Why.REFUSING, str(agent.address))))
         moved = lifecycle.forward(message, agent.id, self._context.config.limits.ttl_seconds, self._context.now())

@@ -1,7 +1,7 @@
 """The person's say over names and teams. Mail that a name will never take is refused, and not left waiting."""
 
 from agent_exchange._mailbox.rows import Team
-from agent_exchange._protocol import lifecycle, requests
+from agent_exchange._protocol import requests
 from agent_exchange._protocol.addresses import check_role
 from agent_exchange._protocol.lifecycle import Event
 from agent_exchange._protocol.results import Forgotten, PolicySet, RoleSet, TeamApproval
@@ -35,6 +35,9 @@ class Roster:
         return TeamApproval(file=team.file, digest=team.approved) if (team := teams.get(request.team)) else None
 
     def set_policy(self, caller: Caller, request: requests.SetPolicy) -> PolicySet:
+        links = self._context.loaded_links if request.name.startswith("@") else None
+        if links and (for_machine := links.linking.set_policy(request.name[1:], request.policy)):
+            return for_machine
         agent = self._agents.update(
             self._access.directory.find_enrolled(caller, request.name).id, policy=request.policy
         )
@@ -53,7 +56,7 @@ class Roster:
         for message in unfinished:
             self._delivery.advance(message, Event.REFUSED if message.status in UNSEEN else Event.ABANDONED)
         for message in self._messages.awaited_by(agent.id):
-            self._delivery.save(lifecycle.no_longer_awaited(message, self._context.now()))
+            self._delivery.stop_waiting(message)
         self._context.agent_changed(agent.id)
         return Forgotten(
             name=agent.address.seen_from(caller.team), refused=sum(message.status in UNSEEN for message in unfinished)

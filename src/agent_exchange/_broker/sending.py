@@ -64,6 +64,7 @@ class Sending:
             if is_group:
                 draft = lifecycle.as_copy(draft, copies[0].id if copies else draft.id, gather=gathers)
             copies.append(self._post(caller, draft, request.text, request.ttl_seconds, counts=not copies))
+        self._export(copies)
         return copies
 
     def _own_copies(self, first: Message) -> list[Message]:
@@ -90,30 +91,52 @@ class Sending:
         answering = parent.recipient == caller.agent
         recipient = self._agents.get(parent.sender if answering else parent.recipient)
         self._check_can_reply(parent, recipient, answering=answering)
-        depth = self._messages.thread_tail(parent.thread, 1)[0].depth + 1
-        is_first_answer = answering and not self._messages.answers_to(parent)
-        hold = None
-        if parent.sent_at < recipient.moved_at:
-            hold = Hold.MOVED
-        elif depth > self._context.config.limits.thread_depth and not caller.kind.acts_for_person:
-            hold = Hold.DEPTH
-        elif is_first_answer and parent.awaited:
-            hold = Hold.CLAIM
-        elif is_first_answer and not request.expect_reply and self._delivery.is_being_gathered(parent):
-            hold = Hold.GATHER
-        draft = self._draft(caller, recipient, request, request.client_message_id)
-        draft = lifecycle.as_reply(draft, parent, depth, hold)
-        is_awaited = is_first_answer and (parent.awaited or parent.request is not None)
+        draft = self.as_reply(self._draft(caller, recipient, request, request.client_message_id), parent)
+        is_awaited = self.is_awaited_answer(draft, parent)
         answer = self._post(caller, draft, request.text, None, counts=not is_awaited, must_fit=not is_awaited)
+        self._export([answer])
         sent = self._result(answer)
-        if answering:
-            parent = self._delivery.advance(parent, Event.ACKNOWLEDGED, by_id=True) or parent
+        self.settle(answer, parent)
+        return sent
+
+    def as_reply(self, draft: Message, parent: Message) -> Message:
+        depth = self._messages.thread_tail(parent.thread, 1)[0].depth + 1
+        return lifecycle.as_reply(draft, parent, depth, self._hold_for(draft, parent, depth))
+
+    def _hold_for(self, draft: Message, parent: Message, depth: int) -> Hold | None:
+        sender, recipient = self._agents.get(draft.sender), self._agents.get(draft.recipient)
+        if recipient.kind is Kind.FAR:  # its own machine decides that
+            return None
+        if parent.sent_at < recipient.moved_at:
+            return Hold.MOVED
+        if depth > self._context.config.limits.thread_depth and not sender.kind.acts_for_person:
+            return Hold.DEPTH
+        if not self.is_awaited_answer(draft, parent):
+            return None
+        if parent.awaited:
+            return Hold.CLAIM
+        return Hold.GATHER if not draft.request and self._delivery.is_being_gathered(parent) else None
+
+    def is_awaited_answer(self, draft: Message, parent: Message) -> bool:
+        is_awaited = parent.awaited or parent.request is not None
+        return is_awaited and parent.recipient == draft.sender and not self._messages.answers_to(parent)
+
+    def settle(self, answer: Message, parent: Message) -> None:
+        """What a stored reply means for the message that it is to. A far message's status comes from its machine."""
+        if parent.recipient == answer.sender:
+            if not self._context.is_far(parent.recipient):
+                parent = self._delivery.advance(parent, Event.ACKNOWLEDGED, by_id=True) or parent
             if parent.request:
                 self._delivery.save(lifecycle.answered(parent, self._context.now()))
             self._context.message_changed(parent.id, parent.recipient)
-        if hold is Hold.DEPTH:
+        if answer.hold is Hold.DEPTH:
             self._delivery.tell_asker(answer)
-        return sent
+
+    def _export(self, copies: list[Message]) -> None:
+        """Once all are stored, as each names the others."""
+        for copy in copies:
+            if self._context.is_far(copy.recipient):
+                self._context.links.exporting.export_mail(copy)
 
     def _check_can_reply(self, parent: Message, recipient: Agent, *, answering: bool) -> None:
         if recipient.kind is Kind.AX:
@@ -135,9 +158,9 @@ class Sending:
         """By name, as the agents that a name or `all` stands for may have changed since."""
         copies = self._own_copies(first)
         ends = [self._agents.get(one) for copy in copies for one in (copy.recipient, copy.forwarded_from) if one]
-        known = {form.lower() for agent in ends for form in (agent.name, str(agent.address))}
+        known = {str(form).lower() for agent in ends for form in (agent.address._replace(team=""), agent.address)}
         parts = {part.strip().removeprefix("@").lower() for part in target.split(",")}
-        names = {part for part in parts if part.rpartition("/")[2] != EVERYONE or part in known}
+        names = {part for part in parts if part.rpartition("/")[2].partition("@")[0] != EVERYONE or part in known}
         return names <= known and (len(parts) >= len(copies) if names == parts else first.first_copy is not None)
 
     def _post(
@@ -145,18 +168,21 @@ class Sending:
     ) -> Message:
         """`counts` against the rate limit, and `must_fit` into the backlog."""
         limits, recipient = self._context.config.limits, self._agents.get(draft.recipient)
-        _check_text(text, limits.message_bytes)
+        check_text(text, limits.message_bytes)
         if ttl and ttl > limits.ttl_seconds:
             raise AxError("bad_request", f"ttl_seconds is over the limit of {limits.ttl_seconds:g}.")
         if recipient.policy is Policy.REFUSE:
             raise AxError("refused", word_reasons(Reason(Why.REFUSING, str(recipient.address))))
-        if not self._make_room(recipient) and must_fit:
+        if not self.make_room(recipient) and must_fit:
             advice = word_reasons(*self._diagnosis.obstacles(draft)) or "Send again once it has caught up."
             full = f"{recipient.address} has {limits.backlog:,} messages waiting, which is the backlog limit."
             raise AxError("backlog_full", f"{full} {advice}")
         if not caller.kind.acts_for_person and counts:
             self._throttle.count_send(caller.agent)
-        message = self._delivery.store(lifecycle.expiring(draft, ttl or limits.ttl_seconds), text)
+        return self.store(lifecycle.expiring(draft, ttl or limits.ttl_seconds), text)
+
+    def store(self, draft: Message, text: str) -> Message:
+        message = self._delivery.store(draft, text)
         self._delivery.announce_arrival(message)
         self._announce_loop(message)
         return message
@@ -165,10 +191,11 @@ class Sending:
         """It may be honest work, so nothing is held. A loop within one thread meets that thread's own limit."""
         if message.chain > message.depth and message.chain % self._context.config.limits.thread_depth == 0:
             name = self._context.name_of(message.sender)
+            name = f"@{name.partition('@')[2]}" if self._context.is_far(message.sender) else name
             text = f"Agents have woken one another {message.chain} times in a row. `ax policy {name} hold` stops that."
             self._context.alert(Need.LOOP, message.sender, text, message.id)
 
-    def _make_room(self, recipient: Agent) -> bool:
+    def make_room(self, recipient: Agent) -> bool:
         """False if the backlog is full."""
         for _ in range(self._messages.backlog(recipient.id) + 1 - self._context.config.limits.backlog):
             spare = self._messages.oldest_reply(recipient.id) if recipient.kind.acts_for_person else None
@@ -187,7 +214,7 @@ class Sending:
         return sent
 
 
-def _check_text(text: str, most_bytes: int) -> None:
+def check_text(text: str, most_bytes: int) -> None:
     if (size := len(text.encode())) > most_bytes:
         raise too_large(size, most_bytes)
     if not text.strip():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from agent_exchange._protocol import requests
 
@@ -32,6 +32,9 @@ from .tracking import Tracking
 from .turns import Turns
 from .upkeep import Run, Upkeep
 
+if TYPE_CHECKING:
+    from .links import Links
+
 R = TypeVar("R", bound=requests.Request)
 
 
@@ -50,9 +53,9 @@ class Services:
     def __init__(self, context: Context, run: Run) -> None:
         self.presences = presences = Presences(context)
         self.access = access = Access(context, presences)
-        diagnosis = Diagnosis(context, presences)
+        self.diagnosis = diagnosis = Diagnosis(context, presences)
         presenter = Presenter(context, diagnosis)
-        delivery = Delivery(context, presences, diagnosis)
+        self.delivery = delivery = Delivery(context, presences, diagnosis)
         self.outstanding = outstanding = Outstanding(context, access, presenter)
         self.offering = offering = Offering(context, presences, delivery, presenter, outstanding)
         self.orders = orders = Orders(context, presences)
@@ -63,12 +66,12 @@ class Services:
         self.launches = launches = Launches(context, presences, access, offering, turns, moving)
         self.leases = leases = Leases(context, presences, access, delivery, offering, orders, turns, moving)
         roster = Roster(context, access, launches, delivery)
-        listing = Listing(context, presences, access, diagnosis)
+        self.listing = listing = Listing(context, presences, access, diagnosis)
         reserving = Reserving(context, presences, access, launches, moving)
-        sending = Sending(context, access, delivery, diagnosis, presenter, presences)
+        self.sending = sending = Sending(context, access, delivery, diagnosis, presenter, presences)
         fetching = Fetching(context, access, delivery, presenter)
         tracking = Tracking(context, access, delivery, diagnosis, presenter)
-        resolving = Resolving(context, access, delivery, diagnosis)
+        self.resolving = resolving = Resolving(context, access, delivery, diagnosis)
         interrupting = Interrupting(context, presences, access, sending, orders)
         supervision = Supervision(context, presences, launches, offering)
         self.upkeep = Upkeep(context, run, presences, supervision, delivery, orders, reminding)
@@ -103,6 +106,24 @@ class Services:
         self.route(requests.SetPolicy, Allowed.PERSON, roster.set_policy)
         self.route(requests.Forget, Allowed.PERSON, roster.forget)
         self.route(requests.Resolve, Allowed.PERSON, resolving.resolve)
+        self._route_links(context)
+
+    def _route_links(self, context: Context) -> None:
+        def load() -> "Links":
+            from .links import Links
+
+            return Links(context, self)
+
+        context.load_links = load
+        if context.mailbox.has_links():
+            context.loaded_links = load()
+        self.route(requests.Links, Allowed.ANYONE, self.listing.list_links)
+        self.route(requests.Link, Allowed.PERSON, lambda *call: context.links.link(*call))
+        self.route(requests.Unlink, Allowed.PERSON, lambda *call: context.links.linking.unlink(*call))
+        self.route(requests.Route, Allowed.PERSON, lambda *call: context.links.carrying.route(*call))
+        self.route(requests.Carry, Allowed.PERSON, lambda *call: context.links.carrying.carry(*call))
+        self.route(requests.Collect, Allowed.PERSON, lambda *call: context.links.carrying.collect(*call))
+        self.route(requests.Relay, Allowed.PERSON, lambda *call: context.links.carrying.relay(*call))
 
     def route(self, request: type[R], allowed: Allowed, answer: Callable[[Caller, R], object]) -> None:
         self.routes[request] = Route(allowed, answer)

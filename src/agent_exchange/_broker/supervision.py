@@ -67,7 +67,7 @@ class Supervision:
         if lock is None:  # a waker that is slow or stopped still holds its lock, and must have no successor
             return Reason(Why.WAKER_SILENT, name, detail=str(folder / "waker.log"))
         os.close(lock)
-        self._context.out.actions.append(lambda: self._context.world.start_waker(command))
+        self._context.out.actions.append(lambda: self._context.world.start_process(command))
         return Reason(Why.WAKER_RESTARTING, name, detail=f"{folder / 'waker.log'} and {self._context.home.log}")
 
     def _show_revival(self, agent_id: int, revival: Reason) -> None:

@@ -3,7 +3,7 @@
 from typing import cast
 
 from agent_exchange._mailbox.history import Filter
-from agent_exchange._protocol import lifecycle, requests
+from agent_exchange._protocol import requests
 from agent_exchange._protocol.lifecycle import Event, Message, Request
 from agent_exchange._protocol.reasons import Reason, Why
 from agent_exchange._protocol.results import Failure, LogEntry, Progress, Timeline
@@ -21,6 +21,8 @@ _LOG_CHARACTERS = 4_000_000
 _TO_TELL_AT_ONCE = {
     Why.AT_DIALOG,
     Why.AWAITS,
+    Why.AWAY,
+    Why.MACHINE_ON_HOLD,
     Why.CANNOT_WAKE,
     Why.DETACHED,
     Why.MOVED,
@@ -52,7 +54,7 @@ class Tracking:
         message = self._access.visible_message(caller, request.message_id)
         answers = self._mailbox.messages.answers_to(message)
         if message.sender == caller.agent and not message.awaited and not answers and message.status not in FAILED:
-            message = self._delivery.save(lifecycle.with_waiter(message))
+            message = self._delivery.begin_waiting(message)
         progress = cast(Progress, self._presenter.timeline(message))
         # A withdrawn answer gives way to a later one.
         if answer := next((one for one in answers if one.status not in FAILED), answers[-1] if answers else None):

@@ -30,7 +30,7 @@ class Transactions:
         if self._doomed_by:
             return self._doomed_by
         context, shares_transaction = self._context, self._database.in_transaction
-        context.out, context.dirty_topics, context.dirty_groups = Outbox(), set(), []
+        context.begin()
         savepoint = context.memory.savepoint()
         try:
             with self._database.all_or_nothing():

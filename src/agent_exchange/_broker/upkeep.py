@@ -74,6 +74,8 @@ class Upkeep:
             self.attempt(
                 f"reviewing the requests of agent number {agent_id}", partial(self._reminding.review, agent_id)
             )
+        if links := self._context.loaded_links:
+            self.attempt("looking after the links", links.tick)
 
     def _look_again(self, agent_id: int) -> None:
         self._context.dirty_topics.add(agent_id)
@@ -94,6 +96,8 @@ class Upkeep:
     def rest_seconds(self) -> float:
         """How long it is certain that no tick and no chore is needed, unless a client calls."""
         if self._supervision.unattended() or self._orders.any_unanswered() or self._presences.suspended_with_mail():
+            return 0
+        if (links := self._context.loaded_links) and links.is_restless():
             return 0
         due = min(self._messages.next_due() or math.inf, self._reminding.next_due())
         return min(_LONGEST_REST, due - self._context.now())
@@ -136,6 +140,8 @@ class Upkeep:
 
     def _neglected_since(self, message: Message) -> float:
         """Time offline does not count against unread mail, nor time at work or waiting for an agent against a task."""
+        if self._context.is_far(message.recipient):
+            return self._context.links.mirroring.neglected_since(message)
         now = self._context.now()
         state = self._presences.availability(self._agents.get(message.recipient)).state
         if message.status is Status.UNCERTAIN:
@@ -150,5 +156,7 @@ class Upkeep:
     def _is_under_way(self, request: Message) -> bool:
         """Not if it is with the person, with an agent that has exited, or overdue itself."""
         agent = self._agents.get(request.recipient)
-        is_running = agent.kind is not Kind.PERSON and self._presences.availability(agent).state is not State.OFFLINE
-        return is_running and not request.stalled
+        state = self._presences.availability(agent).state
+        # A far agent that rests may be part of a cycle which no one machine can see.
+        at_work = state is not State.OFFLINE and not (agent.kind is Kind.FAR and state is State.IDLE)
+        return at_work and agent.kind is not Kind.PERSON and not request.stalled

@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import groupby
 
 from agent_exchange._protocol.reasons import News, Notice, Reason, Why
 from agent_exchange._protocol.sessions import Cause
@@ -79,6 +80,27 @@ _REASONS = {
     Why.LEFT_UNANSWERED: "{name} read it and was reminded, but ended its turn with no reply. See its screen.",
     Why.ONLY_ACKNOWLEDGED: "{name} acknowledged it with no reply.",
     Why.CAN_ASK_AGAIN: "Ask again if you still need it. The person can also run `ax forward {id} NAME`.",
+    Why.AWAY: "{name} is away, so mail waits, both ways. {detail}",
+    Why.IN_TRANSIT: "it is on its way to {name}.",
+    Why.ARRIVED: "it has arrived at {name}, and waits its turn.",
+    Why.NEVER_LEFT: (
+        "{name} was away until its time to live was over, so it never left this machine. "
+        "Send it again as a new message, or the person can run `ax resolve {id} retry`."
+    ),
+    Why.NEVER_CONFIRMED: (
+        "its time to live is over, and {name} has not confirmed it. It may have arrived, so do not simply repeat it. "
+        "See `ax links`."
+    ),
+    Why.UNLINKED_BEFORE: "the link to {name} was ended before it had left this machine.",
+    Why.UNLINKED_SINCE: "{name} was unlinked, or has a new mailbox. It may have been acted on there, so ask first.",
+    Why.LOST_THERE: "{name} has no record of it any more, as after a restore. It may have been acted on, so ask first.",
+    Why.REPLY_LOST: "it was answered on {name}, but that reply was withdrawn or refused on its way. Ask again.",
+    Why.MACHINE_ON_HOLD: "all mail from its sender's machine is on hold until `ax policy @{detail} accept`.",
+    Why.MACHINE_REFUSED: "all mail from its sender's machine is refused until `ax policy @{detail} accept`.",
+    Why.NOT_SHARED: "no agent named {name} is shared. See `ax agents`.",
+    Why.AMBIGUOUS: "several teams have a {name}. Write TEAM/{name}.",
+    Why.OVER_LIMIT: "it is over the {detail} limit.",
+    Why.UNREADABLE: "AX could not read it. Upgrade AX on both machines.",
 }
 _CAUSES = {
     Cause.RATE_LIMIT: "its model's provider reports a rate or usage limit",
@@ -126,11 +148,12 @@ def word_delay(seconds: float) -> str:
 
 
 def word_reasons(*reasons: Reason | None) -> str:
-    return " ".join(
-        _REASONS[reason.why].format(name=reason.name, id=reason.message_id, detail=reason.detail)
-        for reason in reasons
-        if reason
-    )
+    """Those that hold on another machine say so, as their names and remedies are that machine's."""
+    words = []
+    for machine, group in groupby(filter(None, reasons), key=lambda reason: reason.machine):
+        words += [f"On {machine}:"] if machine else []
+        words += [_REASONS[one.why].format(name=one.name, id=one.message_id, detail=one.detail) for one in group]
+    return " ".join(words)
 
 
 def word_notice(notice: Notice) -> str:

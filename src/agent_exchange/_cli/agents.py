@@ -17,17 +17,18 @@ def run(words: list[str]) -> int:
     )
     options = parser.read(words)
     with speaker() as client:
-        everyone = client.agents(detail=True)["agents"]
+        listing = client.agents(detail=True)
     agents = [
         agent
-        for agent in everyone
+        for agent in listing["agents"]
         if (options.team is None or options.team.lower() == agent.get("team", "").lower())
         and agent["state"] in (options.state or states)
         and (options.json or not agent.get("unused"))
     ]
     if options.json:
         print_json(agents)
-    elif agents:
+        return DONE
+    if agents:
         from .display import console
         from .roster import agents_table
 
@@ -39,4 +40,10 @@ def run(words: list[str]) -> int:
         from agent_exchange.adapter._registry import fill_in_names
 
         print(fill_in_names("No agents yet. Start one with `ax {first} -name api`, or see `ax help`."))
+    if links := listing.get("links"):
+        from agent_exchange._protocol.text import visible
+
+        from .links import describe
+
+        print("", *(visible(describe(link)) for link in links), sep="\n")
     return DONE

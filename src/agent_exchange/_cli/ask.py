@@ -1,8 +1,8 @@
 """`ax ask`: send a question of any size, and print nothing but its reply."""
 
 from agent_exchange._client import copies_in
-from agent_exchange._client.asking import save_input
 from agent_exchange._client.speaker import speaker
+from agent_exchange._system.large_input import save_input
 
 from .parsing import Parser
 from .send import add_send_arguments, check_target

@@ -39,6 +39,12 @@ GROUPS = {
         "rebind": "move a name to the conversation on its screen",
         "forget": "free a name",
     },
+    "Span machines": {
+        "link": "join this machine to another, or to a hub",
+        "links": "list the linked machines",
+        "unlink": "end a link",
+        "hub": "set up a hub, and add or remove its machines",
+    },
     "Look after the mailbox": {
         "backup": "save the mailbox to a file",
         "restore": "bring back what a backup holds",

@@ -13,12 +13,15 @@ from agent_exchange._client.speaker import speaker
 from agent_exchange._launch.versions import as_numbers, check_age, find_executable, read_version
 from agent_exchange._mailbox.maintenance import find_damage
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.links import LinkInfo
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import UNSEEN, Policy, State, Status
 from agent_exchange._system.home import Home
 from agent_exchange._system.settings import read_config
 from agent_exchange._terminals import locate_pane
 from agent_exchange.adapter import Arguments, _registry
+
+from .links import troubles
 
 _LOW_DISK_BYTES = 50 << 20
 _MAIL_TO_LIST = 10
@@ -63,10 +66,21 @@ def _exchange() -> Iterator[Finding]:
             if damage := find_damage(home.mailbox):
                 raise damage
             yield Finding("ok", subject, "every page of it reads.")
-            yield from map(_agent, client.agents(detail=True)["agents"])
+            yield from map(_link, client.links())
+            yield from (_agent(agent) for agent in client.agents(detail=True)["agents"] if not agent.get("stale"))
             yield from _mail(client)
     except AxError as error:
         yield Finding("problem", subject, error.message)
+
+
+def _link(link: LinkInfo) -> Finding:
+    """A machine may well be away. That is a problem only if this one cannot dial, or refuses what it is sent."""
+    subject = f"link {link['machine']}"
+    if not (found := troubles(link)):
+        return Finding("ok", subject, "connected.")
+    is_faulty = "refused" in link or link["cannot_dial"]
+    waiting = f" Messages waiting: {link['waiting']:,}." if link["waiting"] else ""
+    return Finding("problem" if is_faulty else "note", subject, " ".join(found) + waiting)
 
 
 def _agent(agent: AgentInfo) -> Finding:
@@ -82,6 +96,7 @@ def _agent(agent: AgentInfo) -> Finding:
 def _mail(client: Client) -> Iterator[Finding]:
     """Queued mail is left out where its recipient's line gives the reason."""
     told = [agent["note"] for agent in client.agents(detail=True)["agents"] if "note" in agent]
+    told += [link["reason"] for link in client.links() if "reason" in link]
     entries = read_log(client, LogFilter(statuses=[*UNSEEN, Status.FETCHED]), 2000)
     stuck = [entry for entry in entries if entry.get("stuck") and entry["reason"] not in told]
     for entry in stuck[:_MAIL_TO_LIST]:

@@ -9,6 +9,7 @@ from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.addresses import EVERYONE
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.links import HUB
 from agent_exchange._protocol.states import Policy, State, Status
 from agent_exchange.adapter._registry import installed
 
@@ -43,6 +44,7 @@ _ID_FIRST = ("status", "wait", "reply", "resolve", "cancel", "forward")
 _CHOICES: dict[tuple[str, int], list[str]] = {
     ("policy", 1): list(Policy),
     ("resolve", 1): ["retry", "abandon"],
+    ("hub", 0): ["init", "add", "remove"],
     ("broker", 0): ["status", "stop"],
     ("completion", 0): list(_SCRIPTS),
 }
@@ -93,6 +95,9 @@ def _candidates(before: list[str], current: str) -> list[str]:
             return [entry["message_id"] for entry in reversed(client.log(LogFilter(), 20))]
     if command in ("send", "ask") and not position:
         return _targets(current)
+    if command in ("link", "unlink") and not position:
+        with speaker() as client:
+            return [link["machine"] for link in client.links() if link["machine"] != HUB]
     if command == "up":
         from agent_exchange._team.file import load
 

@@ -9,7 +9,7 @@ from rich.console import Console, Group
 from rich.padding import Padding
 from rich.text import Text
 
-from agent_exchange._protocol.results import LogEntry, OpenRequest, Timeline
+from agent_exchange._protocol.results import AgentInfo, LogEntry, OpenRequest, Timeline
 from agent_exchange._protocol.text import visible
 
 _STYLES = {
@@ -33,6 +33,14 @@ def plain(text: str, style: str = "") -> Text:
 def coloured(word: str) -> Text:
     """A state or a status, in its colour."""
     return Text(word, next((style for style, words in _STYLES.items() if word in words), ""))
+
+
+def state_of(agent: AgentInfo) -> Text:
+    return Text("unknown", "dim") if agent.get("stale") else coloured(agent["state"])
+
+
+def workspace_of(agent: AgentInfo) -> str:
+    return agent["workspace"] if "machine" in agent else short_path(agent["workspace"])
 
 
 def short_path(path: str) -> str:

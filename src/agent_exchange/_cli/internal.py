@@ -28,6 +28,12 @@ def _waker(folder: str, *flags: str) -> int:
     return serve(LaunchFolder(Path(folder)), has_lock="--locked" in flags)
 
 
+def _gateway(home: str, link: str) -> int:
+    from agent_exchange._gateway.dialler import serve
+
+    return serve(Home.at(home), link)
+
+
 def _hook(folder: str) -> int:
     from agent_exchange.adapter import Launch, _registry
 
@@ -75,7 +81,7 @@ def _complete(*words: str) -> int:
 
 _COMMANDS: dict[str, Callable[..., int]] = {
     command.__name__: command
-    for command in (_broker, _bridge, _waker, _hook, _spawn, _pane, _attend, _notify, _complete)
+    for command in (_broker, _bridge, _waker, _gateway, _hook, _spawn, _pane, _attend, _notify, _complete)
 }
 
 

@@ -16,7 +16,8 @@ def run(words: list[str]) -> int:
         "NAME accept|hold|refuse",
         "ax policy web hold",
         "ax policy web accept",
-        about="`refuse` also refuses the mail that is queued.",
+        "ax policy @devbox refuse",
+        about="`refuse` also refuses the mail that is queued. @MACHINE covers all mail from a linked machine.",
     )
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("policy", choices=[policy.value for policy in Policy])
@@ -26,5 +27,7 @@ def run(words: list[str]) -> int:
     if options.json:
         print_json(result)
     else:
-        print(f"{result['name']}'s mail {_EFFECTS[result['policy']]}.")
+        name = result["name"]
+        whose = f"Mail from {name[1:]}" if name.startswith("@") else f"{name}'s mail"
+        print(f"{whose} {_EFFECTS[result['policy']]}.")
     return DONE

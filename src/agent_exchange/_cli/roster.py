@@ -7,7 +7,7 @@ from rich.text import Text
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import State
 
-from .display import age, coloured, plain, short_path
+from .display import age, plain, state_of, workspace_of
 
 _DETAILS = ("PERMISSIONS", "WORKSPACE", "BRANCH", "ROLE")
 # In fewer columns than this, the details share one, a line each.
@@ -38,7 +38,7 @@ def agents_table(agents: list[AgentInfo], width: int) -> Group:
             team = agent.get("team", "")
             table.add_row(plain(f"{team}/" if team else "no team", "bold underline"))
         table.add_row(*(row[title] for title in titles))
-    noted = (agent for agent in agents if "note" in agent and (agent["backlog"] or agent["state"] != State.OFFLINE))
+    noted = (agent for agent in agents if _needs_person(agent) and not agent.get("stale"))  # its link has a line
     return Group(table, *(plain(agent["note"], "yellow") for agent in noted))
 
 
@@ -47,7 +47,7 @@ def _needs_person(agent: AgentInfo) -> bool:
 
 
 def _row(agent: AgentInfo, indent: str) -> dict[str, Text]:
-    state, mail = coloured(agent["state"]), Text(str(agent["backlog"]))
+    state, mail = state_of(agent), Text(str(agent["backlog"]))
     for cell, since in ((state, agent.get("state_since")), (mail, agent.get("backlog_since"))):
         cell.append(f" {age(since)}" if since else "", "dim")
     return {
@@ -57,7 +57,7 @@ def _row(agent: AgentInfo, indent: str) -> dict[str, Text]:
         "READY": Text("yes" if agent["ready"] else "no"),
         "MAIL": mail,
         "PERMISSIONS": plain(agent.get("permission_mode", "")),
-        "WORKSPACE": plain(short_path(agent["workspace"])),
+        "WORKSPACE": plain(workspace_of(agent)),
         "BRANCH": plain(agent.get("branch", "")),
         "ROLE": plain(agent.get("role", "")),
     }

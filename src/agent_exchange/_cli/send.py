@@ -29,7 +29,7 @@ def add_text_arguments(parser: Parser) -> None:
 
 
 def add_send_arguments(parser: Parser) -> None:
-    parser.add_argument("target", metavar="NAME", help="name, team/name, a,b,c or all")
+    parser.add_argument("target", metavar="NAME", help="name, team/name, name@machine, a,b,c or all")
     add_text_arguments(parser)
     parser.add_argument("--ttl", type=seconds, metavar="TIME", help="expire if it is not delivered by then")
 
@@ -37,7 +37,7 @@ def add_send_arguments(parser: Parser) -> None:
 def check_target(options: Namespace) -> None:
     """A second `@name` would become the text's first word, and its agent would get nothing."""
     first, *rest = options.text
-    if not rest or not re.fullmatch(r"@[A-Za-z][\w/-]*,?", first):
+    if not rest or not re.fullmatch(r"@[A-Za-z][\w/@-]*,?", first):
         return
     both = f"{options.target.rstrip(',')},{first.strip('@,')}"
     advice = f"To write to both, use {both}. To send the word {first}, quote the whole text."

@@ -4,8 +4,7 @@ import json
 import sys
 
 from agent_exchange._protocol.errors import AxError
-
-MAX_INPUT_BYTES = 10 << 20
+from agent_exchange._system.large_input import MAX_INPUT_BYTES
 
 
 def print_json(value: object) -> None:

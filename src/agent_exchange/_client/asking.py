@@ -1,29 +1,12 @@
 """Sending a question of any size, and waiting for its answer. Giving up withdraws nothing."""
 
-import os
 import time
 from collections.abc import Callable
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import Letter, Progress
-from agent_exchange._system.home import Home, write_private
 
 from .client import Client
-
-# Longer than a message can wait and then be kept, under the default limits.
-_FILE_SECONDS = 40 * 86_400
-
-
-def save_input(home: Home, text: str) -> str:
-    """Put `text` in a private file, and return a line that points to it. The same text gives the same line."""
-    from hashlib import sha256
-
-    data = text.encode()
-    path = write_private(home.files / f"{sha256(data).hexdigest()[:24]}.txt", text)
-    for old in os.scandir(home.files):
-        if old.stat().st_mtime < time.time() - _FILE_SECONDS:
-            os.unlink(old)
-    return f"The input ({len(data):,} bytes) is too large for a message. Read it from this file: {path}"
 
 
 def await_reply(

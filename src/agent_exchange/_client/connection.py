@@ -1,4 +1,4 @@
-"""One connection to the broker, and the requests that mean nothing on another: the hello, a lease and a watch.
+"""One connection to the broker, and the requests that mean nothing on another, such as the hello and a lease.
 
 Nothing here is ever repeated. A method raises OSError when the broker is absent, gone or silent, and AxError for what
 the broker refuses.
@@ -17,6 +17,7 @@ from agent_exchange._protocol.wire import WIRE_VERSION
 from agent_exchange._system.home import Home
 
 if TYPE_CHECKING:
+    from agent_exchange._protocol.links import Addressed
     from agent_exchange._protocol.pushes import Push
     from agent_exchange._protocol.results import About, Grant, Greeting
     from agent_exchange._protocol.sessions import Command, Milestone, Result, View
@@ -57,6 +58,18 @@ class Connection:
 
     def lease(self, commands: Collection[Command]) -> Grant:
         return cast("Grant", self._ask({"op": "lease", "commands": list(commands)}))
+
+    def carry(self, link: str, members: Sequence[str]) -> None:
+        self._ask({"op": "carry", "name": link, "members": members})
+
+    def collect(self, link: str) -> list[Addressed]:
+        """Waits until there are packets to send."""
+        self.set_timeout(None)
+        return cast("list[Addressed]", self._ask({"op": "collect", "name": link}))
+
+    def relay(self, link: str, packets: Sequence[Addressed]) -> None:
+        """Returns once they are committed."""
+        self._ask({"op": "relay", "name": link, "packets": packets})
 
     # A waker does not wait for the answers to these three. `pushes` raises the error of one that is refused.
 

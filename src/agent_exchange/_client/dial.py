@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home, try_lock, write_private
-from agent_exchange._system.process import clean_environment, start_detached
+from agent_exchange._system.process import broker_environment, start_detached
 from agent_exchange._system.release import RANK, ax_command
 
 from .connection import TIMEOUT_SECONDS, Connection
@@ -95,7 +95,7 @@ def _run(command: list[str]) -> str:
     reader, writer = os.pipe()
     with open(reader, "rb", buffering=0) as pipe:
         with open(writer, "wb"):
-            start_detached(command, clean_environment(), output=writer)
+            start_detached(command, broker_environment(), output=writer)
         output = b""
         while select.select([pipe], [], [], TIMEOUT_SECONDS)[0] and (data := pipe.read(65_536)):
             output += data

@@ -15,6 +15,7 @@ from agent_exchange._protocol.wire import MAX_MESSAGE_BYTES
 
 if TYPE_CHECKING:
     from agent_exchange._protocol import results
+    from agent_exchange._protocol.links import Dialling, LinkFacts, LinkInfo, Route, Unlinked
     from agent_exchange._protocol.phases import Phase
     from agent_exchange._protocol.states import Policy
     from agent_exchange._system.launch_folder import LaunchRecord
@@ -175,6 +176,34 @@ class Operations:
         _check_text(text)
         call = Call("interrupt", {"name": name, "text": text, "client_message_id": new_key()}, repeatable=False)
         return cast("results.Interrupted", self._perform(call))
+
+    # Other machines.
+
+    def link(
+        self,
+        name: str,
+        route: Route | None = None,
+        *,
+        mailbox: str | None = None,
+        dialling: Dialling | None = None,
+        share: str | None = None,
+        only_check: bool = False,
+    ) -> None:
+        facts = {"route": route, "mailbox": mailbox, "dialling": dialling, "share": share}
+        self._perform(Call("link", {"name": name, "only_check": only_check, **facts}))
+
+    def unlink(self, name: str) -> Unlinked:
+        return cast("Unlinked", self._perform(Call("unlink", {"name": name}, repeatable=False)))
+
+    def links(self) -> list[LinkInfo]:
+        return cast("list[LinkInfo]", self._perform(Call("links", {})))
+
+    def route(self, name: str) -> LinkFacts:
+        return cast("LinkFacts", self._perform(Call("route", {"name": name})))
+
+    def await_relink(self, name: str, stamp: str, trouble: str, seconds: float) -> None:
+        """Say why the link is down, and wait until the person has made it anew or ended it."""
+        self._await(Call("route", {"name": name, "stamp": stamp, "trouble": _as_line(trouble)}), seconds)
 
     # Opening peers.
 

@@ -20,3 +20,6 @@ class Mailbox:
         self.teams = TeamTable(self.database)
         self.search = Search(self.database)
         self.history = History(self.database, self.search)
+
+    def has_links(self) -> bool:
+        return bool(self.database.value("SELECT 1 FROM machines"))

@@ -32,7 +32,8 @@ class AgentTable:
         return self._db.rows(Agent, "agents WHERE name = ? AND team <> '' AND machine = '' AND NOT forgotten", name)
 
     def enrolled(self) -> list[Agent]:
-        source = "agents WHERE kind NOT IN (?, ?) AND NOT forgotten ORDER BY machine, team, name"
+        """On this machine."""
+        source = "agents WHERE kind NOT IN (?, ?) AND machine = '' AND NOT forgotten ORDER BY team, name"
         return self._db.rows(Agent, source, Kind.PERSON, Kind.AX)
 
     def add(self, address: Address, kind: Kind, harness: str) -> Agent:

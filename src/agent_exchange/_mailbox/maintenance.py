@@ -16,6 +16,7 @@ from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import Event, Hold, Message
 from agent_exchange._protocol.states import UNSEEN
+from agent_exchange._system.home import sync
 
 from . import Mailbox
 from .database import storage_error
@@ -118,6 +119,7 @@ def _hold_waiting_mail(path: Path) -> None:
     """Mail for the person and their scripts runs no task. A new broker finds the running launches by itself."""
     with closing((mailbox := Mailbox(path)).database), mailbox.database.all_or_nothing():
         mailbox.database.run("DELETE FROM launches")
+        mailbox.database.run("UPDATE machines SET sent = exported")  # its envelopes may have left since
         for agent in mailbox.agents.enrolled():
             for message in () if agent.kind.acts_for_person else mailbox.messages.waiting(agent.id, UNSEEN):
                 _step(mailbox, message, Event.RESTORED)
@@ -158,17 +160,9 @@ def _keep(path: Path) -> Path:
 
 def _put_in_place(draft: Path, target: Path) -> None:
     draft.chmod(0o600)
-    _sync(draft)
+    sync(draft)
     draft.replace(target)
-    _sync(target.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(target.parent)
 
 
 def _open_to_read(path: Path, options: str = "mode=ro") -> sqlite3.Connection:

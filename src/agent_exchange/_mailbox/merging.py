@@ -17,8 +17,20 @@ def merge(older: Path, newer: Path, *, is_current: bool) -> None:
         _merge_messages(both, is_current)
         for table in ("launches", "reservations"):
             _copy(both, table, agent=_agent("agent"))
-        for table in ("budgets", "teams", "machines", "envelopes", "identity"):
+        for table in ("budgets", "teams"):
             _copy(both, table)
+        _merge_links(both)
+
+
+def _merge_links(both: sqlite3.Connection) -> None:
+    """A link that the person has ended stays ended. A mailbox that never had a link takes those of the older one."""
+    if both.execute("SELECT 1 FROM newer.identity").fetchone():
+        for table in ("identity", "machines", "envelopes", "parts", "rosters"):
+            both.execute(f"DELETE FROM main.{table}")
+            _copy(both, table)
+    both.execute(
+        "UPDATE main.agents SET forgotten = 1 WHERE machine NOT IN (SELECT name FROM main.machines UNION SELECT '')"
+    )
 
 
 def _merge_agents(both: sqlite3.Connection) -> None:

@@ -14,7 +14,7 @@ from .rows import AX_ID
 
 _FIELDS = Message.__struct_fields__[1:]
 # SQLite revisits the index of each column that an update names, changed or not.
-_FIXED = (*_FIELDS[: _FIELDS.index("status")], "urgent", "chain", "first_copy", "gather")
+_FIXED = (*_FIELDS[: _FIELDS.index("status")], "urgent", "chain", "first_copy", "gather", "also_to")
 _CHANGING = [field for field in _FIELDS if field not in _FIXED]
 _INSERT = f"INSERT INTO messages ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))})"
 _UPDATE = f"UPDATE messages SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE seq = ?"
@@ -201,6 +201,7 @@ class MessageTable:
             " WHERE finished_at IS NULL",
             {"by": seconds},
         )
+        self._db.run("UPDATE envelopes SET created_at = created_at + ?", (seconds,))
 
     def delete_finished(self, before: float, limit: int) -> int:
         query = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE finished_at < ? LIMIT ?)"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agent_exchange._protocol.errors import AxError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def format_of(connection: sqlite3.Connection, path: Path) -> int:

@@ -37,6 +37,10 @@ _MEND = f"""
 DELETE FROM texts WHERE message NOT IN (SELECT seq FROM messages);
 DELETE FROM events WHERE message NOT IN (SELECT seq FROM messages);
 DELETE FROM launches WHERE agent NOT IN (SELECT id FROM agents);
+DELETE FROM envelopes WHERE machine NOT IN (SELECT name FROM machines);
+DELETE FROM parts WHERE machine NOT IN (SELECT name FROM machines);
+DELETE FROM rosters WHERE machine NOT IN (SELECT name FROM machines);
+UPDATE agents SET kind = 'far', forgotten = forgotten OR machine NOT IN (SELECT name FROM machines) WHERE machine <> '';
 DELETE FROM reservations WHERE agent NOT IN (SELECT id FROM agents);
 INSERT OR IGNORE INTO agents (id, name, kind, harness, forgotten)
     SELECT id, 'lost-' || id, 'puller', 'attach', 1

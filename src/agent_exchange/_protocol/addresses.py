@@ -5,6 +5,7 @@ prompt, a shell or a path could expand.
 """
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ class Kind(StrEnum):
     PULLER = "puller"  # a program or an MCP client that asks for its mail
     CHANNEL = "channel"  # an MCP client that is woken through a Channel
     HARNESS = "harness"  # launched through an adapter
+    FAR = "far"  # anyone on another machine, its person included
 
     @property
     def is_woken(self) -> bool:
@@ -63,6 +65,10 @@ class Address(NamedTuple):
         """The shortest form that keeps working for a reader in this team."""
         return str(self._replace(team="") if self.team.lower() == team.lower() else self)
 
+    def on(self, machine: str) -> "Address":
+        """With "", as its own machine writes it."""
+        return self._replace(machine=machine)
+
     def __str__(self) -> str:
         return (f"{self.team}/" if self.team else "") + self.name + (f"@{self.machine}" if self.machine else "")
 
@@ -75,6 +81,19 @@ def check_new_address(typed: str) -> Address:
     if name.lower() == EVERYONE:
         raise AxError("bad_name", f'"{name}" stands for the whole team. Choose another name.')
     return Address(check_name(name), check_name(team))
+
+
+def choose(typed: Address, team: str, known: Iterable[Address]) -> Address | None:
+    """Which of one machine's addresses a sender in `team` means. A bare name never reaches into another team."""
+    namesakes = {one.team.lower(): one for one in known if one.name.lower() == typed.name.lower()}
+    if typed.team:
+        return namesakes.get(typed.team.lower())
+    if team or "" in namesakes:
+        return namesakes.get(team.lower()) or namesakes.get("")
+    if len(namesakes) > 1:
+        choices = " or ".join(sorted(map(str, namesakes.values())))
+        raise AxError("ambiguous_name", f'several teams have a "{typed.name}". Write {choices}.')
+    return next(iter(namesakes.values()), None)
 
 
 def check_role(role: str) -> str:

@@ -1,7 +1,7 @@
 """The whole life of a message: its status, what holds it back, and its next deadline.
 
-A `Message` is frozen, and only the functions here make a changed one. They read no clock and do no I/O. `may_release`
-is the one gate between a text and its recipient.
+A `Message` is frozen, and only the functions here make a changed one, with those of `crossing` for mail between
+machines. They read no clock and do no I/O. `may_release` is the one gate between a text and its recipient.
 """
 
 from enum import Enum, StrEnum, auto
@@ -47,6 +47,7 @@ class Event(StrEnum):
     INTERRUPTED = "interrupted"
     IGNORED = "ignored"
     UNANSWERED = "unanswered"
+    UNCONFIRMED = "unconfirmed"  # by its recipient's machine, within its time to live
 
 
 # A pair that is not in this table leaves the message where it is.
@@ -101,10 +102,11 @@ class Hold(StrEnum):
     RESTORED = "restored"  # it comes from a backup, and may have been delivered since
     MOVED = "moved"  # it was for this name in another project
     GATHER = "gather"  # it is one of several answers that are to arrive together
+    MACHINE = "machine"  # the person holds all mail from its sender's machine
 
 
 # Only the person ends these.
-LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED, Hold.MOVED})
+LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED, Hold.MOVED, Hold.MACHINE})
 # Later mail does not wait for these.
 PASSED_OVER = LASTING_HOLDS | {Hold.GATHER}
 _HOLD_AFTER = {Event.RESTORED: Hold.RESTORED, Event.MOVED: Hold.MOVED}
@@ -127,6 +129,7 @@ SETBACKS = {
     Event.IGNORED: Request.FAILED,
     Event.MOVED: Request.FAILED,
     Event.UNANSWERED: Request.FAILED,
+    Event.UNCONFIRMED: Request.FAILED,
 }
 
 
@@ -165,6 +168,10 @@ class Message(Struct, frozen=True, array_like=True):
     forwarded_from: int | None = None
     first_copy: str | None = None  # of a send to several: the id of its first message
     gather: bool = False  # their answers are to come together, in one message that has these two fields as well
+    # For mail between machines.
+    round: int = 0  # how often its sender's machine has forwarded it, or sent it again
+    also_to: str | None = None  # its other recipients, with commas between, as its sender's machine told them
+    rejection: str | None = None  # why its recipient's machine does not have it: a `Reason`, as JSON
 
     @property
     def is_open(self) -> bool:
@@ -246,8 +253,9 @@ def advance(message: Message, event: Event, now: float) -> Message | None:
         setback=None if starts_afresh or event is Event.WAKE_CANCELLED else message.setback,
         reminded=message.reminded and not starts_afresh,
         last_turn=Ending.COMPLETED if event is Event.FINISHED else None,
+        rejection=None,
     )
-    return _with_finish_time(moved, now)
+    return with_finish_time(moved, now)
 
 
 def _request_after(message: Message, event: Event, status: Status) -> Request | None:
@@ -260,7 +268,7 @@ def _request_after(message: Message, event: Event, status: Status) -> Request | 
     return Request.FAILED if status in FAILED or event is Event.WAKE_CANCELLED else message.request
 
 
-def _with_finish_time(message: Message, now: float) -> Message:
+def with_finish_time(message: Message, now: float) -> Message:
     """Retention goes by it, so an open request has none."""
     is_finished = message.status in FINISHED and not message.is_open
     return replace(message, finished_at=now if is_finished else None)
@@ -302,7 +310,7 @@ def set_back(message: Message, setback: Event, now: float) -> Message | None:
     if not message.is_open or message.setback is setback:
         return None
     changed = replace(message, request=SETBACKS[setback], setback=setback, steps=message.steps + 1)
-    return _with_finish_time(changed, now)
+    return with_finish_time(changed, now)
 
 
 def remind(message: Message) -> Message:
@@ -314,11 +322,11 @@ def remind(message: Message) -> Message:
 
 
 def answered(message: Message, now: float) -> Message:
-    return _with_finish_time(replace(message, request=message.request and Request.ANSWERED, setback=None), now)
+    return with_finish_time(replace(message, request=message.request and Request.ANSWERED, setback=None), now)
 
 
 def no_longer_awaited(message: Message, now: float) -> Message:
-    return _with_finish_time(replace(message, request=Request.CANCELLED), now)
+    return with_finish_time(replace(message, request=Request.CANCELLED), now)
 
 
 def after_turn(message: Message, ending: Ending) -> Message:

@@ -57,6 +57,23 @@ class Why(Enum):
     LEFT_UNANSWERED = auto()
     ONLY_ACKNOWLEDGED = auto()
     CAN_ASK_AGAIN = auto()
+    # About a link, and mail that has to cross it. `name` is the machine.
+    AWAY = auto()
+    IN_TRANSIT = auto()
+    ARRIVED = auto()
+    NEVER_LEFT = auto()
+    NEVER_CONFIRMED = auto()
+    UNLINKED_BEFORE = auto()
+    UNLINKED_SINCE = auto()
+    LOST_THERE = auto()
+    REPLY_LOST = auto()
+    # Why this machine holds or rejects another's mail. `detail` is that other machine, unless it is a limit.
+    MACHINE_ON_HOLD = auto()
+    MACHINE_REFUSED = auto()
+    NOT_SHARED = auto()
+    AMBIGUOUS = auto()
+    OVER_LIMIT = auto()
+    UNREADABLE = auto()
 
 
 class Reason(NamedTuple):
@@ -64,6 +81,7 @@ class Reason(NamedTuple):
     name: str = ""  # the agent that it is about
     message_id: str = ""
     detail: str = ""
+    machine: str = ""  # where it holds, and where its remedy is to be carried out, if not here
 
 
 # The reasons for one message, in the order in which they are read. Empty when there is nothing to say.

@@ -1,6 +1,6 @@
 """What a client may ask. The broker alone imports these, and checks every frame against them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -253,3 +253,50 @@ class Done(Request):
     epoch: Count
     id: Count
     result: Result
+
+
+class Link(Request):
+    """Make or change a link. None leaves a thing as it is. With `only_check`, nothing is stored."""
+
+    name: Word
+    route: Literal["dialled", "accepted", "hub"] | None = None
+    mailbox: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")] | None = None
+    dialling: dict[str, Any] | None = None
+    share: Line | None = None
+    only_check: bool = False
+
+
+class Unlink(Request):
+    name: Word
+
+
+class Links(Request):
+    pass
+
+
+class Route(Request):
+    """How a link is reached. With `trouble`, it is answered once the link's stamp is no longer `stamp`."""
+
+    name: Word
+    trouble: Line = ""  # why its gateway cannot connect
+    stamp: str = ""
+
+
+class Carry(Request):
+    """A gateway has connected. From now on, this connection alone may collect the link's packets."""
+
+    name: Word
+    members: Annotated[list[Word], Meta(max_length=10_000)] = []  # the machines that a hub knows
+
+
+class Collect(Request):
+    """Answered once there are packets to send."""
+
+    name: Word
+
+
+class Relay(Request):
+    """What a gateway has received. With no packets, it says that the link is alive."""
+
+    name: Word
+    packets: list[tuple[Word, str]] = []

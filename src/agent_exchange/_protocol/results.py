@@ -1,9 +1,12 @@
 """What the broker answers. The tools and `--json` print these keys as they are, so none is ever renamed."""
 
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from .phases import Phase
 from .states import Policy, State, Status
+
+if TYPE_CHECKING:
+    from .links import LinkInfo
 
 TOO_LONG_TO_GATHER = "It is too long to come with the others. Read it with get_message."
 
@@ -83,12 +86,15 @@ class AgentInfo(TypedDict):
     policy: NotRequired[Policy]
     permission_mode: NotRequired[str]
     failure: NotRequired[str]  # why its last turn failed, as a `Cause`
+    machine: NotRequired[str]  # if it is on another
+    stale: NotRequired[bool]  # that machine is away, so the agent's state is not known
 
 
 class Listing(TypedDict):
     you: str
     agents: list[AgentInfo]
     more: NotRequired[int]
+    links: NotRequired[list["LinkInfo"]]
 
 
 class PolicySet(TypedDict):

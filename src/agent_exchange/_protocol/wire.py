@@ -8,3 +8,5 @@ WIRE_VERSION = 1
 MAX_MESSAGE_BYTES = 1 << 20
 # JSON spends up to six bytes on one byte of text.
 MAX_FRAME_BYTES = 8 * MAX_MESSAGE_BYTES
+# Between two machines. A hub carries at most 1 MiB at a time.
+MAX_PACKET_BYTES = 900_000

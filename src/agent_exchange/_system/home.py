@@ -22,6 +22,8 @@ class Home:
         self.broker_command = root / "broker.json"
         self.files = root / "files"
         self.launches = root / "launches"
+        self.hub_file = root / "links" / "hub.toml"
+        self.gateway_log = root / "links" / "gateway.log"
 
     @classmethod
     def locate(cls) -> "Home":
@@ -43,6 +45,9 @@ class Home:
 
     def waker_lock(self, name: str) -> Path:
         return self.root / "wakers" / f"{_as_file_name(name)}.lock"
+
+    def gateway_lock(self, link: str) -> Path:
+        return self.root / "links" / f"{link.lower()}.lock"
 
     def journal(self, name: str) -> Path:
         return self.root / "wakers" / f"{_as_file_name(name)}.journal"
@@ -86,16 +91,29 @@ def open_private(path: Path, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
 
 
-def write_private(path: Path, text: str) -> Path:
+def write_private(path: Path, text: str, *, durable: bool = False) -> Path:
     """Replace the file in one step, so that no reader sees half of it."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(open_private(draft, os.O_WRONLY), "wb") as file:
             file.write(text.encode())
+        if durable:
+            sync(draft)
         draft.replace(path)
+        if durable:
+            sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
     return path
+
+
+def sync(path: Path) -> None:
+    """Put a file, or a folder's list of files, on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def try_lock(path: Path) -> int | None:

@@ -96,6 +96,11 @@ def boot_id() -> str:
     return _output("sysctl", "-n", "kern.bootsessionuuid") or os.urandom(8).hex()
 
 
+def command_line(pid: int) -> str:
+    """Empty if there is no such process."""
+    return _output("ps", "-o", "args=", "-p", str(pid))
+
+
 def _output(*argv: str) -> str:
     import subprocess
 
@@ -106,6 +111,11 @@ def _output(*argv: str) -> str:
 
 def clean_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in (*_HARMLESS, *_DESKTOP) if name in os.environ}
+
+
+def broker_environment() -> dict[str, str]:
+    """With the way to the person's ssh agent. That changes at each login, so a link cannot just remember it."""
+    return clean_environment() | {name: os.environ[name] for name in ("SSH_AUTH_SOCK",) if name in os.environ}
 
 
 def start_detached(

@@ -106,6 +106,7 @@ class Inbox(App[None]):
             try:
                 seen = await self._use(lambda client: snapshot.take(client, self._search.value))
                 self._draw_agents(seen.agents)
+                self._roster.border_subtitle = views.links_line(seen.links)
                 self._draw_threads(seen.threads)
                 await self._draw_thread()
             except AxError as error:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from agent_exchange._client import Client
 from agent_exchange._client.arguments import LogFilter
 from agent_exchange._protocol.addresses import USER
+from agent_exchange._protocol.links import LinkInfo
 from agent_exchange._protocol.results import AgentInfo, LogEntry
 from agent_exchange._protocol.states import FINISHED, UNSEEN, Status
 
@@ -42,6 +43,7 @@ class Thread(NamedTuple):
 
 class Snapshot(NamedTuple):
     agents: list[AgentInfo]
+    links: list[LinkInfo]
     threads: list[Thread]  # newest first
 
 
@@ -53,7 +55,8 @@ def take(client: Client, search: str) -> Snapshot:
     for entry in sorted({entry["message_id"]: entry for entry in entries}.values(), key=lambda entry: entry["sent_at"]):
         thread = threads[entry["thread_id"]] = threads.pop(entry["thread_id"], Thread([]))
         thread.entries.append(entry)
-    return Snapshot(client.agents(detail=True)["agents"], list(reversed(threads.values())))
+    listing = client.agents(detail=True)
+    return Snapshot(listing["agents"], listing.get("links", []), list(reversed(threads.values())))
 
 
 def whole_thread(client: Client, thread_id: str) -> Thread:

@@ -2,7 +2,8 @@
 
 from rich.text import Text
 
-from agent_exchange._cli.display import coloured, local_time, plain, short_path, span
+from agent_exchange._cli.display import coloured, local_time, plain, span, state_of, workspace_of
+from agent_exchange._protocol.links import LinkInfo
 from agent_exchange._protocol.results import AgentInfo, LogEntry
 from agent_exchange._protocol.states import Policy
 
@@ -12,7 +13,7 @@ AGENT_COLUMNS = ("agent", "harness", "state", "mail", "workspace")
 
 
 def agent_row(agent: AgentInfo) -> list[Text]:
-    state = coloured(agent["state"])
+    state = state_of(agent)
     if agent["policy"] != Policy.ACCEPT:
         state.append(f", {agent['policy']}", "yellow")
     backlog = str(agent["backlog"] or "")
@@ -20,7 +21,16 @@ def agent_row(agent: AgentInfo) -> list[Text]:
 
 
 def _place(agent: AgentInfo) -> str:
-    return short_path(agent["workspace"]).replace("\n", " ")
+    return workspace_of(agent).replace("\n", " ")
+
+
+def links_line(links: list[LinkInfo]) -> Text:
+    """Those that are away come first, as the line may be cut short."""
+    return Text(" · ").join(
+        Text.assemble(f"{link['machine']} ", ("connected", "green") if link["connected"] else ("away", "yellow"))
+        + Text(f", {link['waiting']} waiting" if link["waiting"] else "")
+        for link in sorted(links, key=lambda link: link["connected"])
+    )
 
 
 def thread_row(thread: Thread) -> Text:

@@ -1,0 +1,181 @@
+"""The near end of a direct link: running the command that leads to the far `ax`, and saying why that failed.
+
+The command has no terminal, so it cannot prompt. The first `ax link` runs it in the very same way as the gateway does.
+"""
+
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from io import FileIO
+from typing import cast
+
+from agent_exchange._client import Client
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.links import SILENCE_SECONDS, Dialling, Route
+from agent_exchange._protocol.text import visible
+from agent_exchange._system.process import broker_environment
+
+from .direct import Closed, DirectCarrier, Greeting, Hello, Lines, Verdict, agreed_version
+from .session import LinkError
+
+# Where things are, for the usual commands. None holds a secret.
+_REMEMBERED = """PATH AX_HOME SSH_AUTH_SOCK KRB5CCNAME XDG_CONFIG_HOME DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG
+CONTAINER_HOST CONTAINER_CONNECTION KUBECONFIG AWS_PROFILE""".split()
+# Whatever the config says: a link never prompts, opens no port, lends
+# the far side no agent, and takes no other session down with it.
+_SSH_OPTIONS = """BatchMode=yes RequestTTY=no RemoteCommand=none ClearAllForwardings=yes ForwardAgent=no ForwardX11=no
+ControlMaster=no ConnectTimeout=15 ServerAliveInterval=10 ServerAliveCountMax=3""".split()
+_USUAL_PLACE = "~/.local/bin/ax"
+_KEPT_ERROR_BYTES = 4096
+# What ssh and its like print, what that means, and whether it passes by itself.
+_CAUSES = (
+    (
+        "HOST IDENTIFICATION HAS CHANGED|Host key for .* has changed",
+        "The host key of {machine} has changed. Find out why, with `{by_hand}`, before you trust the new one.",
+        True,
+    ),
+    (
+        "Host key verification failed",
+        "The host key of {machine} is unknown here. Run `{by_hand}` once, check the key and accept it. {again}",
+        True,
+    ),
+    (
+        r"Permission denied \(|Too many authentication failures",
+        "{machine} accepted no key that works without a prompt. If yours has a passphrase, load it into an agent with "
+        "`ssh-add`. If you sign in with a password, install a key with `ssh-copy-id`. {again}",
+        True,
+    ),
+    ("Could not resolve hostname", "The host name is not known: {said}. Check it, and your network.", False),
+    ('no command or harness "link"', "The AX on {machine} is too old for links. Upgrade it. {again}", False),
+)
+
+
+class NoAx(LinkError):
+    def __init__(self, machine: str) -> None:
+        super().__init__(
+            f"There is no `ax` on {machine}, on its PATH or in ~/.local/bin. Install AX there, "
+            "or end the command of --via with the full path of `ax`."
+        )
+
+
+class Call:
+    """One run of the command."""
+
+    def __init__(self, machine: str, dialling: Dialling) -> None:
+        self._machine = machine
+        self._command = dialling["command"]
+        self._errors = b""
+        self._process = _start(dialling)
+        self._error_reader = threading.Thread(target=self._keep_errors, daemon=True)
+        self._error_reader.start()
+        self.lines = Lines(cast(FileIO, self._process.stdout), cast(FileIO, self._process.stdin))
+
+    def _keep_errors(self) -> None:
+        with cast(FileIO, self._process.stderr) as errors:
+            while data := errors.read(_KEPT_ERROR_BYTES):
+                self._errors = (self._errors + data)[-_KEPT_ERROR_BYTES:]
+
+    def shake_hands(self, client: Client, *, is_first: bool, share: str | None = None) -> Greeting:
+        """Stores nothing here. The far side stores its end only once this side has no objection."""
+        try:
+            greeting = self.lines.hear(Greeting, SILENCE_SECONDS)
+            version = agreed_version(greeting.version)
+            client.link(self._machine, Route.DIALLED, mailbox=greeting.mailbox, share=share, only_check=True)
+            self.lines.say(Hello(version, client.route(self._machine)["mailbox"], is_first))
+            if refusal := self.lines.hear(Verdict, SILENCE_SECONDS).refusal:
+                raise LinkError(f"{self._machine} refuses the link. It says: {quoted(refusal)}")
+        except (Closed, TimeoutError) as error:
+            self.hang_up(patience=2 if isinstance(error, Closed) else 0)
+            raise self._diagnose(timed_out=isinstance(error, TimeoutError)) from None
+        except BaseException:
+            self.hang_up()
+            raise
+        return greeting
+
+    def carrier(self) -> DirectCarrier:
+        return DirectCarrier(self._machine, self.lines, self.hang_up)
+
+    def hang_up(self, patience: float = 0) -> None:
+        """With all that it has started, such as a proxy."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(patience)
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        self._error_reader.join(1)
+
+    def _diagnose(self, *, timed_out: bool) -> LinkError:
+        errors, noise = (output.decode(errors="replace").strip() for output in (self._errors, self.lines.noise))
+        said, machine = quoted((errors or noise).rpartition("\n")[2]), self._machine
+        again = f"Then run `ax link {machine}` again."
+        for pattern, text, is_lasting in _CAUSES:
+            if re.search(pattern, errors):
+                by_hand = shlex.join([*self._command[:-1], "true"])
+                return LinkError(
+                    text.format(machine=machine, said=said, by_hand=by_hand, again=again), is_lasting=is_lasting
+                )
+        code = self._process.returncode
+        if code == 127 or (code == 126 and "not found" in errors + noise):
+            return NoAx(machine)
+        printed = f" It printed {said}." if errors or noise else ""
+        if timed_out:
+            advice = (
+                "A login script there may wait for input, or start another shell. It should do so only on a terminal."
+            )
+            return LinkError(f"No `ax` on {machine} answered within {SILENCE_SECONDS} s.{printed} {advice}")
+        return LinkError(f"`{shlex.join(self._command)}` ended with status {code} before AX had answered.{printed}")
+
+
+def first_call(client: Client, machine: str, dialling: Dialling, share: str | None) -> tuple[Dialling, Greeting, str]:
+    """Returns the way that worked, the far side's greeting, and what was printed before that."""
+    *way, program = dialling["command"]
+    # A command that ssh runs has a bare PATH. ssh hands its words to a shell there, and other commands do not.
+    in_usual_place = [_USUAL_PLACE] if _is_ssh(way) else ["sh", "-c", f'exec {_USUAL_PLACE} "$@"', "ax"]
+    try:
+        greeting = (call := Call(machine, dialling)).shake_hands(client, is_first=True, share=share)
+    except NoAx:
+        if program != "ax":
+            raise
+        dialling = dialling | {"command": [*way, *in_usual_place]}
+        greeting = (call := Call(machine, dialling)).shake_hands(client, is_first=True, share=share)
+    call.hang_up(patience=1)
+    return dialling, greeting, call.lines.noise.decode(errors="replace").strip()
+
+
+def remembered_environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in _REMEMBERED if name in os.environ}
+
+
+def quoted(words: str) -> str:
+    """Another program's words, as data in a sentence of AX's."""
+    return json.dumps(visible(" ".join(words.split()))[:400], ensure_ascii=False)
+
+
+def _is_ssh(command: list[str]) -> bool:
+    return bool(command) and os.path.basename(command[0]) == "ssh"
+
+
+def _start(dialling: Dialling) -> subprocess.Popen[bytes]:
+    command = [*dialling["command"], "link", "--accept", dialling["own_name"]]
+    if _is_ssh(command):
+        command[1:1] = [word for option in _SSH_OPTIONS for word in ("-o", option)]
+    remembered = dict(dialling["env"])
+    if not os.path.exists(remembered.get("SSH_AUTH_SOCK", "")):  # that login has ended, and the broker may know a newer
+        remembered.pop("SSH_AUTH_SOCK", None)
+    env = broker_environment() | remembered | {"SSH_ASKPASS_REQUIRE": "never"}
+    cwd = dialling["cwd"] if os.path.isdir(dialling["cwd"]) else "/"
+    pipe = subprocess.PIPE
+    try:
+        return subprocess.Popen(
+            command, bufsize=0, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+    except OSError as error:
+        raise AxError(
+            "link_failed", f"Cannot run {command[0]}: {error.strerror}. Install it, or change --via."
+        ) from None

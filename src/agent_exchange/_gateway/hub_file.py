@@ -1,0 +1,68 @@
+"""The file with one machine's way to its hub. It holds a secret, so no error here repeats any of its values."""
+
+import json
+import shlex
+import ssl
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agent_exchange._protocol.envelopes import Name
+from agent_exchange._protocol.errors import AxError
+
+from .session import Carrier
+
+# With no `@`, as an address may be shown, and must hold no password.
+Server = Annotated[str, Meta(pattern=r"\A(?:tls|nats)://[^\s@/]+\Z")]
+
+
+class HubFile(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    machine: Name
+    servers: Annotated[list[Server], Meta(min_length=1)]
+    user: str = ""
+    password: str = ""
+    token: str = ""
+    credentials: str = ""  # the text of a NATS .creds file
+    certificate: str = ""  # to trust for the servers, as PEM. Without it, the system's are trusted
+    replicas: Annotated[int, Meta(ge=1, le=5)] = 1
+
+    def __post_init__(self) -> None:
+        if self.certificate:
+            self.trust()
+
+    def trust(self) -> ssl.SSLContext:
+        try:
+            return ssl.create_default_context(cadata=self.certificate)
+        except (ssl.SSLError, TypeError):
+            raise ValueError("`certificate` is not the text of a PEM certificate") from None
+
+    def as_toml(self) -> str:
+        return "".join(
+            f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in msgspec.to_builtins(self).items()
+        )
+
+
+def read_hub_file(path: Path) -> HubFile:
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), HubFile)
+    except OSError as error:
+        raise AxError("bad_file", f"cannot read {path}: {error.strerror}. `ax hub add` writes such a file.") from None
+    except UnicodeDecodeError:
+        raise AxError("bad_file", f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        cause = str(error).replace("`$.", "`")
+        raise AxError("bad_file", f"{path} is not a hub file: {cause}. `ax hub add` writes one.") from None
+
+
+def connect_to_hub(hub: HubFile) -> Carrier:
+    try:
+        from .hub import HubCarrier
+    except ModuleNotFoundError as error:
+        install = f"{shlex.quote(sys.executable)} -m pip install nats-py nkeys"
+        text = f"a hub needs the library {error.name}. Install AX with its `hub` extra, or run `{install}`."
+        raise AxError("no_hub_library", text) from None
+    return HubCarrier(hub)

@@ -1,0 +1,213 @@
+"""Machines on real NATS servers, which `ax hub` has set up."""
+
+import asyncio
+import json
+import re
+import subprocess
+import tomllib
+from contextlib import suppress
+
+import nats
+import pytest
+
+from tests.conftest import needs
+from tests.rig.hub import Hub
+from tests.rig.mcp_client import McpClient
+from tests.rig.sandbox import find_program, free_port, is_listening
+from tests.rig.terminal import until
+
+from .test_direct_link import round_trip
+
+
+@pytest.fixture
+def hub(more_boxes):
+    needs("nats-server", "openssl")
+    return Hub(more_boxes())
+
+
+@pytest.fixture
+def devbox(box, hub, more_boxes):
+    hub.join(devbox := more_boxes(), "devbox", "reviewer,user")
+    hub.join(box, "laptop")
+    return devbox
+
+
+def texts(box):
+    return [entry["text"] for entry in box.call("log") if entry["recipient"] == "user"]
+
+
+def test_two_machines_talk_and_no_secret_is_left_around(box, hub, devbox):
+    McpClient.ready(devbox, "private")
+    assert round_trip(box, devbox)["sender"] == "user@laptop"
+    assert [agent["name"] for agent in box.json("agents")] == ["reviewer@devbox"]
+    assert box.ax("links").startswith("devbox: connected; through the hub;")
+    password = tomllib.loads((box.state / "links/hub.toml").read_text())["password"]
+    holders = [path for path in box.state.rglob("*") if path.is_file() and password.encode() in path.read_bytes()]
+    assert holders == [box.state / "links/hub.toml"]
+    assert not any(password in " ".join(one.cmdline()) for one in box.processes() + hub.box.processes())
+    written = [
+        path for path in (*hub.folder.rglob("*"), *holders) if path.suffix in (".conf", ".toml", ".key", ".json")
+    ]
+    assert {path.stat().st_mode & 0o777 for path in written} == {0o600}
+
+
+def test_machines_that_are_never_there_together_talk(box, hub, devbox):
+    devbox.reboot()
+    question = box.send("user@devbox", "asked alone", awaited=True)
+    until(lambda: hub.stream("laptop").state.messages, "the hub's copy")
+    box.reboot()
+    until(lambda: texts(devbox) == ["asked alone"], "arrival")
+    devbox.ax("reply", question, "answered alone")
+    until(
+        lambda: devbox.sql("SELECT sent = exported FROM machines WHERE name = 'laptop'") == [(1,)], "the reply's start"
+    )
+    before = hub.stream("laptop").state.last_seq
+    devbox.send("user@laptop", "to be sure that the hub has all before this")
+    until(lambda: hub.stream("laptop").state.last_seq > before, "the hub's copy")
+    devbox.reboot()
+    assert box.ax("wait", question, "--timeout", "30") == "answered alone\n"
+    assert box.link("devbox")["connected"] is False
+
+
+def test_a_machine_that_falls_silent_is_away_within_30_seconds(box, devbox):
+    box.reach_link("devbox")
+    (gateway,) = devbox.ax_processes("_gateway")
+    gateway.suspend()
+    box.reach_link("devbox", connected=False, timeout=30)
+    devbox.reach_link("laptop", connected=False, timeout=5)
+    message = box.send("user@devbox", "after its sleep")
+    gateway.resume()
+    until(lambda: devbox.call("log", message_id=message), "arrival")
+    box.reach_link("devbox")
+
+
+def test_removing_and_adding_a_machine_loses_no_mail(box, hub, devbox):
+    assert "servers have taken the change" in hub.box.ax("hub", "remove", "devbox")
+    until(lambda: "refuses this machine's credentials" in devbox.link("laptop").get("reason", ""), "the reason")
+    box.send("user@devbox", "to it"), devbox.send("user@laptop", "from it")
+    hub.join(devbox, "devbox")
+    until(lambda: (texts(devbox), texts(box)) == (["to it"], ["from it"]), "arrival")
+
+
+def test_a_hub_that_loses_its_store_mends_itself(box, hub, devbox):
+    devbox.reboot()
+    box.send("user@devbox", "in the hub when it was wiped")
+    until(lambda: hub.stream("laptop").state.messages, "the hub's copy")
+    hub.wipe()
+    until(lambda: texts(devbox) == ["in the hub when it was wiped"], "arrival")
+
+
+def test_the_servers_permissions_keep_a_machine_to_its_own_name(box, hub, devbox):
+    hub.add("ci")
+    mail = {"kind": "mail", "id": "msg_" + "0" * 16, "sender": "user", "target": "user", "text": "forged", "ttl": 99}
+    numbers = dict.fromkeys(("imported", "confirmed", "previous"), 0) | {"envelopes": [[2**52, 0, mail]]}
+    (identity,) = box.sql("SELECT mailbox FROM identity")[0]
+    parcel = json.dumps({"kind": "parcel", "version": 1, "mailbox": identity, "to": None, **numbers}).encode()
+    refusals = []
+
+    async def note(error):
+        refusals.append(str(error))
+
+    async def misbehave():
+        async with hub.signed_in("ci", error_cb=note) as ci:
+            for subject in ("ax.mail.devbox.laptop", "ax.live._all.laptop", "$JS.API.CONSUMER.MSG.NEXT.AX.devbox"):
+                await ci.publish(subject, parcel)
+            for subject in ("ax.mail.devbox.*", "_INBOX.devbox.>"):
+                await ci.subscribe(subject)
+            await ci.publish("$JS.API.STREAM.PURGE.AX")
+            async with asyncio.timeout(30):
+                while len(refusals) < 6:
+                    await asyncio.sleep(0.05)
+            assert ["permissions violation" in one for one in refusals] == [True] * 6
+            # The server itself may publish anywhere: to a pull's reply address, or for a push consumer.
+            jetstream, own = ci.jetstream(timeout=1), {"name": "ci", "durable_name": "ci"}
+            with suppress(nats.errors.Error):
+                await jetstream.add_consumer(
+                    "AX", **own, filter_subject="ax.mail.ci.*", deliver_subject="ax.mail.devbox.laptop"
+                )
+            with suppress(nats.errors.Error):
+                await jetstream.add_consumer("AX", **own, filter_subject="ax.mail.ci.*")
+            for target in ("ax.mail.devbox.laptop", "ax.live._all.laptop"):
+                await jetstream.publish("ax.mail.ci.ci", parcel)
+                await ci.publish("$JS.API.CONSUMER.MSG.NEXT.AX.ci", b"1", reply=target)
+            await ci.flush()
+            await asyncio.sleep(1)
+
+    asyncio.run(misbehave())
+    box.send("user@devbox", "genuine")
+    until(lambda: texts(devbox), "arrival")
+    assert texts(devbox) == ["genuine"]
+
+
+def test_a_stream_that_would_copy_mail_is_not_used(box, hub):
+    hub.add("ci")
+
+    async def make():
+        async with hub.signed_in("ci") as ci:
+            copying = nats.js.api.RePublish(src=">", dest="_INBOX.ci.>")
+            await ci.jetstream().add_stream(name="AX", subjects=["ax.mail.*.*"], republish=copying)
+
+    asyncio.run(make())
+    assert "may leak mail" in box.refusal("link", "--hub", hub.add("laptop"), "--share", "all")
+
+
+def test_the_first_link_says_what_is_wrong(box, hub, more_boxes):
+    def refusal(text):
+        (box.root / "try.toml").write_text(text)
+        said = box.refusal("link", "--hub", "try.toml", "--share", "all")
+        assert password not in said and box.json("links") == []
+        return said
+
+    good = hub.add("laptop").read_text()
+    password = tomllib.loads(good)["password"]
+    other = Hub(more_boxes())
+    assert "refuses this machine's credentials" in refusal(good.replace(password, password[::-1]))
+    assert "cannot prove that it is the hub" in refusal(good.replace(str(hub.ports[0]), str(other.ports[0]), 1))
+    assert "does not permit" in refusal(good.replace('machine = "laptop"', 'machine = "devbox"'))
+    assert "is not a hub file" in refusal(good.replace("tls://", f"tls://laptop:{password}@"))
+    assert "is not a hub file" in refusal(good.replace("password", "pasword"))
+    assert "is not a hub file" in refusal(re.sub("certificate = .*", 'certificate = "none"', good))
+    hub.kill()
+    assert "Cannot reach the hub" in refusal(good)
+
+
+@pytest.mark.parametrize("kind", ["own users", "token"])
+def test_an_existing_service_works(box, more_boxes, kind):
+    needs("nats-server")
+    operator, devbox, port = more_boxes(), more_boxes(), free_port()
+    operator.ax("hub", "init", f"nats://127.0.0.1:{port}", "--existing", "--dir", "ours")
+    files = {name: operator.json("hub", "add", name, "--dir", "ours")["file"] for name in ("laptop", "devbox")}
+    users = "include ours/users.conf\naccounts { AGENTS { jetstream: enabled, users: $AX_USERS } }"
+    if kind == "token":
+        users = "authorization { token: made-up }"
+        for name, file in files.items():  # as Notepad would save it
+            with open(file, "w", encoding="utf-8-sig", newline="\r\n") as saved:
+                saved.write(f'machine = "{name}"\nservers = ["nats://127.0.0.1:{port}"]\ntoken = "made-up"\n')
+    (operator.root / "theirs.conf").write_text(f"listen: 127.0.0.1:{port}\njetstream {{ store_dir: store }}\n{users}\n")
+    subprocess.Popen([find_program("nats-server"), "-c", "theirs.conf"], cwd=operator.root, env=operator.env)
+    until(lambda: is_listening("127.0.0.1", port), "start of the server")
+    for side, name in ((box, "laptop"), (devbox, "devbox")):
+        side.ax("link", "--hub", files[name], "--share", "all")
+    round_trip(box, devbox)
+
+
+def test_leaving_the_hub_removes_its_credentials_and_its_gateway(box, devbox):
+    box.ax("unlink", "--hub")
+    until(lambda: not box.ax_processes("_gateway"), "end of the gateway")
+    devbox.reach_link("laptop", connected=False, timeout=10)
+    assert (box.json("links"), (box.state / "links/hub.toml").exists()) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause", "code"),
+    [
+        ("init a b", "three or more", 2),
+        ("init a a a", "named twice", 2),
+        ("init me:secret@a", "with no password", 2),
+        ('init a"b', "HOST or HOST:PORT", 2),
+        ("add laptop", "Run `ax hub init`", 1),
+        ("init --dir .", "is not empty", 1),
+    ],
+)
+def test_mistakes_are_named(box, words, cause, code):
+    assert cause in box.refusal("hub", *words.split(), code=code)
