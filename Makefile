@@ -1,5 +1,6 @@
 PYTHON ?= python3
 PREFIX ?= $(HOME)/.local
+EXTRAS ?=
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := scripts/offline $(BIN)/pytest -n 2 --dist loadgroup
@@ -8,7 +9,7 @@ PYTEST := scripts/offline $(BIN)/pytest -n 2 --dist loadgroup
 
 install:
 	$(PYTHON) -m venv "$(PREFIX)/share/ax"
-	"$(PREFIX)/share/ax/bin/pip" install --quiet --disable-pip-version-check .
+	"$(PREFIX)/share/ax/bin/pip" install --quiet --disable-pip-version-check '.$(if $(EXTRAS),[$(EXTRAS)])'
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(PREFIX)/share/ax/bin/ax" "$(PREFIX)/bin/ax"
 	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) echo 'Installed. Try: ax demo';; \

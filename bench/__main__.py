@@ -7,7 +7,7 @@ import tempfile
 
 from tests.rig.installation import Installation
 
-from . import footprint, harnesses, teams, transport
+from . import footprint, harnesses, machines, teams, transport
 from .measuring import Run
 
 PARTS = {
@@ -22,6 +22,9 @@ PARTS = {
         harnesses.wakes,
         harnesses.launches,
         teams.team,
+        machines.link,
+        machines.hub,
+        machines.fleet,
     )
 }
 

@@ -73,7 +73,7 @@ def idling(run):
 
         def counters():
             files = {path: path.stat().st_mtime_ns for path in world.state.rglob("*") if path.name != "backend.log"}
-            return [_cpu_seconds(process) for process in processes], files, sum(len(a.brain.turns) for a in agents)
+            return [cpu_seconds(process) for process in processes], files, sum(len(a.brain.turns) for a in agents)
 
         before, seconds = counters(), run.samples(120)
         time.sleep(seconds)
@@ -99,7 +99,7 @@ def idling(run):
         yield Row("all AX processes killed: Codex, Grok and OpenCode ready again", f"{back:.1f} s", "5 s", back <= 5)
 
 
-def _cpu_seconds(process):
+def cpu_seconds(process):
     """Linux counts in nanoseconds here, and elsewhere only in ticks of 10 ms."""
     if not psutil.LINUX:
         return sum(process.cpu_times()[:2])

@@ -24,7 +24,7 @@ class Bridge:
     """An MCP client with no thread of its own, so that it adds little to what is measured."""
 
     def __init__(self, box, name):
-        self.name = name
+        self.name = self.address = name
         self.process = box.start("attach", "-name", name, "--wake", "channel", bufsize=0)
         self._unread = b""
         self._write("tools/list", {})
@@ -76,7 +76,7 @@ def time_one(send, receiver, number):
 
 def by_tool(sender, receiver):
     def send(body):
-        return sender.post("send_message", target=receiver.name, text=body), sender.next
+        return sender.post("send_message", target=receiver.address, text=body), sender.next
 
     return lambda number: time_one(send, receiver, number)
 
@@ -118,7 +118,7 @@ def exchange_in_a_ring(ring, each):
 
     def send(index):
         sent[index] += 1
-        ring[index].post("send_message", target=ring[index - 1].name, text=text(sent[index]))
+        ring[index].post("send_message", target=ring[index - 1].address, text=text(sent[index]))
 
     began = time.monotonic()
     for index, bridge in enumerate(ring):

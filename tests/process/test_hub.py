@@ -130,13 +130,14 @@ def test_the_servers_permissions_keep_a_machine_to_its_own_name(box, hub, devbox
             for target in ("ax.mail.devbox.laptop", "ax.live._all.laptop"):
                 await jetstream.publish("ax.mail.ci.ci", parcel)
                 await ci.publish("$JS.API.CONSUMER.MSG.NEXT.AX.ci", b"1", reply=target)
-            await ci.flush()
+            await ci.publish("$JS.API.STREAM.INFO.AX", reply="ax.mail.devbox.phantom")
             await asyncio.sleep(1)
 
     asyncio.run(misbehave())
     box.send("user@devbox", "genuine")
     until(lambda: texts(devbox), "arrival")
     assert texts(devbox) == ["genuine"]
+    assert devbox.link("phantom") == {}
 
 
 def test_a_stream_that_would_copy_mail_is_not_used(box, hub):

@@ -5,6 +5,7 @@ that hears a digest which it does not know asks for the roster.
 """
 
 import asyncio
+import logging
 import threading
 import time
 from collections import defaultdict
@@ -28,10 +29,14 @@ from .session import Allowance, LinkError
 
 T = TypeVar("T")
 
-_WHO, _GONE = b"?", b""
+# Neither is empty. Any machine can have the server send one of its own answers under another's name, and some are.
+_WHO, _GONE = b"?", b"gone"
 _PULL_SECONDS = 5
 _MOST_AT_ONCE = 32
 _LOOK_SECONDS = 2
+
+
+logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns, of nothing, at the end of each TLS connection
 
 
 class HubCarrier:
@@ -128,7 +133,7 @@ class HubCarrier:
     def _sender_of(self, message: Msg, prefix: str) -> str | None:
         """None for what is to be dropped. A machine that sends too fast has to repeat it later."""
         sender = message.subject.removeprefix(prefix)
-        if not is_name(sender) or sender == self._me or self._allowances[sender].overdraft():
+        if not message.data or not is_name(sender) or sender == self._me or self._allowances[sender].overdraft():
             return None
         self._allowances[sender].spend(len(message.data))
         return sender
@@ -177,7 +182,7 @@ class HubCarrier:
 
     def _lose(self, machine: str) -> None:
         if self._others.pop(machine, None):
-            self._news[machine] = _GONE
+            self._news[machine] = b""
             self._arrival.set()
 
     async def _beat(self) -> None:

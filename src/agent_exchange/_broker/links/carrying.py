@@ -76,7 +76,8 @@ class Carrying:
             raise AxError("replaced", "the link has been ended or made anew.")
         self._contacts.update_gateway(link, heard_at=self._context.now())
         for name, packet in request.packets:
-            if machine := self._speaker(link, name):
+            is_junk = link == HUB and not self._machines.get(name) and not _is_packet(packet)
+            if not is_junk and (machine := self._speaker(link, name)):
                 self._take(machine, packet)
 
     def _speaker(self, link: str, name: str) -> Machine | None:
@@ -154,3 +155,12 @@ class Carrying:
             os.close(lock)
             command = ax_command("_gateway", str(self._context.home.root), link)
             self._context.out.actions.append(lambda: self._context.world.start_process(command))
+
+
+def _is_packet(line: str) -> bool:
+    """Of any version. Nothing less makes a machine known."""
+    try:
+        envelopes.decode_packet(line)
+    except AxError as error:
+        return error.code == "link_version"
+    return True

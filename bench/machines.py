@@ -1,0 +1,124 @@
+"""Between machines, on loopback: over a real sshd, and over a real hub with TLS. All of them share this one's cores."""
+
+import asyncio
+import time
+from contextlib import ExitStack, contextmanager
+
+import psutil
+
+from tests.rig.hub import Hub
+from tests.rig.sshd import Sshd
+from tests.rig.terminal import until
+
+from .footprint import cpu_seconds, megabytes
+from .measuring import Row, in_turns, median, ms
+from .transport import bridges, by_tool, exchange_in_a_ring
+
+_RING = 32
+_FLEET = 20
+
+
+def link(run):
+    with run.sandbox() as laptop, run.sandbox() as devbox:
+        Sshd(devbox).admit(laptop, "devbox")
+        laptop.ax("link", "devbox", "--as", "laptop")
+        yield from _between(run, "a link", laptop, devbox, 3)
+
+
+def hub(run):
+    with run.sandbox() as host, run.sandbox() as laptop, run.sandbox() as devbox:
+        server = Hub(host)
+        server.join(laptop, "laptop"), server.join(devbox, "devbox")
+        yield from _between(run, "a hub", laptop, devbox, 4)
+
+
+def _agents_on(box, machine, names, seen_from):
+    started = bridges(box, names)
+    for bridge in started:
+        bridge.address = f"{bridge.name}@{machine}"
+    until(lambda: all(seen_from.info(bridge.address) for bridge in started), "news of the agents")
+    return started
+
+
+def _between(run, carrier, laptop, devbox, most):
+    with run.sandbox() as alone:
+        (sender,), (receiver,) = bridges(laptop, ["aaaa"]), _agents_on(devbox, "devbox", ["bbbb"], laptop)
+        found = in_turns(
+            run.samples(500), 0.1, near=by_tool(*bridges(alone, ["aaaa", "bbbb"])), far=by_tool(sender, receiver)
+        )
+    near, far = map(median, found.values())
+    yield Row(
+        f"{carrier}: send to wake", f"{ms(far)}; local {ms(near)}: {far / near:.1f}x", f"{most}x", far <= most * near
+    )
+
+    names = [f"agent{number}" for number in range(_RING // 2)]
+    halves = _agents_on(laptop, "laptop", names, devbox), _agents_on(devbox, "devbox", names, laptop)
+    ring, each = [bridge for pair in zip(*halves, strict=True) for bridge in pair], run.samples(300)
+    rate = each * _RING / exchange_in_a_ring(ring, each)
+    yield Row(f"{carrier}: {_RING} agents, to the acknowledgment", f"{rate:,.0f} messages/s", "500", rate >= 500)
+
+    gateways = [*laptop.ax_processes("_gateway"), *devbox.ax_processes("_gateway"), *devbox.processes("--accept")]
+    size = max(map(megabytes, gateways))
+    yield Row(f"{carrier}: memory of a gateway, after that", f"{size:.1f} MB", "45 MB", size <= 45)
+    time.sleep(20)  # for the last receipts, and the search index
+    with _idling([laptop, devbox], gateways) as idle:
+        time.sleep(run.samples(120))
+    figure = f"{idle['writes']} files written, {max(idle['loads']):.3%} of a core"
+    yield Row(f"{carrier}: an idle gateway", figure, "no writes", not idle["writes"])
+
+
+@contextmanager
+def _idling(boxes, processes):
+    def counters():
+        files = {path: path.stat().st_mtime_ns for box in boxes for path in box.state.rglob("*")}
+        return time.monotonic(), files, [cpu_seconds(process) for process in processes]
+
+    (began, files, used), found = counters(), {}
+    yield found
+    ended, later_files, later_used = counters()
+    found["writes"] = len(later_files.items() - files.items())
+    found["loads"] = [(late - early) / (ended - began) for early, late in zip(used, later_used, strict=True)]
+
+
+def fleet(run):
+    with ExitStack() as stack:
+        server = Hub(stack.enter_context(run.sandbox()))
+        boxes = {f"m{number}": stack.enter_context(run.sandbox()) for number in range(_FLEET)}
+        for name, box in boxes.items():
+            server.join(box, name)
+        ring = [
+            bridge
+            for name, box in boxes.items()
+            for bridge in _agents_on(box, name, ["agent"], boxes["m1" if name == "m0" else "m0"])
+        ]
+        for box in boxes.values():
+            until(lambda box=box: sum(one["ready"] for one in box.call("agents")["agents"]) == _FLEET, "all agents")
+        rate = (each := run.samples(200)) * _FLEET / exchange_in_a_ring(ring, each)
+        yield Row(f"{_FLEET} machines on one hub, each writing to the next", f"{rate:,.0f} messages/s")
+
+        time.sleep(20)
+        nats = psutil.Process(server.servers[0].pid)
+        gateways = [process for box in boxes.values() for process in box.ax_processes("_gateway")]
+        server.add("watcher")
+        with _idling(list(boxes.values()), [nats, *gateways]) as idle:
+            heard = asyncio.run(_overhear(server, seconds := run.samples(120)))
+        hub_load, *loads = idle["loads"]
+        yield Row("the same, idle: the hub", f"{hub_load:.2%} of a core, {megabytes(nats):.0f} MB")
+        yield Row("the same, idle: a gateway", f"{median(loads):.3%} of a core, {idle['writes']} files written")
+        yield Row(
+            "the same, idle: heartbeats that a machine hears",
+            f"{len(heard) / seconds:.1f} a second, of {median(heard):.0f} bytes",
+        )
+
+
+async def _overhear(server, seconds):
+    """The size of each one's subject and payload."""
+    sizes = []
+
+    async def note(message):
+        sizes.append(len(message.subject) + len(message.data))
+
+    async with server.signed_in("watcher") as connection:
+        await connection.subscribe("ax.live._all.*", cb=note)
+        await asyncio.sleep(seconds)
+    return sizes
