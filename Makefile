@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# Empty, the first Python 3.11 or newer that can be found.
+PYTHON ?=
+MAKE_VENV := PYTHON="$(PYTHON)" scripts/make-venv
 PREFIX ?= $(HOME)/.local
 EXTRAS ?=
 VENV := .venv
@@ -8,7 +10,7 @@ PYTEST := scripts/offline $(BIN)/pytest -n 2 --dist loadgroup
 .PHONY: install uninstall demo test quick lint chaos bench harnesses
 
 install:
-	$(PYTHON) -m venv "$(PREFIX)/share/ax"
+	$(MAKE_VENV) "$(PREFIX)/share/ax"
 	"$(PREFIX)/share/ax/bin/pip" install --quiet --disable-pip-version-check '.$(if $(EXTRAS),[$(EXTRAS)])'
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(PREFIX)/share/ax/bin/ax" "$(PREFIX)/bin/ax"
@@ -53,12 +55,12 @@ harnesses:
 	rm $@/ax_exchange-*
 
 .cache/hcom:
-	$(PYTHON) -m venv $@.new
+	$(MAKE_VENV) $@.new
 	$@.new/bin/pip install --quiet --disable-pip-version-check hcom==0.7.31
 	mv $@.new $@
 
 $(VENV)/product: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	$(MAKE_VENV) $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 

@@ -1,14 +1,17 @@
 """The Python API. It is public only under the names that `agent_exchange` exports."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from numbers import Real
 
 from agent_exchange._client import Client, copies_in, new_key
 from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.asking import await_replies, await_reply
 from agent_exchange._client.history import read_log
 from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry, Sent, SentToSeveral
 from agent_exchange._protocol.states import FAILED, Status
@@ -59,8 +62,15 @@ def ask_all(
     ttl: float | None = None,
 ) -> dict[str, str | AxError]:
     """For a list or `all`. Returns each recipient's reply, or the error that `ask` would have raised for it."""
+    _check_timeout(timeout)
     with speaker(sender) as client:
         return _replies(client, client.send(target, text, key=key, ttl=ttl, awaited=True), target, timeout)
+
+
+def _check_timeout(timeout: object) -> None:
+    """Before anything is stored."""
+    if timeout is not None and not (isinstance(timeout, Real) and not math.isnan(timeout)):
+        raise AxError("bad_request", f"timeout must be a number of seconds or None, and not {timeout!r:.60}.")
 
 
 def _replies(
@@ -73,6 +83,7 @@ def _replies(
 
 
 def _ask(client: Client, target: str, text: str, timeout: float | None, key: str | None, ttl: float | None) -> str:
+    _check_timeout(timeout)
     sent = client.send(target, text, key=key, ttl=ttl, awaited=True)
     if "messages" not in sent:
         return await_reply(client, _id_of(sent, checked=False), timeout)["text"]
@@ -100,8 +111,16 @@ class Message:
     in_reply_to: str | None
     _client: Client = field(repr=False, compare=False)
 
+    @property
+    def is_notice(self) -> bool:
+        """It is from AX itself, and tells what has become of other mail."""
+        return self.sender == NOTICES
+
     def reply(self, text: str, *, key: str | None = None) -> str:
-        """Returns the reply's id."""
+        """Returns the reply's id. A notice takes no reply, so it is acknowledged, and the id is empty."""
+        if self.is_notice:
+            self.ack()
+            return ""
         return _id_of(self._client.reply(self.id, text, key=key))
 
     def ack(self) -> None:
@@ -122,6 +141,7 @@ class Agent:
 
     def receive(self, timeout: float | None = None) -> Message | None:
         """The next message, or None if `timeout` seconds pass first."""
+        _check_timeout(timeout)
         if not (letter := self._client.await_mail(self._fetch_key, timeout)):
             return None
         self._fetch_key = new_key()

@@ -1,6 +1,8 @@
 """The public Python API."""
 
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -58,3 +60,30 @@ def test_a_program_writes_to_several(box):
 def test_the_public_names():
     assert agent_exchange.__all__ == ["Agent", "AxError", "Message", "agents", "ask", "ask_all", "send"]
     assert all(getattr(agent_exchange, name).__name__ == name for name in agent_exchange.__all__)
+
+
+def test_an_error_crosses_from_a_process_pool(box):
+    program = (
+        "import agent_exchange as ax, multiprocessing\n"
+        "from agent_exchange._protocol.errors import UsageError\n"
+        "import pickle\n"
+        "with multiprocessing.get_context('spawn').Pool(1) as pool:\n"
+        "    try: pool.apply_async(ax.send, ('nobody', 'hello')).get(30)\n"
+        "    except ax.AxError as error: print(error.code, str(error) == error.message)\n"
+        "for error in (UsageError('wrong'), ax.AxError('timeout', 'late', message_id='m')):\n"
+        "    print(type(copy := pickle.loads(pickle.dumps(error))) is type(error), copy.as_json() == error.as_json())\n"
+    )
+    said = subprocess.check_output([sys.executable, "-c", program], env=box.env, text=True)
+    assert said.split() == ["unknown_agent", *["True"] * 5]
+
+
+@pytest.mark.parametrize("call", ["ax.ask", "ax.ask_all", "ax.Agent('me').ask"])
+def test_a_bad_timeout_stores_nothing(box, call):
+    program = (
+        "import agent_exchange as ax\n"
+        f"for timeout, call in zip(['5m', float('nan')], [{call}] * 2):\n"
+        "    try: call('user', 'hello', timeout=timeout)\n"
+        "    except ax.AxError as error: print(error.code)\n"
+    )
+    said = subprocess.check_output([sys.executable, "-c", program], env=box.env, text=True, timeout=60)
+    assert (said.split(), box.call("log")) == (["bad_request"] * 2, [])

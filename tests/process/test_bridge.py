@@ -4,7 +4,8 @@ import asyncio
 import json
 
 import pytest
-from mcp import ClientSession, StdioServerParameters, stdio_client
+from mcp import Client, ClientSession, StdioServerParameters, stdio_client
+from mcp_types.version import LATEST_PROTOCOL_VERSION
 
 from agent_exchange._bridge.guidance import TOOLS, instructions
 from agent_exchange._protocol.errors import AxError
@@ -80,10 +81,16 @@ def test_a_wake_that_may_have_been_taken_is_not_repeated_by_the_next_bridge(box,
         ("send_message", {"target": "user", "text": "\ud800"}, "lone surrogate"),
         ("send_message", {"target": "user", "text": "x" * 9_000_000}, "message_bytes"),
         ("send_message", {"target": "user", "text": "hi", "ttl_seconds": True}, "must be a number"),
+        ("send_message", {"target": "user", "text": "hi", "ttl_seconds": "soon"}, "must be a number"),
+        ("send_message", {"target": "user", "text": "hi", "ttl_seconds": "1e999"}, "must be a number"),
+        ("send_message", {"target": "user", "text": "hi", "urgent": "perhaps"}, "true or false"),
+        ("send_message", {"target": "x" * 10_000_000, "text": "hi"}, "`target` is far too long"),
+        ("send_message", {"target": "x" * 5_000_000, "text": "hi"}, "the target has over 4096 characters"),
+        ("ack_message", {"message_id": "x" * 10_000_000}, "`message_id` is far too long"),
         ("get_message", {"offset": -1}, "0 or more"),
         ("spawn_agent", {"harness": "claude", "name": "a", "args": "--yolo"}, "an array of strings"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_a_bad_call_names_its_cause_and_stores_nothing(box, web, tool, arguments, cause):
     with pytest.raises(AxError, match=cause):
@@ -124,4 +131,60 @@ def test_the_launch_rule_is_in_the_instructions_and_the_tool(web):
     tools = {tool["name"]: tool for tool in web.request("tools/list")["result"]["tools"]}
     for text in (web.request("initialize")["result"]["instructions"], tools["spawn_agent"]["description"]):
         assert "only if the user asked for a new agent in so many words" in text
-    assert {name for name, tool in tools.items() if "annotations" in tool} == {"list_agents", "delivery_status"}
+
+
+def test_the_annotations_say_what_each_tool_does(web):
+    hints = {tool["name"]: tool["annotations"] for tool in web.request("tools/list")["result"]["tools"]}
+    assert {name for name, one in hints.items() if one.get("readOnlyHint")} == {"list_agents", "delivery_status"}
+    assert hints.pop("spawn_agent") == {}
+    assert {(one["destructiveHint"], one["openWorldHint"]) for one in hints.values()} == {(False, False)}
+
+
+def test_values_in_quotes_are_taken_as_they_were_meant(box, web):
+    quoted = {
+        "ttl_seconds": "3600",
+        "urgent": "True",
+        "expect_reply": "true",
+        "gather": "null",
+        "client_message_id": None,
+    }
+    message = web.send("user", 42, **quoted)
+    (entry,) = box.call("log")
+    assert (entry["text"], entry["urgent"], entry["request"]) == ("42", True, "open")
+    assert box.sql("SELECT round(expires_at - sent_at) FROM messages") == [(3600,)]
+    assert web.call("get_message", message_id=message, offset="1.0", thread="false")["text"] == "2"
+    assert web.call("get_message", message_id="null") == {"remaining": 0}
+    assert box.call("get", message_id=web.send("user", "null"))["text"] == "null"
+
+
+def test_an_offset_with_no_id_fetches_nothing(box):
+    editor, message = McpClient.ready(box, "editor", woken=False), box.send("editor", "short")
+    with pytest.raises(AxError, match="offset needs the message_id"):
+        editor.call("get_message", offset=2000)
+    assert box.track(message)["status"] == "queued"
+
+
+def test_a_batch_is_answered_as_one_and_no_id_is_ever_null(box):
+    ping = {"jsonrpc": "2.0", "method": "ping"}
+    lines = [[ping | {"id": 1}, ping, 7, {"id": "b", "method": "tools/list"}], [ping], ping | {"id": None}]
+    said = box.ax("attach", "-name", "web", stdin=("\n".join(map(json.dumps, lines)) + "\n{").encode())
+    batch, *errors = map(json.loads, said.splitlines())
+    assert [answer.get("id", "none") for answer in batch + errors] == [1, "none", "b", "none", "none"]
+    assert [answer["error"]["code"] for answer in (batch[1], *errors)] == [-32600, -32600, -32700]
+
+
+@pytest.mark.parametrize(("wake", "revision"), [([], LATEST_PROTOCOL_VERSION), (["--wake", "channel"], "2025-11-25")])
+def test_the_official_client_gets_its_newest_revision_unless_a_channel_needs_the_handshake(box, wake, revision):
+    async def converse():
+        server = StdioServerParameters(command=box.executable, args=["attach", "-name", "editor", *wake], env=box.env)
+        async with Client(server) as client:
+            assert (client.protocol_version, '"editor"' in client.instructions) == (revision, True)
+            assert len((await client.list_tools()).tools) == len(TOOLS)
+            assert not (await client.call_tool("send_message", {"target": "user", "text": "hi"})).is_error
+
+    asyncio.run(converse())
+
+
+def test_an_unknown_revision_is_told_which_there_are(web):
+    error = web.request("tools/list", _meta={"io.modelcontextprotocol/protocolVersion": "2099-01-01"})["error"]
+    assert (error["code"], LATEST_PROTOCOL_VERSION in error["data"]["supported"]) == (-32022, True)

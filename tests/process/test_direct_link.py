@@ -271,3 +271,11 @@ def test_with_no_link_no_gateway_runs_and_nothing_of_links_is_loaded(box):
     loaded = log.read_text() + (box.state / "broker.log").read_text()
     assert "_broker.sending" in loaded
     assert re.findall(r"\S*(?:\.links|_gateway|envelopes|crossing|machines|nats)\b\S*", loaded) == []
+
+
+def test_less_can_be_shared_while_the_other_machine_is_away(box, sshd):
+    sshd.admit(box, "devbox")
+    box.ax("link", "devbox")
+    sshd.kill()
+    box.refusal("link", "devbox", "--share", "")
+    assert box.link("devbox")["shared"] == []

@@ -14,6 +14,7 @@ from agent_exchange._protocol.config import Config, parse_config
 from agent_exchange._protocol.lifecycle import NEXT
 from agent_exchange._team.file import load
 from agent_exchange.adapter import _registry
+from tests.rig.mcp_client import McpClient
 from tests.rig.terminal import until
 from tests.rig.world import BUILT_IN
 
@@ -37,6 +38,22 @@ def test_the_python_examples_print_what_they_say(box):
     printed = subprocess.run([sys.executable, "-c", client], env=box.env, check=True, capture_output=True, text=True)
     assert printed.stdout.splitlines() == re.findall(r"  # (.*)", client)
     assert serving.wait(30) == 0
+
+
+def test_the_documented_server_outlives_a_notice_a_crowd_and_a_refusal(box):
+    serving = subprocess.Popen([sys.executable, "-c", blocks("python-api", "python")[0]], env=box.env)
+    until(lambda: box.info("shout").get("ready"), "start of the example")
+    editor = McpClient.ready(box, "editor", woken=False)
+    box.reach(editor.send("shout", "its answer will be refused"), "acknowledged")
+    box.ax("policy", "editor", "refuse")  # which causes the notice
+    editor.send("shout", "and this one cannot be sent")
+    for number in range(70):
+        last = box.send("shout", f"number {number}")
+    box.reach(last, "acknowledged")
+    assert [entry["status"] for entry in box.call("log", agent="shout", limit=200) if entry["sender"] == "ax"] == [
+        "acknowledged"
+    ]
+    assert serving.poll() is None
 
 
 def test_the_shell_examples_of_talking_get_their_replies(box):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import subprocess
+import time
 import tomllib
 from contextlib import suppress
 
@@ -16,7 +17,7 @@ from tests.rig.mcp_client import McpClient
 from tests.rig.sandbox import find_program, free_port, is_listening
 from tests.rig.terminal import until
 
-from .test_direct_link import round_trip
+from .test_direct_link import follow, round_trip
 
 
 @pytest.fixture
@@ -212,3 +213,19 @@ def test_leaving_the_hub_removes_its_credentials_and_its_gateway(box, devbox):
 )
 def test_mistakes_are_named(box, words, cause, code):
     assert cause in box.refusal("hub", *words.split(), code=code)
+
+
+def test_mail_runs_out_inside_the_hub_while_its_sender_is_away(box, hub, devbox):
+    devbox.reboot()
+    box.send("user@devbox", "too late", ttl_seconds=3), box.send("user@devbox", "in time")
+    until(lambda: box.sql("SELECT sent = exported FROM machines WHERE name = 'devbox'") == [(1,)], "their start")
+    time.sleep(0.5)  # for the hub to take them
+    box.reboot()
+    time.sleep(3)
+    reader = devbox.call("get", block=True)
+    assert (reader["text"], devbox.call("log")[0]["status"]) == ("in time", "expired")
+
+
+def test_what_is_shared_changes_without_the_file(box, devbox):
+    follow(devbox, devbox.refusal("link", "laptop", "--share", "user", code=2).replace("ADDRESSES", "reviewer"))
+    until(lambda: box.run("send", "user@devbox", "hello").returncode, "the new roster")

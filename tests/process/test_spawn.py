@@ -213,12 +213,43 @@ def test_iterm2_through_a_stand_in_osascript(box, script, phase, note):
     assert (session, "THE-ID" in applescript, "split vertically" in applescript) == ("THE-ID", False, True)
 
 
-def test_the_person_is_told_in_tmux(box, tmux, here):
-    viewer = Tmux(box.root / "viewer.sock", box.env)
-    screen = viewer.open(["-u", "TMUX", "tmux", "-S", str(tmux.socket), "attach"], box.root)
-    until(lambda: tmux.run("list-clients"), "attached client")
-    box.ax("send", "user", "hello", env=shell_of(launch_root(box, here)))
-    until(lambda: "AX: root wrote to you" in viewer.screen(screen), "message in the status line")
+def test_an_iterm2_peer_starts_in_a_login_shell(box):
+    start_up = "export FROM_PROFILE=yes"
+    for name in (".profile", ".zprofile"):
+        (box.home / name).write_text(start_up)
+    box.program(
+        "osascript", f'#!/bin/sh\nenv -i HOME={box.home} sh -c "$4" </dev/null >/dev/null 2>&1 &\necho opened NEW\n'
+    )
+    spawn(box, {"TERM_PROGRAM": "iTerm.app", "ITERM_SESSION_ID": "w0t0p0:THE-ID"}, "peer")
+    assert stand_in.runs(box, 1)[0]["env"]["FROM_PROFILE"] == "yes"
+
+
+def test_variables_that_differ_are_named_and_pass_env_passes_them(box, tmux, here):
+    tmux.run("set-environment", "-g", "OPENAI_API_KEY", "of-the-terminal")
+    secrets = {"ANTHROPIC_API_KEY": "hunter2", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9/hunter2"}
+
+    def spawn_from_root(number):
+        box.start("claude", "-name", f"root{number}", env=here | secrets)
+        root = stand_in.runs(box, 2 * number + 1)[-1]
+        bridge = McpClient(box.start("_bridge", root["env"]["AX_LAUNCH"], env=secrets))
+        note = bridge.call("spawn_agent", harness="claude", name=f"peer{number}").get("note", "")
+        return note, stand_in.runs(box, 2 * number + 2)[-1]["env"]
+
+    note, env = spawn_from_root(0)
+    assert ": ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL, OPENAI_API_KEY. " in note and "`pass_env` under [spawn]" in note
+    assert note in box.ax("spawn-status", "peer0") and not secrets.keys() & env.keys()
+    box.configure(f"[spawn]\npass_env = {[*secrets, 'OPENAI_API_KEY']}")
+    note, env = spawn_from_root(1)
+    assert (note, secrets.items() <= env.items(), "OPENAI_API_KEY" in env) == ("", True, False)
+    assert not [path for path in box.state.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+    assert "hunter2" not in "".join(panes(tmux, "#{pane_start_command}"))
+
+
+def test_a_refused_spawn_makes_no_worktree(box, here, web):
+    (project := box.root / "project").mkdir()
+    box.make_repository(project)
+    assert spawn(box, here, "web", "--cwd", project, "--branch", "fix")["error"] == "name_in_use"
+    assert [path.name for path in project.iterdir()] == [".git"]
 
 
 def test_peers_share_the_width_and_then_go_to_another_window(box, tmux, here):

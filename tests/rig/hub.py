@@ -1,6 +1,7 @@
 """Real NATS servers, set up by `ax hub` in a sandbox and started by the commands that it prints."""
 
 import asyncio
+import logging
 import os
 import shutil
 import ssl
@@ -13,6 +14,12 @@ import nats
 
 from .sandbox import find_program, free_port, is_listening
 from .terminal import until
+
+logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns at the end of each TLS connection
+
+
+async def _ignore(error):
+    """The call that meets it raises it too."""
 
 
 class Hub:
@@ -58,6 +65,7 @@ class Hub:
         """A plain NATS client with that machine's credentials."""
         file = tomllib.loads((self.folder / f"machines/{machine}.toml").read_text())
         tls = ssl.create_default_context(cadata=file["certificate"])
+        options = {"error_cb": _ignore, **options}
         secret = {"user": file["user"], "password": file["password"], "inbox_prefix": f"_INBOX.{machine}"}
         server = f"tls://{self.host}:{self.ports[min(self.servers)]}"
         connection = await nats.connect(

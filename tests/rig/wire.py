@@ -123,10 +123,10 @@ class Switchboard(Wire):
         for end in self.ends.values():
             end.relay([name, ""])
 
-    def join(self, name):
+    def join(self, name, waited=0):
         self.ends[name] = End(self.machines[name], HUB)
         waiting, self.kept[name] = self.kept[name], []
-        self.ends[name].relay(*waiting)
+        self.ends[name].relay(*([sender, packet, waited] for sender, packet in waiting))
         self.settle()
 
     def carry(self, sender):

@@ -8,6 +8,10 @@ _KEY = {"type": "string", "description": "Retry key: a repeat stores no second c
 _URGENT = {"type": "boolean", "description": "Ahead of other mail, and into a running turn"}
 _HARNESS = {"type": "string", "description": "One that `ax help` lists"}
 
+# Without these, a client takes a tool to be destructive, and to reach out into the world.
+_HARMLESS = {"destructiveHint": False, "openWorldHint": False}
+_READS = {"readOnlyHint": True, **_HARMLESS}
+
 _LAUNCH_RULE = (
     "only if the user asked for a new agent in so many words. "
     "Wanting to split up work, receiving a task or a peer's plea for help is no such request."
@@ -39,11 +43,10 @@ def _tool(name: str, about: str, needs: dict[str, Any], takes: dict[str, Any], *
         "name": name,
         "description": about,
         "inputSchema": schema | ({"required": [*needs]} if needs else {}),
+        "annotations": _HARMLESS,
         **more,
     }
 
-
-_READS = {"readOnlyHint": True}
 
 TOOLS = [
     _tool(
@@ -99,6 +102,7 @@ TOOLS = [
             "cwd": {"type": "string", "description": "Absolute path. Default: your workspace"},
             "args": {"type": "array", "items": _TEXT, "description": "The harness's own flags. Never the task"},
         },
+        annotations={},
         # A client that would leave the approval to a classifier then asks the person.
         _meta={"anthropic/requiresUserInteraction": True},
     ),

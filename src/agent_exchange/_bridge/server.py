@@ -1,6 +1,7 @@
 """The MCP methods. A bridge outlives every broker and every bad request, and ends only with its input."""
 
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,13 @@ from .tools import SCHEMAS, Tools, text_result
 if TYPE_CHECKING:
     from .inner_waker import InnerWaker
 
-_PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+_WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+# In these there is no `initialize`, and each request names its revision.
+_STATELESS = ("2026-07-28",)
+_META = "io.modelcontextprotocol/"
+_UNSUPPORTED_REVISION = -32022
+_SERVER = {"name": "ax", "version": VERSION}
+_UNCACHED = {"cacheScope": "private", "ttlMs": 0}
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -37,14 +44,15 @@ class Bridge:
             from .inner_waker import InnerWaker
 
             self._waker = InnerWaker(self._folder, self._harness, self._stdio.notify)
-        methods = {
+        methods: dict[str, Callable[[Json], Json]] = {
             "initialize": self._initialize,
-            "ping": lambda params: {},
-            "tools/list": lambda params: {
-                "tools": describe_tools(self._folder.record.harnesses) if self._admitted else []
-            },
-            "tools/call": self._call,
+            "ping": self._in_any_revision(lambda params: {}),
+            "tools/list": self._in_any_revision(self._list_tools, _UNCACHED),
+            "tools/call": self._in_any_revision(self._call),
         }
+        # A stateless client takes no notification that it has not asked for. Without this method, it shakes hands.
+        if not (self._waker and self._waker.session.capabilities):
+            methods["server/discover"] = self._in_any_revision(self._discover, _UNCACHED)
         with suppress(KeyboardInterrupt, BrokenPipeError):
             for number in _ENDING_SIGNALS:
                 signal.signal(number, _end)
@@ -54,16 +62,42 @@ class Bridge:
             self._waker.stop()
         return 0
 
+    def _in_any_revision(
+        self, method: Callable[[Json], Json], stateless_extras: Json | None = None
+    ) -> Callable[[Json], Json]:
+        def answer(params: Json) -> Json:
+            revision = as_object(params, "_meta").get(f"{_META}protocolVersion")
+            if revision is None or revision in _WITH_HANDSHAKE:
+                return method(params)
+            if revision not in _STATELESS:
+                supported = [*_STATELESS, *_WITH_HANDSHAKE]
+                raise RpcError(
+                    _UNSUPPORTED_REVISION, "Unsupported protocol version", supported=supported, requested=revision
+                )
+            return {
+                **method(params),
+                **(stateless_extras or {}),
+                "resultType": "complete",
+                "_meta": {f"{_META}serverInfo": _SERVER},
+            }
+
+        return answer
+
     def _initialize(self, params: Json) -> Json:
-        wanted, record = params.get("protocolVersion"), self._folder.record
-        return {
-            "protocolVersion": wanted if wanted in _PROTOCOLS else _PROTOCOLS[0],
-            "capabilities": {"tools": {}, **(self._waker.session.capabilities if self._waker else {})},
-            "serverInfo": {"name": "ax", "version": VERSION},
-            "instructions": instructions(record.name, woken=self._woken, attached=record.is_attached, role=record.role)
-            if self._admitted
-            else "",
-        }
+        revision = wanted if (wanted := params.get("protocolVersion")) in _WITH_HANDSHAKE else _WITH_HANDSHAKE[0]
+        return {"protocolVersion": revision, "serverInfo": _SERVER, **self._introduction()}
+
+    def _discover(self, params: Json) -> Json:
+        return {"supportedVersions": [*_STATELESS, *_WITH_HANDSHAKE], **self._introduction()}
+
+    def _introduction(self) -> Json:
+        record = self._folder.record
+        guidance = instructions(record.name, woken=self._woken, attached=record.is_attached, role=record.role)
+        capabilities = {"tools": {}, **(self._waker.session.capabilities if self._waker else {})}
+        return {"capabilities": capabilities, "instructions": guidance if self._admitted else ""}
+
+    def _list_tools(self, params: Json) -> Json:
+        return {"tools": describe_tools(self._folder.record.harnesses) if self._admitted else []}
 
     def _answered(self, method: str) -> None:
         if method != "tools/list" or not self._admitted:

@@ -20,8 +20,8 @@ _MAX_LINE_BYTES = 64 << 20
 
 
 class RpcError(Exception):
-    def __init__(self, code: int, message: str) -> None:
-        self.body = {"code": code, "message": message}
+    def __init__(self, code: int, message: str, **data: object) -> None:
+        self.body = {"code": code, "message": message, **({"data": data} if data else {})}
 
 
 class Stdio:
@@ -31,20 +31,24 @@ class Stdio:
     def serve(self, methods: Mapping[str, Callable[[Json], Json]], answered: Callable[[str], None]) -> None:
         """Returns only when the input closes."""
         for line in _lines():
-            request: Json = {"id": None}
             try:
-                request = _parse(line)
-                if "id" in request and "method" in request:  # the rest are notifications, and none concerns AX
-                    self._write({"id": request["id"], "result": _answer(methods, request)})
-                    answered(request["method"])
+                parsed = _parse(line)
             except RpcError as error:
-                self._write({"id": request["id"], "error": error.body})
+                self._write(_envelope({"error": error.body}))
+                continue
+            requests = parsed if isinstance(parsed, list) and parsed else [parsed]  # revision 2025-03-26 has batches
+            responses = [_response(methods, request) for request in requests]
+            if due := list(filter(None, responses)):
+                self._write(due if requests is parsed else due[0])
+            for request, response in zip(requests, responses, strict=True):
+                if response and "result" in response:
+                    answered(request["method"])
 
     def notify(self, method: str, params: Mapping[str, Any]) -> None:
-        self._write({"method": method, "params": params})
+        self._write(_envelope({"method": method, "params": params}))
 
-    def _write(self, message: Json) -> None:
-        line = json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode() + b"\n"
+    def _write(self, message: Json | list[Json]) -> None:
+        line = json.dumps(message, separators=(",", ":")).encode() + b"\n"
         with self._writing:
             sys.stdout.buffer.write(line)
             sys.stdout.buffer.flush()
@@ -60,14 +64,28 @@ def _lines() -> Iterator[bytes]:
             yield line
 
 
-def _parse(line: bytes) -> Json:
+def _parse(line: bytes) -> Any:
     try:
-        request = json.loads(line)
+        return json.loads(line)
     except (ValueError, RecursionError) as error:
         raise RpcError(PARSE_ERROR, f"not a JSON line of at most {_MAX_LINE_BYTES >> 20} MiB: {error}") from None
-    if not isinstance(request, dict) or not isinstance(request.get("id"), str | int | None):
-        raise RpcError(INVALID_REQUEST, "a request is one object, whose id is a string or an integer")
-    return request
+
+
+def _envelope(fields: Json) -> Json:
+    return {"jsonrpc": "2.0", **fields}
+
+
+def _response(methods: Mapping[str, Callable[[Json], Json]], request: object) -> Json | None:
+    """None for a notification, as none concerns AX. MCP allows no null id, so an error that has none goes without."""
+    if not isinstance(request, dict) or type(request.get("id", 0)) not in (str, int):
+        text = "a request is an object, whose id is a string or an integer"
+        return _envelope({"error": RpcError(INVALID_REQUEST, text).body})
+    if "id" not in request or "method" not in request:
+        return None
+    try:
+        return _envelope({"id": request["id"], "result": _answer(methods, request)})
+    except RpcError as error:
+        return _envelope({"id": request["id"], "error": error.body})
 
 
 def _answer(methods: Mapping[str, Callable[[Json], Json]], request: Json) -> Json:

@@ -18,11 +18,13 @@ Json = dict[str, Any]
 
 _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "string": ("a string", lambda value: type(value) is str),
-    "number": ("a number", lambda value: type(value) in (int, float)),
+    "number": ("a number", lambda value: type(value) in (int, float) and abs(value) < 1e18),
     "integer": ("a whole number, 0 or more", lambda value: type(value) is int and value >= 0),
     "boolean": ("true or false", lambda value: type(value) is bool),
     "array": ("an array of strings", lambda value: type(value) is list and all(type(item) is str for item in value)),
 }
+_BLANKS = ("", "null", "None")
+_LONGEST_QUOTED = 100_000
 SCHEMAS = {tool["name"]: tool["inputSchema"] for tool in TOOLS}
 
 
@@ -75,6 +77,8 @@ class Tools:
         return self.client.reply(message_id, text, key=client_message_id, expect_reply=expect_reply, urgent=urgent)
 
     def get_message(self, message_id: str | None = None, thread: bool = False, offset: int = 0) -> Mapping[str, object]:
+        if offset and not message_id:
+            raise AxError("bad_request", "offset needs the message_id of the text that goes on. Nothing was fetched.")
         return part_of(dict(self.client.get(message_id, thread=thread)), offset, self._harness.result_bytes)
 
     def ack_message(self, message_id: str) -> Mapping[str, object]:
@@ -108,14 +112,15 @@ def text_result(text: str) -> Json:
 
 
 def _checked(tool: str, arguments: Json) -> Json:
-    """Models often fill an optional argument with null or with an empty string."""
+    """Models often fill an optional argument with null, in or out of quotes, or with an empty string."""
     properties, required = SCHEMAS[tool]["properties"], SCHEMAS[tool].get("required", ())
     for name in arguments:
         if name not in properties:
             takes = ", ".join(properties) or "none"
             raise AxError("bad_request", f"{tool} has no argument {name[:60]!r}. It takes: {takes}.")
+    meant = {name: _as_meant(value, properties[name]["type"]) for name, value in arguments.items()}
     given = {
-        name: value for name, value in arguments.items() if value is not None and (value != "" or name in required)
+        name: value for name, value in meant.items() if value is not None and (value not in _BLANKS or name in required)
     }
     for name in required:
         if name not in given:
@@ -125,3 +130,13 @@ def _checked(tool: str, arguments: Json) -> Json:
         if not fits(value):
             raise AxError("bad_request", f"{name} must be {kind}.")
     return given
+
+
+def _as_meant(value: object, wanted: str) -> object:
+    """Some models put every value in quotes, and some leave them off a text that is a number."""
+    if wanted == "string":
+        return json.dumps(value) if type(value) in (int, float, bool) else value
+    if isinstance(value, str) and len(value) < _LONGEST_QUOTED:
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value if wanted == "array" else value.lower().replace("none", "null"))
+    return int(value) if wanted == "integer" and isinstance(value, float) and value.is_integer() else value

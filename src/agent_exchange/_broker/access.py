@@ -2,13 +2,13 @@
 
 import hashlib
 
-from agent_exchange._mailbox.rows import PERSON_ID, Launch
+from agent_exchange._mailbox.rows import PERSON_ID, Agent, Launch
 from agent_exchange._protocol import requests
 from agent_exchange._protocol.addresses import SCRIPT_LABEL, USER, Address, Kind, check_name
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import Message
 
-from .context import Caller, Connection, Context
+from .context import NAMELESS, Caller, Connection, Context
 from .directory import Directory
 from .presence import Presences, is_detached
 
@@ -31,11 +31,21 @@ class Access:
             return Caller(connection, agent.id, agent.kind, agent.team, launch.id)
         if not hello.alias or hello.alias.lower() == USER:
             return Caller(connection, PERSON_ID, Kind.PERSON, hello.team)
-        address = Address(check_name(hello.alias))
-        script = self._agents.at(address) or self._agents.add(address, Kind.SCRIPT, SCRIPT_LABEL)
-        if script.kind is not Kind.SCRIPT:
+        script = self._script_named(check_name(hello.alias))
+        return Caller(connection, script.id if script else NAMELESS, Kind.SCRIPT, hello.team, alias=hello.alias)
+
+    def _script_named(self, alias: str) -> Agent | None:
+        script = self._agents.at(Address(alias))
+        if script and script.kind is not Kind.SCRIPT:
             raise AxError("name_in_use", f'"{script.name}" is an agent, and nobody else can speak as it.')
-        return Caller(connection, script.id, Kind.SCRIPT, hello.team)
+        return script
+
+    def name_script(self, caller: Caller, *, is_sending: bool) -> Caller:
+        """A script's name is made with its first message, so that a command which fails leaves none."""
+        if not (script := self._script_named(caller.alias)) and not is_sending:
+            text = f'no script named "{caller.alias}" has sent anything. Give the name that the message was sent under.'
+            raise AxError("unknown_agent", text)
+        return caller._replace(agent=(script or self._agents.add(Address(caller.alias), Kind.SCRIPT, SCRIPT_LABEL)).id)
 
     def current_launch(self, caller: Caller) -> Launch:
         launch = self._agents.launch(caller.agent)

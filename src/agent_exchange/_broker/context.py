@@ -37,6 +37,11 @@ class Caller(NamedTuple):
     kind: Kind
     team: str
     launch: str | None = None  # the person and their scripts have none
+    alias: str = ""  # a script's
+
+
+# In place of an agent's id, for a script that has yet to send anything.
+NAMELESS = 0
 
 
 class Need(StrEnum):

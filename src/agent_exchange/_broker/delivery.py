@@ -52,7 +52,9 @@ class Delivery:
         if not after:
             return None
         self._messages.add_event(after, after.attempt, event, self._context.now())
-        after = self.save(after, event)
+        is_back = before.status in IN_FLIGHT and after.status is Status.QUEUED and event is not Event.RETRIED
+        links = self._context.links if is_back and self._context.is_far(after.sender) else None
+        after = self.save(links.linking.hold_if_due(after) if links else after, event)
         if self._context.is_far(before.recipient) or self._context.is_far(after.recipient):
             self._context.links.mirroring.follow_step(before, event, after)
         if before.is_open and not after.is_open:  # what its sender still waits for may now be a deadlock
@@ -70,6 +72,12 @@ class Delivery:
             self.report_stall(after)
         if event in (Event.EXPIRED, Event.ABANDONED, Event.CANCELLED) and before.status in UNSEEN:
             self.tell_asker(after)
+        # A policy covers mail whose wake was out when it was set, too.
+        if is_back and Policy.REFUSE in (
+            self._agents.get(after.recipient).policy,
+            links and links.linking.policy_on(after),
+        ):
+            return self.advance(after, Event.REFUSED)
         return after
 
     def acknowledge(self, message: Message) -> Message:

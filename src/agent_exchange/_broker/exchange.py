@@ -5,6 +5,7 @@ could end its wait.
 """
 
 import os
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Union
@@ -19,7 +20,7 @@ from agent_exchange._protocol.wire import WIRE_VERSION
 from agent_exchange._system.log import log_failure
 from agent_exchange._system.release import RANK, VERSION
 
-from .context import Caller, Connection, Context, Deferred, Frame, Parked, Topic
+from .context import NAMELESS, Caller, Connection, Context, Deferred, Frame, Parked, Topic
 from .memory import Remembered
 from .services import Allowed, Services
 from .transactions import Transactions
@@ -31,6 +32,7 @@ _FULL = (
     "the broker has as many open connections as the system allows it. Wait for some to end, "
     "or raise the limit (`ulimit -n`) and run `ax broker stop`, then any command, from that shell."
 )
+_FIELD_WORDS = {"names": "name", "alias": "name of --from", "client_message_id": "client_message_id (--key)"}
 
 
 class _Waiting(NamedTuple):
@@ -67,8 +69,7 @@ class Exchange:
         try:
             request = self._decoder.decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            cause = str(error).replace("`$.", "`")[:300]
-            return AxError("bad_request", f"the request is malformed: {cause}").as_json()
+            return AxError("bad_request", _word_fault(str(error))).as_json()
         if isinstance(request, requests.Stop):
             self._stop()
         if isinstance(request, requests.About | requests.Stop):
@@ -110,7 +111,9 @@ class Exchange:
             return
         if not connection.caller:
             raise AxError("bad_request", "a connection starts with a hello.")
-        self._answer(connection.caller, request)
+        if (caller := connection.caller).agent == NAMELESS:
+            caller = self.services.access.name_script(caller, is_sending=isinstance(request, requests.Send))
+        self._answer(caller, request)
         if len(self._greeted) > self._capacity - _KEPT_FROM_WAITERS:
             self._check_room(connection, request)
 
@@ -179,7 +182,7 @@ class Exchange:
         connection.caller = self.services.access.authenticate(connection, request)
         self.context.memory.on_rollback(partial(setattr, connection, "caller", None))
         self._greeted.add(connection)
-        you = self.context.name_of(connection.caller.agent, connection.caller.team)
+        you = connection.caller.alias or self.context.name_of(connection.caller.agent, connection.caller.team)
         return Greeting(you=you, rank=RANK, message_bytes=self.context.config.limits.message_bytes)
 
     def _about(self) -> About:
@@ -188,3 +191,11 @@ class Exchange:
 
     def _watch(self, caller: Caller, request: requests.Watch) -> None:
         self._watchers[caller.connection] = None
+
+
+def _word_fault(cause: str) -> str:
+    """A length is the one fault that a person can make, as the commands see to the rest."""
+    if not (found := re.fullmatch(r"Expected `str` of length ([<>])= (\d+) - at `\$\.([a-z_]+).*`", cause)):
+        return "the request is malformed: " + cause.replace("`$.", "`")[:300]
+    field = _FIELD_WORDS.get(found[3], found[3])
+    return f"the {field} is empty. Give one." if found[1] == ">" else f"the {field} has over {found[2]} characters."

@@ -70,7 +70,7 @@ class Listing:
         return not self._messages.oldest(agent.id, UNFINISHED) and not self._messages.awaited_by(agent.id)
 
     def is_leftover(self, agent: Agent) -> bool:
-        """Of a launch that failed, or of a `--from` that never sent anything."""
+        """Of a launch that failed, or of a script whose mail is all gone."""
         if not self._is_unused(agent) or self._messages.has_any(agent.id):
             return False
         reservation = self._context.mailbox.reservations.of(agent.id)

@@ -8,7 +8,7 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import Event, Hold, Message, Request
 from agent_exchange._protocol.reasons import News, Reason, Why
 from agent_exchange._protocol.results import Acknowledged, Sent
-from agent_exchange._protocol.states import UNFINISHED, Policy, Status
+from agent_exchange._protocol.states import FAILED, Policy, Status
 
 from .access import Access
 from .context import Caller, Context
@@ -32,7 +32,7 @@ class Resolving:
             resolved = self._delivery.advance(message, Event.ABANDONED)
         elif self._agents.get(message.recipient).forgotten:
             raise AxError("unknown_agent", f"{message.id} was for a name that has been forgotten.")
-        elif (machine := self._agents.get(message.recipient).machine) and message.status in UNFINISHED:
+        elif (machine := self._agents.get(message.recipient).machine) and message.status not in FAILED:
             text = f"{message.id} is for an agent on {machine}, so only that machine can wake it again. Run this there."
             raise AxError("far_agent", text)
         elif message.hold is Hold.DEPTH:

@@ -93,7 +93,9 @@ class Sending:
         self._check_can_reply(parent, recipient, answering=answering)
         draft = self.as_reply(self._draft(caller, recipient, request, request.client_message_id), parent)
         is_awaited = self.is_awaited_answer(draft, parent)
-        answer = self._post(caller, draft, request.text, None, counts=not is_awaited, must_fit=not is_awaited)
+        # Its asker's own limit has paid for a first answer, so a server can keep up with any number of clients.
+        is_first_answer = answering and not self._messages.answers_to(parent)
+        answer = self._post(caller, draft, request.text, None, counts=not is_first_answer, must_fit=not is_awaited)
         self._export([answer])
         sent = self._result(answer)
         self.settle(answer, parent)

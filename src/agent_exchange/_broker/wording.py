@@ -33,7 +33,8 @@ _REASONS = {
     Why.NOT_PULLED: "nothing wakes {name}: it has to call get_message.",
     Why.BEHIND: "it is behind {id}:",
     Why.BEHIND_UNCERTAIN: (
-        "it is behind {id}, which is uncertain. The person can run `ax resolve {id} retry` or `abandon`."
+        "it is behind {id}, which is uncertain. "
+        "The person can run `ax resolve {id} retry` or `ax resolve {id} abandon`."
     ),
     Why.DECLINED: "{name}'s harness declined the wake. AX will try again.",
     Why.TOO_DEEP: (

@@ -1,8 +1,10 @@
 """`ax ask`: send a question of any size, and print nothing but its reply."""
 
+from contextlib import nullcontext
+
 from agent_exchange._client import copies_in
 from agent_exchange._client.speaker import speaker
-from agent_exchange._system.large_input import save_input
+from agent_exchange._system.large_input import input_on_file
 
 from .parsing import Parser
 from .send import add_send_arguments, check_target
@@ -22,14 +24,16 @@ def run(words: list[str]) -> int:
     )
     add_send_arguments(parser)
     add_timeout(parser)
-    options = parser.read(words)
+    options = parser.read_with_text(words)
     check_target(options)
     typed, piped = split_input(options.text)
     with speaker(options.alias) as client:
-        if piped and len(join_input(typed, piped).encode(errors="replace")) > client.greeting()["message_bytes"]:
-            piped = save_input(client.home, piped)
-        text = join_input(typed, piped)
-        sent = client.send(options.target, text, key=options.key, ttl=options.ttl, awaited=True, urgent=options.urgent)
+        is_large = piped and len(join_input(typed, piped).encode(errors="replace")) > client.greeting()["message_bytes"]
+        with input_on_file(client.home, piped) if is_large else nullcontext(piped) as appendix:
+            text = join_input(typed, appendix)
+            sent = client.send(
+                options.target, text, key=options.key, ttl=options.ttl, awaited=True, urgent=options.urgent
+            )
         copies = copies_in(sent, options.target)
         if "messages" in sent:
             return print_replies(client, copies, options)

@@ -1,7 +1,9 @@
 """What `ax doctor` looks at. Only what stops mail, or could lose it, counts as a problem."""
 
 import os
+import platform
 import shutil
+import sqlite3
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
@@ -17,6 +19,7 @@ from agent_exchange._protocol.links import LinkInfo
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import UNSEEN, Policy, State, Status
 from agent_exchange._system.home import Home
+from agent_exchange._system.process import system_program
 from agent_exchange._system.settings import read_config
 from agent_exchange._terminals import locate_pane
 from agent_exchange.adapter import Arguments, _registry
@@ -54,6 +57,12 @@ def _exchange() -> Iterator[Finding]:
             yield Finding("problem", subject, f"{home.root} has {free >> 20} MB free. Free some disk space.")
         else:
             yield Finding("ok", subject, f"{home.root}, private to you.")
+        subject = "system"
+        yield Finding(
+            "ok",
+            subject,
+            f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {system_program('ps')}.",
+        )
         subject = "config"
         read_config(home)
         yield Finding("ok", subject, f"{home.config}." if home.config.exists() else "none, so the defaults hold.")

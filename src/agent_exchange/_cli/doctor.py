@@ -9,10 +9,14 @@ from rich.table import Table
 from agent_exchange._client import copies_in
 from agent_exchange._client.asking import await_reply
 from agent_exchange._client.speaker import speaker
-from agent_exchange._protocol.addresses import EVERYONE
+from agent_exchange._protocol.addresses import EVERYONE, NOTICES
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.states import State
+from agent_exchange._system.home import Home
+from agent_exchange._system.settings import read_config
+from agent_exchange._terminals import locate_pane
 
+from .alerting import show
 from .catalog import DONE, FAILED
 from .checkup import Finding, findings
 from .display import console, plain
@@ -29,12 +33,16 @@ def run(words: list[str]) -> int:
         "[NAME] [options]",
         "ax doctor",
         "ax doctor web",
+        "ax doctor --alert",
         about="Exits 1 on a real problem.\nWith a name, it asks that agent to send a token back, which costs one turn.",
     )
     parser.add_argument("name", metavar="NAME", nargs="?")
     parser.add_argument("--timeout", type=seconds, default=120, metavar="TIME", help="for the token (default 2m)")
+    parser.add_argument("--alert", action="store_true", help="send a test alert, and say where it went")
     options = parser.read(words)
-    found = [_round_trip(options.name, options.timeout)] if options.name else list(findings())
+    found = [_test_alert()] if options.alert else []
+    found += [_round_trip(options.name, options.timeout)] if options.name is not None else []
+    found = found or list(findings())
     healthy = all(finding.level != "problem" for finding in found)
     if options.json:
         print_json({"ok": healthy, "findings": [finding._asdict() for finding in found]})
@@ -48,13 +56,26 @@ def run(words: list[str]) -> int:
     return DONE if healthy else FAILED
 
 
+def _test_alert() -> Finding:
+    home, alert = Home.locate(), {"event": "test", "agent": NOTICES, "text": "This is a test alert from `ax doctor`."}
+    try:
+        if not read_config(home).notify.enabled:
+            return Finding("note", "alerts", f"they are off. Set `enabled = true` under [notify] in {home.config}.")
+        if where := show(home, alert, locate_pane(os.environ)):
+            return Finding("ok", "alerts", where)
+    except AxError as error:
+        return Finding("problem", "alerts", error.message)
+    remedy = f"Work in tmux, install notify-send, or set `command` under [notify] in {home.config}."
+    return Finding("problem", "alerts", f"there is no way to show one from here. {remedy}")
+
+
 def _round_trip(name: str, timeout: float) -> Finding:
     token, began, subject = os.urandom(4).hex(), time.monotonic(), f"agent {name}"
     question = f"Token {token}. This is `ax doctor`, checking delivery. Reply with that token, and do nothing else."
     with speaker() as client:
         agents = {agent["name"].lower(): agent for agent in client.agents(detail=True)["agents"]}
         if (agent := agents.get(name.removeprefix("@").lower())) and agent["state"] == State.OFFLINE:
-            return Finding("problem", subject, agent["note"])
+            return Finding("problem", subject, agent.get("note", "it is offline."))
         if not agent and ("," in name or name.rpartition("/")[2].lower() == EVERYONE):
             raise UsageError("the doctor checks one agent at a time. Give one name.")
         message_id = copies_in(client.send(name, question, awaited=True), name)[0]["message_id"]

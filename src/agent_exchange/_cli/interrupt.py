@@ -25,7 +25,7 @@ def run(words: list[str]) -> int:
     )
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("text", metavar="TEXT", nargs="*", help="to be read first; - stands for standard input")
-    options = parser.read(words)
+    options = parser.read_with_text(words)
     text = join_input(*split_input(options.text)) if options.text else None
     with speaker() as client:
         interrupted = client.interrupt(options.name, text)

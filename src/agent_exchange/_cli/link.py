@@ -31,10 +31,10 @@ _CONNECT_SECONDS = 30
 def run(words: list[str]) -> int:
     options = _read_options(words)
     with person(in_team=not options.accept) as client:
-        if options.accept:
+        if options.accept is not None:
             accept(client, check_name(options.accept), options.share)
             return DONE
-        links = _link_hub(client, options) if options.hub else _link_machine(client, options)
+        links = _link_hub(client, options) if options.machine is None else _link_machine(client, options)
     if options.json:
         print_json(links)
     else:
@@ -55,7 +55,9 @@ def _read_options(words: list[str]) -> Namespace:
     parser.add_argument("--via", metavar="COMMAND", help="runs `ax` over there (default: ssh MACHINE ax)")
     parser.add_argument("--as", dest="own_name", metavar="NAME", help="what it calls us (default: this host's name)")
     parser.add_argument("--share", metavar="ADDRESSES", help='whom it may write to: a,b,team/all, or all, or ""')
-    parser.add_argument("--hub", metavar="FILE", type=Path, help="the file that `ax hub add` wrote for this machine")
+    parser.add_argument(
+        "--hub", metavar="FILE", nargs="?", const="", help="from `ax hub add`; needed only the first time"
+    )
     parser.add_argument("--accept", metavar="NAME", help="be the far end for NAME, as in a restricted ssh key")
     options = parser.read(words)
     if sum(one is not None for one in (options.machine, options.hub, options.accept)) != 1:
@@ -71,6 +73,8 @@ def _link_machine(client: Client, options: Namespace) -> list[LinkInfo]:
     if known["route"] in (Route.ACCEPTED, Route.MEMBER) and not options.via and not options.own_name:
         client.link(machine, share=options.share)
         return _link_to(client, machine)
+    if known["route"] in (Route.DIALLED, Route.ACCEPTED):  # sharing less must work while that machine is away
+        client.link(machine, share=options.share)
     dialling, greeting, noise = first_call(
         client, machine, _dialling(machine, options, known["dialling"]), options.share
     )
@@ -113,15 +117,19 @@ def _dialling(machine: str, options: Namespace, earlier: Dialling) -> Dialling:
 
 
 def _link_hub(client: Client, options: Namespace) -> list[LinkInfo]:
-    if options.share is None and not client.route(HUB)["route"]:
+    is_linked = client.route(HUB)["route"] is not None
+    if not is_linked and not options.hub:
+        raise UsageError("give --hub the file that `ax hub add` wrote for this machine.")
+    if not is_linked and options.share is None:
         raise UsageError('say whom the hub\'s machines may write to: --share a,b,team/all, or all, or "" for nobody.')
-    hub = read_hub_file(options.hub)
-    client.link(HUB, Route.HUB, share=options.share, only_check=True)
+    hub = read_hub_file(Path(options.hub) if options.hub else client.home.hub_file)
+    client.link(HUB, None if is_linked else Route.HUB, share=options.share, only_check=not is_linked)
     connect_to_hub(hub).close()
     write_private(client.home.hub_file, hub.as_toml(), durable=True)
     client.link(HUB, Route.HUB, dialling=Dialling(own_name=hub.machine, stamp=new_key()), share=options.share)
+    copied = " AX has its own copy of the file, so you can delete yours." if options.hub else ""
     print(
-        f"Linked to the hub as {hub.machine}. AX has its own copy of the file, so you can delete yours.",
+        f"Linked to the hub as {hub.machine}.{copied}",
         file=sys.stderr,
     )
     poll(lambda: client.route(HUB)["is_up"], _CONNECT_SECONDS)

@@ -1,12 +1,17 @@
 """What the commands' argument parsers share. A mistake becomes a `UsageError`, and no flag is abbreviated."""
 
 import argparse
+import re
+import sys
 from functools import partial
+from itertools import islice
 from typing import NoReturn
 
 from agent_exchange._protocol.errors import UsageError
 
 from .catalog import COMMANDS
+
+_QUOTE = "If it is a word of the text, put the whole text in quotes, or put -- before the text."
 
 
 class Parser(argparse.ArgumentParser):
@@ -30,6 +35,33 @@ class Parser(argparse.ArgumentParser):
     def read(self, words: list[str]) -> argparse.Namespace:
         """Options may stand anywhere before a `--`."""
         return self.parse_args(words) if "--" in words else self.parse_intermixed_args(words)
+
+    def read_with_text(self, words: list[str]) -> argparse.Namespace:
+        """For `NAME TEXT`. argparse would drop a `--`, or take a word of the text for an option, without a word."""
+        options, positionals = self._sort(words)
+        parsed = self.parse_args([*options, *["x"] * len(positionals)])
+        setattr(parsed, self._get_positional_actions()[0].dest, positionals[0])
+        parsed.text = positionals[1:]
+        return parsed
+
+    def _sort(self, words: list[str]) -> tuple[list[str], list[str]]:
+        options, positionals, inside_text = list[str](), list[str](), ""
+        for word in (rest := iter(words)):
+            has_text, flag = len(positionals) > 1, word.partition("=")[0]
+            action = self._option_string_actions.get(flag)
+            if word == "--":
+                positionals += [*[word] * has_text, *rest]
+            elif action and not (has_text and action.dest == "help"):
+                options += [word, *islice(rest, 1 if action.nargs != 0 and flag == word else 0)]
+                inside_text = inside_text or (flag if has_text else "")
+            elif re.fullmatch(r"--?[A-Za-z]\S*", word):
+                self.error(f"{word[:60]} is not an option here, so nothing was done. {_QUOTE}")
+            else:
+                if inside_text and word != "-":
+                    print(f"ax: {inside_text} was taken as an option of AX's. {_QUOTE}", file=sys.stderr)
+                    inside_text = ""
+                positionals.append(word)
+        return options, positionals
 
 
 def seconds(text: str) -> float:

@@ -16,7 +16,7 @@ def run(words: list[str]) -> int:
     )
     parser.add_argument("message_id", metavar="ID")
     add_text_arguments(parser)
-    options = parser.read(words)
+    options = parser.read_with_text(words)
     text = join_input(*split_input(options.text))
     with speaker(options.alias) as client:
         return report(client.reply(options.message_id, text, key=options.key, urgent=options.urgent), options)

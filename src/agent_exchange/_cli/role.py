@@ -13,7 +13,7 @@ def run(words: list[str]) -> int:
     parser = Parser("role", "NAME TEXT", 'ax role qa "Runs the tests, and reports what fails"', about='"" removes it.')
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("text", metavar="TEXT", nargs="+")
-    options = parser.read(words)
+    options = parser.read_with_text(words)
     with person() as client:
         result = client.set_role(options.name, check_role(" ".join(options.text)))
     if options.json:

@@ -68,7 +68,7 @@ def run(words: list[str]) -> int:
         about="Prints its id, one line for each recipient, once it is on disk.",
     )
     add_send_arguments(parser)
-    options = parser.read(words)
+    options = parser.read_with_text(words)
     check_target(options)
     text = join_input(*split_input(options.text))
     with speaker(options.alias) as client:

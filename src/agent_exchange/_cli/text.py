@@ -1,6 +1,9 @@
 """Text on its way in from a command line or a pipe. Input that is too large or not UTF-8 is refused whole."""
 
 import json
+import os
+import select
+import stat
 import sys
 
 from agent_exchange._protocol.errors import AxError
@@ -12,8 +15,33 @@ def print_json(value: object) -> None:
 
 
 def split_input(words: list[str]) -> tuple[str, str]:
-    """What was typed, and what was piped if one of the words is `-`."""
-    return " ".join(word for word in words if word != "-"), _read_stdin() if "-" in words else ""
+    """What was typed, and what was piped if a `-` asks for it. Between two words it does so only if there is some."""
+    is_at_an_end = "-" in (words[0], words[-1])
+    piped = _read_stdin() if is_at_an_end or ("-" in words and _is_piped()) else ""
+    if piped and "-" in words[1:-1]:
+        _warn("each - stands for standard input, and is left out of the text. To keep one, quote the whole text.")
+    elif is_at_an_end and not piped and len(words) > 1:
+        _warn("- stands for standard input, which was empty. If it is a word of the text, quote the whole text.")
+    elif "-" not in words and _is_piped():
+        _warn("what is piped in is not being sent. To send it too, add - after the text.")
+    kept = [word for word in words if word != "-"] if piped or is_at_an_end else words
+    # Under an ASCII locale, Python leaves the bytes of other letters undecoded.
+    return " ".join(kept).encode(errors="surrogateescape").decode(errors="surrogateescape"), piped
+
+
+def _warn(text: str) -> None:
+    print(f"ax: {text}", file=sys.stderr)
+
+
+def _is_piped() -> bool:
+    """From a file that is not empty, or from a pipe that holds something or is still open. Nothing is read."""
+    found = os.fstat(0)
+    if not stat.S_ISFIFO(found.st_mode):
+        return stat.S_ISREG(found.st_mode) and found.st_size > 0
+    import fcntl
+    import termios
+
+    return not select.select([0], [], [], 0)[0] or any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
 
 
 def join_input(typed: str, piped: str) -> str:
@@ -21,6 +49,8 @@ def join_input(typed: str, piped: str) -> str:
 
 
 def _read_stdin() -> str:
+    if sys.stdin.isatty():
+        _warn("- stands for standard input. Type the text and press Ctrl-D, or press Ctrl-C and quote the whole text.")
     data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
     if len(data) > MAX_INPUT_BYTES:
         raise AxError("too_large", f"the input is over {MAX_INPUT_BYTES >> 20} MB. Save it, and send the file's path.")

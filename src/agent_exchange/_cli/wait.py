@@ -79,8 +79,12 @@ def print_replies(client: Client, copies: list[SentCopy], options: Namespace) ->
 
 
 def _write(text: str) -> None:
-    text = visible(text) if sys.stdout.isatty() else text
-    sys.stdout.buffer.write((text if text.endswith("\n") else text + "\n").encode())
+    """A pipe gets the very bytes that were sent, whatever the locale."""
+    text = text if text.endswith("\n") else text + "\n"
+    if sys.stdout.isatty():
+        sys.stdout.write(visible(text))
+    else:
+        sys.stdout.buffer.write(text.encode())
 
 
 class _NotePrinter:

@@ -13,11 +13,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.wire import WIRE_VERSION
+from agent_exchange._protocol.wire import MAX_FRAME_BYTES, WIRE_VERSION
 from agent_exchange._system.home import Home
 
 if TYPE_CHECKING:
-    from agent_exchange._protocol.links import Addressed
+    from agent_exchange._protocol.links import Arrival, Departure
     from agent_exchange._protocol.pushes import Push
     from agent_exchange._protocol.results import About, Grant, Greeting
     from agent_exchange._protocol.sessions import Command, Milestone, Result, View
@@ -62,12 +62,12 @@ class Connection:
     def carry(self, link: str, members: Sequence[str]) -> None:
         self._ask({"op": "carry", "name": link, "members": members})
 
-    def collect(self, link: str) -> list[Addressed]:
+    def collect(self, link: str) -> list[Departure]:
         """Waits until there are packets to send."""
         self.set_timeout(None)
-        return cast("list[Addressed]", self._ask({"op": "collect", "name": link}))
+        return cast("list[Departure]", self._ask({"op": "collect", "name": link}))
 
-    def relay(self, link: str, packets: Sequence[Addressed]) -> None:
+    def relay(self, link: str, packets: Sequence[Arrival]) -> None:
         """Returns once they are committed."""
         self._ask({"op": "relay", "name": link, "packets": packets})
 
@@ -94,7 +94,10 @@ class Connection:
     # Frames.
 
     def write(self, request: Mapping[str, object]) -> None:
-        self._socket.sendall(_encode(request).encode() + b"\n")
+        if len(frame := _encode(request).encode()) > MAX_FRAME_BYTES:  # the broker would hang up halfway through it
+            longest = max(request, key=lambda field: len(str(request[field])))
+            raise AxError("too_large", f"`{longest}` is far too long. Only a message's text can be long.")
+        self._socket.sendall(frame + b"\n")
 
     def read_answer(self) -> object:
         return self._read_frame()["ok"]

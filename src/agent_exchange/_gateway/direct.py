@@ -19,7 +19,7 @@ from msgspec import Struct
 from agent_exchange._protocol import envelopes
 from agent_exchange._protocol.envelopes import Count, MailboxId, Name
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.links import HEARTBEAT_SECONDS, Addressed
+from agent_exchange._protocol.links import HEARTBEAT_SECONDS, Arrival
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES
 
 from .session import Allowance, LinkError
@@ -149,13 +149,13 @@ class DirectCarrier:
     def send(self, machine: str, packet: str) -> None:
         self._lines.write(packet.encode())
 
-    def receive(self) -> list[Addressed]:
+    def receive(self) -> list[Arrival]:
         if overdraft := self._allowance.overdraft():
             time.sleep(min(overdraft, HEARTBEAT_SECONDS))
         lines = [line for line in self._lines.read() if line.strip()]
         for size in map(len, lines or [b""]):
             self._allowance.spend(size)
-        return [(self._machine, line.decode(errors="replace")) for line in lines]
+        return [Arrival(self._machine, line.decode(errors="replace")) for line in lines]
 
     def close(self) -> None:
         self._closed.set()

@@ -5,12 +5,14 @@ that hears a digest which it does not know asks for the roster.
 """
 
 import asyncio
+import json
 import logging
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Coroutine
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, TypeVar
 from zlib import crc32
 
@@ -19,7 +21,7 @@ from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
 from agent_exchange._protocol.envelopes import is_name
-from agent_exchange._protocol.links import HEARTBEAT_SECONDS, SILENCE_SECONDS, Addressed
+from agent_exchange._protocol.links import HEARTBEAT_SECONDS, SILENCE_SECONDS, Arrival
 
 from . import hub_subjects as subjects
 from .hub_file import HubFile
@@ -75,7 +77,7 @@ class HubCarrier:
     def send(self, machine: str, packet: str) -> None:
         self._call(self._send(machine, packet.encode()))
 
-    def receive(self) -> list[Addressed]:
+    def receive(self) -> list[Arrival]:
         return self._call(self._receive())
 
     def close(self) -> None:
@@ -116,8 +118,9 @@ class HubCarrier:
         if is_first:
             await self._tell(EVERYONE, _WHO)
 
-    async def _receive(self) -> list[Addressed]:
+    async def _receive(self) -> list[Arrival]:
         if not self._tasks:  # not before, so that the check which `ax link` makes takes no mail
+            self._joined_at = await self._time_on_hub()
             self._tasks = [asyncio.create_task(self._until_it_fails(work)) for work in (self._pull(), self._beat())]
         for message in self._given:
             await message.ack()
@@ -127,8 +130,19 @@ class HubCarrier:
             raise self._failure
         news, self._given, self._news, self._pulled = self._news, self._pulled, {}, []
         self._room.set()
-        mail = ((self._sender_of(message, subjects.mail(self._me, "")), message.data) for message in self._given)
-        return [(sender, data.decode(errors="replace")) for sender, data in (*news.items(), *mail) if sender]
+        arrivals = [Arrival(sender, roster.decode(errors="replace")) for sender, roster in news.items()]
+        for message in self._given:
+            if sender := self._sender_of(message, subjects.mail(self._me, "")):
+                waited = max(self._joined_at - message.metadata.timestamp.timestamp(), 0)
+                arrivals.append(Arrival(sender, message.data.decode(errors="replace"), waited))
+        return arrivals
+
+    async def _time_on_hub(self) -> float:
+        """By the clock that stamps its mail, so that the age of what has waited there needs no other."""
+        assert self._connection
+        await self._jetstream.publish(subjects.mail(self._me, self._me), b"")
+        info = await self._connection.request(f"$JS.API.STREAM.INFO.{STREAM}", timeout=API_SECONDS)
+        return datetime.fromisoformat(json.loads(info.data)["state"]["last_ts"]).timestamp()
 
     def _sender_of(self, message: Msg, prefix: str) -> str | None:
         """None for what is to be dropped. A machine that sends too fast has to repeat it later."""

@@ -1,9 +1,7 @@
 """The file with one machine's way to its hub. It holds a secret, so no error here repeats any of its values."""
 
 import json
-import shlex
 import ssl
-import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated
@@ -62,7 +60,7 @@ def connect_to_hub(hub: HubFile) -> Carrier:
     try:
         from .hub import HubCarrier
     except ModuleNotFoundError as error:
-        install = f"{shlex.quote(sys.executable)} -m pip install nats-py nkeys"
-        text = f"a hub needs the library {error.name}. Install AX with its `hub` extra, or run `{install}`."
+        remedy = "In a clone of AX, run `make install EXTRAS=hub`, or install '.[hub]' with pipx or uv."
+        text = f"a hub needs the library {error.name}. {remedy}"
         raise AxError("no_hub_library", text) from None
     return HubCarrier(hub)

@@ -13,7 +13,7 @@ from typing import Protocol
 from agent_exchange._client import Connection
 from agent_exchange._client.dial import dial
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.links import SILENCE_SECONDS, Addressed
+from agent_exchange._protocol.links import SILENCE_SECONDS, Arrival
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES
 from agent_exchange._system.home import Home
 from agent_exchange._system.log import log_failure
@@ -37,7 +37,7 @@ class Carrier(Protocol):
 
     def send(self, machine: str, packet: str) -> None: ...
 
-    def receive(self) -> list[Addressed]:
+    def receive(self) -> list[Arrival]:
         """Returns at each sign of life. What it returned the last time has been committed."""
 
     def close(self) -> None: ...
@@ -116,15 +116,15 @@ class Session:
         return LinkError(f"Nothing was heard for {SILENCE_SECONDS} s, so AX is connecting again.")
 
 
-def _in_frames(packets: list[Addressed]) -> Iterator[list[Addressed]]:
+def _in_frames(packets: list[Arrival]) -> Iterator[list[Arrival]]:
     """Together where they fit, so that a withdrawal which waited behind its mail comes before any wake."""
-    batch, size = list[Addressed](), 0
-    for packet in packets:
-        if batch and size + (len(packet[1].encode())) > MAX_PACKET_BYTES:
+    batch, size = list[Arrival](), 0
+    for arrival in packets:
+        if size + (more := len(arrival.packet.encode())) > MAX_PACKET_BYTES and batch:
             yield batch
             batch, size = [], 0
-        batch.append(packet)
-        size += len(packet[1].encode())
+        batch.append(arrival)
+        size += more
     yield batch
 
 

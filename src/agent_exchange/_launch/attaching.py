@@ -6,16 +6,22 @@ from agent_exchange._client.arguments import Enrolling
 from agent_exchange._protocol.addresses import ATTACH_LABEL, check_new_address
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange._system.working_folder import working_folder
 from agent_exchange.adapter import BridgeSession, Harness, Launch, Link, Outcome, Session, Wake, channel
 
 from .enrolling import enroll, new_record
 
 
 def attach(home: Home, name: str, *, pulls: bool, new: bool = False) -> LaunchFolder:
-    record = new_record(str(check_new_address(name)), ATTACH_LABEL, f"{__name__}:{Attached.__name__}", os.getcwd())
+    record = new_record(str(check_new_address(name)), ATTACH_LABEL, f"{__name__}:{Attached.__name__}", _folder())
     folder, _, lock = enroll(home, Attached(), record._replace(pulls=pulls), Enrolling(new=new))
     os.close(lock)
     return folder
+
+
+def _folder() -> str:
+    """It is only shown, as nothing resumes an attached client."""
+    return os.fsencode(working_folder()).decode(errors="replace")
 
 
 class Attached(Harness):

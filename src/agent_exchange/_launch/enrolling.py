@@ -12,7 +12,10 @@ from agent_exchange._system.home import Home, try_lock
 from agent_exchange._system.launch_folder import LaunchFolder, LaunchRecord
 from agent_exchange._system.process import Process, poll
 from agent_exchange._system.release import ax_command
+from agent_exchange._system.working_folder import check_storable
 from agent_exchange.adapter import Harness
+
+from .providers import provider_digests
 
 # The last waker of this name may still be ending its backend.
 _LOCK_SECONDS = 8
@@ -32,6 +35,9 @@ def enroll(home: Home, harness: Harness, record: LaunchRecord, asked: Enrolling)
     path = home.launch_folder(os.urandom(6).hex())
     waker = None if harness.wakes_from_bridge else ax_command("_waker", str(path))
     record = record._replace(waker=waker, remedy=harness.bridge_remedy)
+    check_storable(record.workspace)
+    if not record.is_attached:
+        record = record._replace(provider_digests=provider_digests(record.token, []))
     with Client(home) as client:
         answer = client.enroll(path.name, record, asked)
         if answer["conversation"] and asked.resumes and harness.should_replace(answer["conversation"]):

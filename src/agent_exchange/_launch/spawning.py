@@ -2,10 +2,10 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import chdir
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from agent_exchange._client import Client
 from agent_exchange._protocol.addresses import Address, check_new_address, check_role
@@ -15,16 +15,19 @@ from agent_exchange._protocol.results import Spawned
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.settings import config_in_force
+from agent_exchange._system.working_folder import check_storable
 from agent_exchange._terminals import PaneLocation, Unconfirmed, locate_pane, open_detached, terminal_from
 from agent_exchange.adapter import _registry
 
 from .inheritance import inherit, inherited_env
 from .launcher import launch_agent, passes_through, read_arguments
-from .tickets import Ticket, take_ticket, write_ticket
+from .providers import provider_digests, word_differences
+from .tickets import Ticket, awaiting_pane, meet_spawner, take_ticket, write_ticket
 from .versions import find_executable
 from .worktrees import worktree_for
 
 _MAX_ARGUMENT_BYTES = 65_536
+_PANE_SECONDS = 10
 
 
 def spawn(
@@ -45,7 +48,7 @@ def spawn(
             f"`ax {ticket.harness} -name {ticket.name}` in another terminal, or use `ax spawn` with --detached.",
         )
     role = ticket.role and check_role(ticket.role)
-    cwd = cwd if ticket.branch is None else worktree_for(cwd, ticket.branch)
+    project, cwd = cwd, cwd if ticket.branch is None else worktree_for(cwd, ticket.branch, make=False)
     reservation, origin = os.urandom(8).hex(), json.dumps(location or f"shell {os.getppid()}", sort_keys=True)
     with Client(home, caller.record.token if caller else None) as client:
         client.conversation = conversation
@@ -53,7 +56,7 @@ def spawn(
         if not spawned.pop("created"):
             return spawned
         ticket = ticket._replace(name=spawned["name"], cwd=cwd, role=role, environment=variables)
-        return _open_pane(client, reservation, ticket, None if detached else location)
+        return _open_pane(client, reservation, ticket, project, caller, None if detached else location)
 
 
 def check_launch(adapters: dict[str, str], harness_name: str, name: str, cwd: str, args: Sequence[str]) -> str:
@@ -72,17 +75,29 @@ def check_launch(adapters: dict[str, str], harness_name: str, name: str, cwd: st
     with chdir(cwd):
         harness.check(arguments)
         find_executable(harness)
-    return os.path.realpath(cwd)
+    return check_storable(os.path.realpath(cwd))
 
 
-def _open_pane(client: Client, reservation: str, ticket: Ticket, beside: PaneLocation | None) -> Spawned:
+def _open_pane(
+    client: Client,
+    reservation: str,
+    ticket: Ticket,
+    project: str,
+    caller: LaunchFolder | None,
+    beside: PaneLocation | None,
+) -> Spawned:
+    settings = config_in_force(client.home).spawn
     try:
-        command = write_ticket(client.home, reservation, ticket)
-        if beside:
-            location, remark = terminal_from(beside).open(command, window=config_in_force(client.home).spawn.window)
-        else:
-            location = open_detached(os.environ, Address.parse(ticket.name).team, command)
-            remark = f"It is in a detached tmux session. `ax focus {ticket.name}` goes there."
+        if ticket.branch is not None:  # only now, so that a refused launch leaves none
+            worktree_for(project, ticket.branch)
+        with awaiting_pane(client.home, reservation) as tell:
+            command = write_ticket(client.home, reservation, ticket)
+            if beside:
+                location, remark = terminal_from(beside).open(command, window=settings.window)
+            else:
+                location = open_detached(os.environ, Address.parse(ticket.name).team, command)
+                remark = f"It is in a detached tmux session. `ax focus {ticket.name}` goes there."
+            remark = f"{remark} {_pass_variables(tell, caller, settings.pass_env)}".strip()
     except Unconfirmed as silence:
         return client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")
     except (AxError, OSError) as error:
@@ -91,10 +106,27 @@ def _open_pane(client: Client, reservation: str, ticket: Ticket, beside: PaneLoc
     return client.opened(reservation, Phase.PANE_CREATED, pane=terminal_from(location).pane, note=remark)
 
 
+def _pass_variables(tell: Callable[[object, float], Any], caller: LaunchFolder | None, names: list[str]) -> str:
+    """Returns a note on the peer's provider. A harness may hide its own variables from this process."""
+    key = caller.record.token if caller else os.urandom(24).hex()
+    ours = provider_digests(key, names)
+    if caller and caller.record.provider_digests is not None:
+        ours = {name: ours[name] for name in names if name in ours} | caller.record.provider_digests
+    passed = {name: os.environ.get(name) for name in names if name in os.environ or name not in ours}
+    theirs = tell({"key": key, "names": names, "passed": passed}, _PANE_SECONDS if ours else 1)
+    return word_differences(ours, theirs, names)
+
+
+def _take_variables(told: dict[str, Any]) -> dict[str, str]:
+    inherit(told["passed"])
+    return provider_digests(told["key"], told["names"])
+
+
 def start_in_pane(path: Path, *, own: bool) -> NoReturn:
     home = Home.at(path.parent.parent)
     try:
         ticket = take_ticket(path, own=own)
+        meet_spawner(path, _take_variables)
         inherit({**ticket.environment, "AX_HOME": str(home.root), "PWD": ticket.cwd})
         os.chdir(ticket.cwd)
         launch_agent(_registry.installed(), ticket, reservation=path.name)

@@ -1,17 +1,17 @@
 """How a new pane learns what to launch. Nothing but a path crosses a terminal's command line, which could expand it.
 
-A spawned peer reads a file. The person's own launch gets their whole environment, so that goes through a socket, and
-touches neither the disk nor a command line.
+A spawned peer reads a file. Variables that may hold a secret go through a socket, and touch neither the disk nor a
+command line: those of `pass_env` for a peer, and the whole environment for the person's own launch.
 """
 
 import json
 import os
 import socket
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agent_exchange._system.home import Home, private_folder, socket_path, write_private
 from agent_exchange._system.release import ax_command
@@ -40,18 +40,47 @@ def write_ticket(home: Home, reservation: str, ticket: Ticket) -> list[str]:
 def hand_over(home: Home, reservation: str, ticket: Ticket) -> Iterator[list[str]]:
     """Gives the command for the pane, which gets the ticket with this process's environment, once."""
     path = home.ticket(reservation)
-    private_folder(path.parent)
     contents = json.dumps(ticket._replace(environment=dict(os.environ))._asdict()).encode()
 
     def serve() -> None:
         with suppress(OSError), listener, listener.accept()[0] as pane:
             pane.sendall(contents)
 
-    listener = socket.create_server(str(socket_path(path)), family=socket.AF_UNIX)
-    socket_path(path).chmod(0o600)
-    threading.Thread(target=serve, daemon=True).start()
-    try:
+    with _listening(path) as listener:
+        threading.Thread(target=serve, daemon=True).start()
         yield ax_command("_pane", str(path), "--own")
+
+
+@contextmanager
+def awaiting_pane(home: Home, reservation: str) -> Iterator[Callable[[object, float], Any]]:
+    """Gives a way to tell a spawned pane what no file may hold. That returns its answer, or None if it is late."""
+
+    def tell(message: object, seconds: float) -> Any:
+        listener.settimeout(seconds)
+        with suppress(OSError, ValueError), listener.accept()[0] as pane:
+            pane.settimeout(seconds)
+            pane.sendall(json.dumps(message).encode() + b"\n")
+            return json.loads(pane.makefile("rb").read())
+        return None
+
+    with _listening(home.ticket(reservation).with_suffix(".sock")) as listener:
+        yield tell
+
+
+def meet_spawner(path: Path, answer: Callable[[Any], object]) -> None:
+    """The pane's side of `awaiting_pane`. If its spawner has stopped waiting, the pane goes on without it."""
+    with suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as spawner:
+        spawner.connect(str(socket_path(path.with_suffix(".sock"))))
+        spawner.sendall(json.dumps(answer(json.loads(spawner.makefile("rb").readline()))).encode())
+
+
+@contextmanager
+def _listening(path: Path) -> Iterator[socket.socket]:
+    private_folder(path.parent)
+    try:
+        with socket.create_server(str(socket_path(path)), family=socket.AF_UNIX) as listener:
+            socket_path(path).chmod(0o600)
+            yield listener
     finally:
         socket_path(path).unlink(missing_ok=True)
 

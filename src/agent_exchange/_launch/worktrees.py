@@ -10,8 +10,8 @@ from agent_exchange._protocol.errors import AxError, UsageError
 FOLDER = ".ax-worktrees"
 
 
-def worktree_for(folder: str, branch: str) -> str:
-    """The twin of `folder` in the worktree that has this branch."""
+def worktree_for(folder: str, branch: str, *, make: bool = True) -> str:
+    """The twin of `folder` in the worktree that has this branch. Without `make`, it is where that would be."""
     if (
         branch.startswith(("-", "@"))
         or "\0" in branch
@@ -23,6 +23,8 @@ def worktree_for(folder: str, branch: str) -> str:
     if main_branch == branch:
         raise UsageError(f"{branch} is checked out in {main} itself. Name another branch, or leave the branch out.")
     root = next((path for path, checked_out in linked if checked_out == branch), None)
+    if not make:
+        return os.path.realpath((root or main / FOLDER / branch) / inside)
     if not root or not root.exists():
         root = _add(folder, root or main / FOLDER / branch, branch, was_removed=root is not None)
     (twin := root / inside).mkdir(parents=True, exist_ok=True)  # git keeps no empty folder

@@ -39,9 +39,12 @@ class MachineTable:
     def identity(self) -> str:
         """By this, another machine can tell that a name it knows now leads to a different mailbox."""
         if not (found := self._db.cache.get("identity") or self._db.value("SELECT mailbox FROM identity")):
-            self._db.run("INSERT INTO identity VALUES (1, ?)", (found := os.urandom(16).hex(),))
+            self._db.run("INSERT INTO identity VALUES (1, ?, 0)", (found := os.urandom(16).hex(),))
         self._db.cache["identity"] = found
         return str(found)
+
+    def restored_at(self) -> float:
+        return float(self._db.value("SELECT restored_at FROM identity") or 0)
 
     def get(self, name: str) -> Machine | None:
         if (key := (Machine, name.lower())) not in self._db.cache:
@@ -62,6 +65,9 @@ class MachineTable:
     def dialled_from_here(self) -> list[str]:
         found = self._db.run("SELECT name FROM machines WHERE route IN (?, ?)", (Route.DIALLED, Route.HUB))
         return [name for (name,) in found]
+
+    def dialled_or_accepted(self) -> list[Machine]:
+        return self._db.rows(Machine, "machines WHERE route IN (?, ?)", Route.DIALLED, Route.ACCEPTED)
 
     def add(self, machine: Machine) -> Machine:
         self._db.put("machines", machine)
@@ -107,13 +113,12 @@ class MachineTable:
     def add_envelope(self, name: str, kind: str, body: str, mail: str | None, now: float) -> None:
         """Numbers follow the time, so that those of a restored or relinked mailbox are still higher than any before."""
         number = max(self[name].exported + 1, int(now * 1e6))
-        self._db.run("INSERT INTO envelopes VALUES (?, ?, ?, ?, ?, ?)", (name, number, kind, mail, now, body))
+        self._db.run("INSERT INTO envelopes VALUES (?, ?, ?, ?, ?, 0, ?)", (name, number, kind, mail, now, body))
         self.update(name, exported=number)
 
-    def envelopes_after(self, name: str, number: int, limit: int) -> Iterator[tuple[int, float, str]]:
-        query = (
-            "SELECT number, created_at, body FROM envelopes WHERE machine = ? AND number > ? ORDER BY number LIMIT ?"
-        )
+    def envelopes_after(self, name: str, number: int, limit: int) -> Iterator[tuple[int, float, int, str]]:
+        source = "envelopes WHERE machine = ? AND number > ? ORDER BY number LIMIT ?"
+        query = f"SELECT number, created_at, is_restored, body FROM {source}"
         return self._db.run(query, (name, number, limit))
 
     def has_envelopes(self, name: str, up_to: int = 2**62) -> bool:

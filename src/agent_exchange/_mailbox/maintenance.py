@@ -120,6 +120,7 @@ def _hold_waiting_mail(path: Path) -> None:
     with closing((mailbox := Mailbox(path)).database), mailbox.database.all_or_nothing():
         mailbox.database.run("DELETE FROM launches")
         mailbox.database.run("UPDATE machines SET sent = exported")  # its envelopes may have left since
+        _mark_far_mail(mailbox, is_restored=True)
         for agent in mailbox.agents.enrolled():
             for message in () if agent.kind.acts_for_person else mailbox.messages.waiting(agent.id, UNSEEN):
                 _step(mailbox, message, Event.RESTORED)
@@ -137,10 +138,18 @@ def _finish(draft: Path, textless: list[str], deliver: bool) -> tuple[int, list[
         held = mailbox.database.rows(Message, "messages WHERE finished_at IS NULL AND hold = ?", Hold.RESTORED)
         for message in held if deliver else ():
             _step(mailbox, message, Event.RETRIED)
+        if deliver:
+            _mark_far_mail(mailbox, is_restored=False)
         mailbox.search.rebuild()
         count = mailbox.database.value("SELECT count(*) FROM messages")
         mailbox.database.commit()
     return count, [message.id for message in lost], [] if deliver else [message.id for message in held]
+
+
+def _mark_far_mail(mailbox: Mailbox, *, is_restored: bool) -> None:
+    """Mail that has yet to cross a link, either way, is then held where it arrives."""
+    mailbox.database.run("UPDATE envelopes SET is_restored = ?", (is_restored,))
+    mailbox.database.run("UPDATE identity SET restored_at = ?", (time.time() if is_restored else 0,))
 
 
 def _step(mailbox: Mailbox, message: Message, event: Event) -> None:

@@ -34,6 +34,7 @@ class Agents(_Section, frozen=True):
 
 class Spawn(_Section, frozen=True):
     window: bool = False
+    pass_env: list[Annotated[str, Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_]*\Z")]] = []
 
 
 class Notify(_Section, frozen=True):

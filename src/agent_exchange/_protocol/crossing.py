@@ -6,6 +6,8 @@ sender's has a *mirror*, which follows the `Update`s about it.
 
 import json
 import re
+from collections.abc import Iterable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -13,8 +15,11 @@ from .addresses import Address
 from .envelopes import Remark, Update
 from .lifecycle import LASTING_HOLDS, Event, Hold, Message, Request, with_finish_time
 from .reasons import Explanation, Reason, Why
+from .sessions import Ending
 from .states import FAILED, Status
 from .text import visible
+
+E = TypeVar("E")
 
 _DETAIL_CHARACTERS = 300
 # A detail of this shape reads as a part of AX's sentence. Any other is quoted, as its words are not AX's own.
@@ -30,8 +35,8 @@ def as_arrived(draft: Message, message_id: str, age: float, round: int, also_to:
     return replace(draft, **ids, sent_at=draft.sent_at - age, round=round, also_to=others)
 
 
-def held_for_machine(message: Message) -> Message:
-    return message if message.hold in LASTING_HOLDS else replace(message, hold=Hold.MACHINE)
+def held(message: Message, hold: Hold) -> Message:
+    return message if message.hold in LASTING_HOLDS else replace(message, hold=hold)
 
 
 def reopened(message: Message, fresh: Message) -> Message:
@@ -39,6 +44,11 @@ def reopened(message: Message, fresh: Message) -> Message:
     kept = {field: getattr(message, field) for field in ("seq", "thread", "in_reply_to", "depth", "attempt")}
     before = message.forwarded_from if fresh.recipient == message.recipient else message.recipient
     return replace(fresh, **kept, steps=message.steps + 1, forwarded_from=before)
+
+
+def asked_late(message: Message) -> Message:
+    """It was done with before its sender began to wait."""
+    return replace(message, request=Request.OPEN)
 
 
 def in_round(message: Message, round: int) -> Message:
@@ -74,10 +84,10 @@ def mirrored(mirror: Message, update: Update, recipient: int, now: float) -> Mes
         status=update.status,
         waiting_since=now,
         expires_at=None,
-        hold=update.hold if update.hold in LASTING_HOLDS else None,
+        hold=member_of(LASTING_HOLDS, update.hold),
         request=_mirrored_request(mirror, update),
-        setback=update.setback,
-        last_turn=update.last_turn,
+        setback=member_of(Event, update.setback),
+        last_turn=member_of(Ending, update.last_turn),
         reminded=update.reminded,
         stalled=update.stalled,
         wake_cancelled=update.wake_cancelled,
@@ -85,6 +95,10 @@ def mirrored(mirror: Message, update: Update, recipient: int, now: float) -> Mes
         rejection=None,
     )
     return with_finish_time(changed, now)
+
+
+def member_of(known: Iterable[E], word: str | None) -> E | None:
+    return next((member for member in known if member == word), None)
 
 
 def _mirrored_request(mirror: Message, update: Update) -> Request | None:

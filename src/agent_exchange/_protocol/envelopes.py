@@ -4,7 +4,8 @@ A *packet* is one line of JSON. A `Roster` says who is there, and may be lost. A
 which their sender repeats until the other broker says that it has committed them.
 
 Nothing here names the machine that speaks, as only the carrier can know that. Nothing holds a time of day, as the two
-clocks may differ. Fields may be added within a version, and a reader passes over those that it does not know.
+clocks may differ. Fields and kinds of body may be added within a version, and a reader passes over those that it does
+not know.
 """
 
 import re
@@ -14,8 +15,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from .errors import AxError
-from .lifecycle import Event, Hold, Request
-from .sessions import Ending
+from .lifecycle import Request
 from .states import State, Status
 from .wire import MAX_MESSAGE_BYTES, MAX_PACKET_BYTES
 
@@ -32,6 +32,7 @@ LocalAddress = Annotated[str, Meta(pattern=rf"\A(?:{_NAME}/)?{_NAME}\Z")]
 MessageId = Annotated[str, Meta(pattern=r"\Amsg_[0-9a-z]{16,64}\Z")]
 MailboxId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 Line = Annotated[str, Meta(max_length=300)]
+Word = Line  # a member of an enum that may grow. A reader passes over one that it does not know
 Number = Annotated[int, Meta(ge=0, le=2**53)]
 Count = Annotated[int, Meta(ge=0, le=10**9)]
 Seconds = Annotated[float, Meta(ge=0, le=1e10)]
@@ -40,9 +41,9 @@ T = TypeVar("T")
 
 
 class Remark(Struct, frozen=True, omit_defaults=True):
-    """A `Reason` on its way. `why` is a string, so that one from a newer AX costs only itself."""
+    """A `Reason` on its way."""
 
-    why: Line
+    why: Word
     name: LocalAddress | None = None
     message_id: MessageId | None = None
     detail: Line = ""
@@ -66,6 +67,7 @@ class Mail(_Body, frozen=True):
     text: Annotated[str, Meta(max_length=MAX_MESSAGE_BYTES)]
     ttl: Seconds
     round: Count = 0  # how often it has been forwarded or sent again
+    is_exact: bool = False  # its target was chosen from the roster, and needs no looking up
     in_reply_to: MessageId | None = None
     expects_reply: bool = False
     awaited: bool = False
@@ -86,6 +88,7 @@ class Waiting(_Body, frozen=True):
 
     id: MessageId
     waits: bool
+    round: Count = 0
 
 
 class Inquiry(_Body, frozen=True):
@@ -101,16 +104,16 @@ class Update(_Body, frozen=True):
     recipient: LocalAddress
     status: Status
     round: Count = 0
-    steps: Annotated[tuple[Event, ...], Meta(max_length=MOST_STEPS)] = ()  # since the last update
-    hold: Hold | None = None
+    steps: Annotated[tuple[Word, ...], Meta(max_length=MOST_STEPS)] = ()  # since the last update
+    hold: Word | None = None
     request: Request | None = None
-    setback: Event | None = None
-    last_turn: Ending | None = None
+    setback: Word | None = None
+    last_turn: Word | None = None
     reminded: bool = False
     stalled: bool = False
     wake_cancelled: bool = False
     depth: Count = 0
-    news: Line = ""  # a `News`, if its sender is to be told
+    news: Word = ""  # a `News`, if its sender is to be told
     explanation: Remarks = ()  # for that notice
 
 
@@ -144,6 +147,8 @@ class Envelope(Struct, frozen=True, array_like=True):
     number: Number  # higher than that of any before it
     age: Seconds  # how long it has waited, by its sender's clock
     body: Raw  # read by itself, so that a bad one does not hold up those behind it
+    is_repeat: bool = False  # it may have been sent before
+    is_restored: bool = False  # it comes from a backup, and may have been withdrawn since
 
 
 class Parcel(Struct, frozen=True, tag_field="kind", tag="parcel"):

@@ -10,6 +10,10 @@ class AxError(Exception):
         self.message = message
         self.details = details
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it can cross from a pool's worker. The default would call the class with the message alone."""
+        return Exception.__new__, (type(self), *self.args), self.__dict__
+
     def as_json(self) -> dict[str, str]:
         return {"error": self.code, "message": self.message, **self.details}
 

@@ -1,7 +1,7 @@
 """What a broker, its gateways and the person's commands share about links to other machines."""
 
 from enum import StrEnum
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from .states import Policy
 
@@ -56,5 +56,11 @@ class Unlinked(TypedDict):
     failed: int  # messages whose senders have been told
 
 
-# A machine's name and a packet. Outward, "" stands for every machine. Inward, an empty packet says that it has gone.
-Addressed = tuple[str, str]
+# A machine's name and a packet for it. The name "" stands for every machine.
+Departure = tuple[str, str]
+
+
+class Arrival(NamedTuple):
+    machine: str
+    packet: str  # empty if the machine has gone
+    waited: float = 0  # seconds, in the carrier

@@ -295,8 +295,16 @@ class Collect(Request):
     name: Word
 
 
+class Arrival(Struct, array_like=True):
+    """`links.Arrival`, checked."""
+
+    machine: Word
+    packet: str
+    waited: Annotated[float, Meta(ge=0, le=1e10)] = 0
+
+
 class Relay(Request):
     """What a gateway has received. With no packets, it says that the link is alive."""
 
     name: Word
-    packets: list[tuple[Word, str]] = []
+    packets: list[Arrival] = []

@@ -3,7 +3,11 @@
 import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from agent_exchange._protocol.errors import AxError
 
 from .home import Home, write_private
 
@@ -15,14 +19,30 @@ _POINTER = "The input ({size} bytes) is too large for a message. Read it from th
 
 def save_input(home: Home, text: str) -> str:
     """Returns the line that points to it. The same text gives the same line."""
-    from hashlib import sha256
-
-    data = text.encode()
-    path = write_private(home.files / f"{sha256(data).hexdigest()[:24]}.txt", text, durable=True)
+    path = write_private(_path_for(home, text), text, durable=True)
     for old in os.scandir(home.files):
         if old.stat().st_mtime < time.time() - _FILE_SECONDS:
             os.unlink(old)
-    return _POINTER.format(size=f"{len(data):,}", path=path)
+    return _POINTER.format(size=f"{len(text.encode()):,}", path=path)
+
+
+@contextmanager
+def input_on_file(home: Home, text: str) -> Iterator[str]:
+    """As `save_input`, but a refused send leaves no file, unless another send has written the same one."""
+    was_there = (path := _path_for(home, text)).exists()
+    pointer, ours = save_input(home, text), path.stat().st_ino
+    try:
+        yield pointer
+    except AxError as error:
+        if error.code != "outcome_unknown" and not was_there and path.stat().st_ino == ours:
+            path.unlink()
+        raise
+
+
+def _path_for(home: Home, text: str) -> Path:
+    from hashlib import sha256
+
+    return home.files / f"{sha256(text.encode()).hexdigest()[:24]}.txt"
 
 
 def split_pointer(home: Home, text: str) -> tuple[str, Path | None]:

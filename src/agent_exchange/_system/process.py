@@ -13,9 +13,12 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from agent_exchange._protocol.errors import AxError
+
 T = TypeVar("T")
 
 HAS_PROC = sys.platform == "linux"  # elsewhere, a look at a process runs `ps`
+_SYSTEM_PATH = "/bin:/usr/bin:/sbin:/usr/sbin"
 # What AX's own background processes keep of the environment, which may hold secrets and an agent's identity.
 _HARMLESS = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "USER", "LOGNAME", "PYTHONUSERBASE")
 _DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
@@ -101,11 +104,23 @@ def command_line(pid: int) -> str:
     return _output("ps", "-o", "args=", "-p", str(pid))
 
 
+def system_program(name: str) -> str:
+    """The system's own if there is one, as every process must get the same answers from it."""
+    import shutil
+
+    if not (found := shutil.which(name, path=f"{_SYSTEM_PATH}:{os.environ.get('PATH', '')}")):
+        raise AxError("no_program", f"AX needs the command `{name}`. Install it: on Linux it is in the package procps.")
+    return found
+
+
 def _output(*argv: str) -> str:
     import subprocess
 
-    env = {"PATH": "/bin:/usr/bin:/sbin:/usr/sbin", "LC_ALL": "C", "TZ": "UTC"}
-    done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    env = {"LC_ALL": "C", "TZ": "UTC"}
+    program = system_program(argv[0])
+    done = subprocess.run(
+        [program, *argv[1:]], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
     return done.stdout.strip()
 
 

@@ -1,5 +1,7 @@
 """iTerm2: one session, found by its unique id through AppleScript. Tested only against a stand-in `osascript`."""
 
+import os
+import pwd
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
@@ -67,7 +69,7 @@ class ITerm:
         return None
 
     def open(self, argv: Sequence[str], *, window: bool, insist: bool = True) -> Opened:
-        command = shlex.join(argv)
+        command = shlex.join(_in_login_shell(argv))
         if "\\" in command or "$$" in command:
             raise AxError("terminal_failed", "iTerm2 would expand the \\ or $$ in the path of AX or of AX_HOME.")
         done = run_client([self._osascript, "-e", _SPLIT, self.pane, command], _SECONDS)
@@ -106,3 +108,10 @@ class ITerm:
 
     def announce(self, text: str) -> bool:
         return False
+
+
+def _in_login_shell(argv: Sequence[str]) -> list[str]:
+    """iTerm2 runs a command with no shell, and so with nothing that the person's start-up files set."""
+    shell = pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"
+    login = [] if shell.endswith("csh") else ["-l"]  # these take it only by itself
+    return [shell, *login, "-i", "-c", shlex.join(["exec", *argv])]

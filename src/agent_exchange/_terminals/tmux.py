@@ -18,7 +18,9 @@ from .terminal import Opened, PaneLocation, Unconfirmed, run_client
 _SECONDS = 10
 _NO_ROOM = re.compile(r"no space for|too small")
 _SERVER_LOST = re.compile(r"lost server|server exited")
-_ANNOUNCE_MILLISECONDS = "8000"
+_ALERT_SECONDS = "8"
+_ALERT = "@ax_alert"
+_ALERT_LINE = f"#[fill=yellow,bg=yellow,fg=black]#{{{_ALERT}}}"
 _LEAST_COLUMNS = 40
 _UNSEEN_SIZE = (200, 50)
 _OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 1500
@@ -132,14 +134,27 @@ class Tmux:
             self._run("kill-pane", "-t", self.pane)
 
     def announce(self, text: str) -> bool:
-        if not self._server.alive():
-            return False
-        clients = self._run("list-clients", "-F", "#{client_name}").splitlines()
-        # tmux expands # and % in a message, and takes a final ; for the end of a command.
-        literal = text.replace("#", "##").replace("%", "%%") + " "
-        for client in clients:
-            self._run("display-message", "-c", client, "-d", _ANNOUNCE_MILLISECONDS, "--", literal)
-        return bool(clients)
+        """A client in control mode (-CC) draws no status line, so it does not count."""
+        clients = (
+            self._run("list-clients", "-F", "#{client_control_mode} #{session_id}") if self._server.alive() else ""
+        )
+        sessions = {session for mode, session in map(str.split, clients.splitlines()) if mode != "1"}
+        # tmux takes # for the start of a style, and a final ; for the end of a command.
+        return any([self._announce_in(session, text.replace("#", "##") + " ") for session in sessions])  # noqa: C419
+
+    def _announce_in(self, session: str, text: str) -> bool:
+        """In place of the status line, which the server itself then puts back. A message would freeze the panes."""
+        own_format = self._run("show-options", "-v", "-t", session, "status-format").strip()
+        if own_format not in ("", _ALERT_LINE) or self._run("show-options", "-Av", "-t", session, "status") == "off\n":
+            self._run("display-message", "-t", f"{session}:", "--", text.replace("%", "%%"))
+            return False  # that lasts under a second, so the desktop is told as well
+        restore = f"set-option -u -t '{session}' status-format"
+        commands = [
+            *("run-shell", "-b", "-d", _ALERT_SECONDS, "-C", restore, ";"),
+            *("set-option", "-t", session, "--", _ALERT, text, ";"),
+            *("set-option", "-t", session, "status-format[0]", _ALERT_LINE),
+        ]
+        return run_client([*self._client, *commands], _SECONDS).returncode == 0
 
 
 def _has_room(beside: _Pane, panes: list[_Pane]) -> bool:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import socket_path
@@ -11,6 +11,9 @@ from agent_exchange._system.launch_folder import LAUNCH_VARIABLE, LaunchFolder
 from agent_exchange._system.log import open_log
 from agent_exchange._system.process import Process, poll, start_detached
 from agent_exchange._system.release import ax_command
+
+if TYPE_CHECKING:
+    from agent_exchange._protocol.config import Config
 
 _START_SECONDS = 30
 _CLAIM = "claim.json"
@@ -56,9 +59,17 @@ class Launch:
 
     def name_follows_screen(self) -> bool:
         """Whether the person has set names to move to each new conversation."""
+        return self._config().agents.follow
+
+    @property
+    def passed_variables(self) -> list[str]:
+        """The names in `pass_env`. A harness that filters an MCP server's environment has to let these through."""
+        return self._config().spawn.pass_env
+
+    def _config(self) -> "Config":
         from agent_exchange._system.settings import config_in_force
 
-        return config_in_force(self._files.home).agents.follow
+        return config_in_force(self._files.home)
 
     def start_backend(self, argv: Sequence[str], listens_at: Path | None = None) -> None:
         """Start the harness's own server, with the person's environment. It is ended after the harness."""

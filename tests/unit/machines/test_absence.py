@@ -1,6 +1,7 @@
 """A machine is away, or has lost something. Mail waits, no reason claims more than is known, and nothing runs twice."""
 
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -204,3 +205,70 @@ def test_a_machine_that_rejoins_a_hub_with_a_fresh_mailbox_is_met_anew(machine, 
     second = lead.send("reviewer@devbox")
     hub.settle()
     assert successor.offered() == [second]
+
+
+def test_time_in_the_hub_counts_against_the_time_to_live(laptop, devbox, lead, reviewer):
+    hub = Switchboard(laptop=laptop, devbox=devbox)
+    hub.leave("devbox")
+    late, in_time = (lead.send("reviewer@devbox", ttl_seconds=ttl) for ttl in (60, 6000))
+    hub.settle()
+    hub.leave("laptop")
+    hub.join("devbox", waited=600)
+    assert (reviewer.offered(), devbox.status(late)) == ([in_time], "expired")
+
+
+def test_mail_that_waited_does_not_follow_a_name_to_another_project(wire, devbox, lead, reviewer):
+    wire.cut()
+    message = lead.send("reviewer@devbox", "drop the old tables")
+    wire.wait(60)
+    reviewer.call("leave")
+    successor = devbox.launch("reviewer", workspace="/another", new=True)
+    wire.connect()
+    assert (successor.offers, "has moved to another project" in devbox.track(message)["reason"]) == ([], True)
+
+
+@pytest.mark.parametrize("cause", ["reply withdrawn", "forgotten there"])
+def test_a_late_wait_for_what_will_never_come_ends(wire, laptop, devbox, reviewer, cause):
+    message = laptop.person.send("reviewer@devbox")
+    wire.settle()
+    reviewer.read()
+    wire.settle()
+    wire.cut()
+    if cause == "reply withdrawn":
+        reviewer.call("cancel", message_id=reviewer.reply(message))
+    else:
+        reviewer.end_turn()
+        devbox.wait(40 * 86_400)
+    laptop.person.call("wait", message_id=message)
+    wire.connect()
+    assert "failure" in laptop.person.call("wait", message_id=message)
+
+
+def test_mail_from_a_restored_sender_is_held_where_it_arrives(wire, laptop, devbox, reviewer, tmp_path):
+    wire.cut()
+    message = laptop.person.send("reviewer@devbox")
+    back_up(laptop.home.mailbox, tmp_path / "backup")
+    laptop.person.call("cancel", message_id=message)
+    go_back(laptop, tmp_path / "backup", "restored")
+    wire.connect()
+    assert (reviewer.offers, "On devbox: it comes from an older copy" in laptop.track(message)["reason"]) == ([], True)
+
+
+def test_a_repeat_to_a_restored_mailbox_is_held(wire, laptop, devbox, lead, reviewer, tmp_path):
+    back_up(devbox.home.mailbox, tmp_path / "backup")
+    has_run = lead.send("reviewer@devbox")
+    wire.carry("laptop")
+    wire.cut()
+    never_left = lead.send("reviewer@devbox")
+    wire.wait(5)
+    with mock.patch("time.time", lambda: devbox.now):
+        go_back(devbox, tmp_path / "backup", "restored")
+    wire.connect()
+    assert ["older copy" in devbox.track(one)["reason"] for one in (has_run, never_left)] == [True, False]
+
+
+def test_a_machine_with_a_direct_link_is_not_also_reached_through_the_hub(laptop, devbox, lead, reviewer):
+    laptop.person.call("link", name="box", route="accepted", mailbox=identity(devbox))
+    devbox.person.call("link", name="laptop", route="accepted", mailbox=identity(laptop))
+    Switchboard(laptop=laptop, devbox=devbox)
+    assert "linked as box" in lead.call("send", target="reviewer@devbox", text="x")["note"]

@@ -185,3 +185,38 @@ def test_a_newer_machine_is_understood_as_far_as_can_be(wire, laptop, devbox, re
     assert len(reviewer.offers) == 1
     wire.forge("laptop", "devbox", version=2)
     assert "Upgrade AX on this machine" in devbox.person.call("links")[0]["refused"]
+
+
+def test_an_update_with_a_newer_event_still_counts(wire, laptop, asked):
+    news = {"status": "abandoned", "request": "failed", "news": "failed", "steps": ["novel"], "setback": "novel"}
+    wire.forge("devbox", "laptop", {"kind": "update", "id": asked, "recipient": "reviewer", **news})
+    assert (laptop.status(asked), len(laptop.notices("lead"))) == ("abandoned", 1)
+
+
+def test_a_refusal_is_shown_until_a_good_packet_comes(wire, devbox, lead):
+    wire.ends["devbox"].relay(["laptop", "junk"])
+    assert "refused" in devbox.person.call("links")[0]
+    lead.send("reviewer@devbox")
+    wire.settle()
+    assert "refused" not in devbox.person.call("links")[0]
+
+
+@pytest.mark.parametrize("policy", ["hold", "refuse"])
+@pytest.mark.parametrize("name", ["reviewer", "@laptop"])
+def test_a_policy_covers_a_wake_that_comes_back(wire, devbox, lead, reviewer, name, policy):
+    message = lead.send("reviewer@devbox")
+    wire.settle()
+    devbox.person.call("policy", name=name, policy=policy)
+    reviewer.receipt("declined")
+    reviewer.show()
+    assert (reviewer.offered(), devbox.status(message)) == ([message], "queued" if policy == "hold" else "refused")
+
+
+def test_a_machine_that_is_kept_out_causes_one_notice_at_most(wire, laptop, lead, asked):
+    laptop.person.call("policy", name="@devbox", policy="refuse")
+    update = {"kind": "update", "id": asked, "recipient": "reviewer", "status": "queued", "request": "open"}
+    rejection = {"kind": "rejection", "id": asked, "remark": {"why": "adapter_says", "detail": "its own words"}}
+    for _ in range(3):
+        wire.forge("devbox", "laptop", update | {"news": "overdue"}, rejection)
+    (notice,) = laptop.notices("lead")
+    assert "its own words" not in notice and "\n" not in notice

@@ -238,3 +238,36 @@ def test_a_script_there_owes_no_reply(wire, laptop, devbox, lead):
     lead.send("ci@devbox", expect_reply=True)
     wire.settle()
     assert laptop.person.call("pending") == []
+
+
+def test_a_forward_reaches_the_agent_that_was_named(laptop, devbox):
+    lead, mate, plain = laptop.launch("shop/lead"), devbox.launch("shop/api"), devbox.launch("api")
+    wire = Wire(laptop=laptop, devbox=devbox)
+    message = lead.send("api@devbox", expect_reply=True)
+    wire.settle()
+    laptop.person.call("forward", message_id=message, target="api@devbox")
+    wire.settle()
+    assert (mate.offered(), plain.offered()) == ([message], [message])
+
+
+@pytest.mark.parametrize("is_withdrawn", [False, True])
+def test_a_forward_that_crosses_the_reply_is_carried_out(wire, laptop, devbox, lead, reviewer, asked, is_withdrawn):
+    heir = devbox.launch("heir")
+    wire.settle()
+    wire.cut()
+    answer = reviewer.reply(asked)
+    if is_withdrawn:
+        reviewer.call("cancel", message_id=answer)
+    laptop.person.call("forward", message_id=asked, target="heir@devbox")
+    wire.connect()
+    assert (heir.offered(), laptop.notices("lead"), len(laptop.person.call("pending"))) == ([asked], [], 1)
+    assert [offer["letter"]["in_reply_to"] for offer in lead.offers] == [asked] * (not is_withdrawn)
+
+
+def test_only_its_own_machine_wakes_an_agent_again(wire, laptop, devbox, reviewer, asked):
+    reviewer.call("ack", message_id=asked)
+    wire.settle()
+    assert "Run this there" in laptop.person.refusal("resolve", message_id=asked, action="retry").message
+    devbox.person.call("resolve", message_id=asked, action="retry")
+    wire.settle()
+    assert (reviewer.offered(), laptop.status(asked)) == ([asked, asked], "offered")

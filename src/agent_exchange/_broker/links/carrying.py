@@ -6,11 +6,13 @@ A bad packet is refused before it has changed anything, and costs neither the li
 import json
 import os
 
+from msgspec.structs import astuple
+
 from agent_exchange._mailbox.machines import Machine
 from agent_exchange._protocol import envelopes, requests
 from agent_exchange._protocol.envelopes import Parcel, Roster
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.links import HUB, Addressed, Dialling, LinkFacts, Route
+from agent_exchange._protocol.links import HUB, Departure, Dialling, LinkFacts, Route
 from agent_exchange._system.home import try_lock
 from agent_exchange._system.release import ax_command
 
@@ -63,7 +65,7 @@ class Carrying:
             if link != HUB or machine.exported or machine.imported:
                 self._streams.start_over(machine)
 
-    def collect(self, caller: Caller, request: requests.Collect) -> list[Addressed] | Parked:
+    def collect(self, caller: Caller, request: requests.Collect) -> list[Departure] | Parked:
         if self._contacts.gateway(link := request.name.lower()).carrier is not caller.connection:
             raise AxError("replaced", "the link has been ended or made anew.")
         roster = self._rosters.next_packet(link)
@@ -75,10 +77,10 @@ class Carrying:
         if not self._contacts.gateway(link := request.name.lower()).carrier:
             raise AxError("replaced", "the link has been ended or made anew.")
         self._contacts.update_gateway(link, heard_at=self._context.now())
-        for name, packet in request.packets:
+        for name, packet, waited in map(astuple, request.packets):
             is_junk = link == HUB and not self._machines.get(name) and not _is_packet(packet)
             if not is_junk and (machine := self._speaker(link, name)):
-                self._take(machine, packet)
+                self._take(machine, packet, waited)
 
     def _speaker(self, link: str, name: str) -> Machine | None:
         """The hub cannot speak for a machine that has a link of its own."""
@@ -89,17 +91,21 @@ class Carrying:
         has_room = envelopes.is_name(name) and self._machines.count() < _MOST_MACHINES
         return self._machines.add(Machine(name, Route.MEMBER)) if has_room else None
 
-    def _take(self, machine: Machine, line: str) -> None:
+    def _take(self, machine: Machine, line: str, waited: float) -> None:
         if not line:
             self._contacts.lose(machine)
             return
         try:
             with self._context.all_or_nothing():
                 packet = envelopes.decode_packet(line)
+                if packet.mailbox != machine.mailbox or isinstance(packet, Roster):
+                    self._linking.check_member(machine, packet.mailbox)
+                if self._contacts[machine.name].refused:
+                    self._contacts.update(machine.name, refused="")
                 if isinstance(packet, Roster):
                     self._take_roster(machine, packet)
                 else:
-                    self._streams.take(self._identified(machine, packet), packet)
+                    self._streams.take(self._identified(machine, packet), packet, waited)
         except AxError as error:
             self._contacts.refuse(machine, error)
 

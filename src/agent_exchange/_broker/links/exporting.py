@@ -53,13 +53,15 @@ class Exporting:
         others = others[:MOST_MEMBERS]
         text, file = self._with_file(self._messages.text(mirror))
         ttl = mirror.expires_at - self._context.now() if mirror.expires_at else self._context.config.limits.ttl_seconds
+        target = str(recipient.address.on(""))
         mail = Mail(
             id=mirror.id,
             sender=self._context.name_of(mirror.sender),
-            target=str(recipient.address.on("")),
+            target=target,
             text=text,
             ttl=max(ttl, 0),
             round=mirror.round,
+            is_exact=any(one.address.lower() == target.lower() for one in self._contacts.last_roster(machine)),
             in_reply_to=mirror.in_reply_to,
             expects_reply=mirror.is_open,
             awaited=mirror.awaited,

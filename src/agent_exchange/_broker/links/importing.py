@@ -8,14 +8,25 @@ import os
 from typing import TYPE_CHECKING
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from agent_exchange._mailbox.machines import Machine
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import crossing, envelopes, lifecycle
 from agent_exchange._protocol.addresses import Address, Kind
-from agent_exchange._protocol.envelopes import Gap, Inquiry, Mail, Part, Rejection, Update, Waiting, Withdrawal
+from agent_exchange._protocol.envelopes import (
+    Envelope,
+    Gap,
+    Inquiry,
+    Mail,
+    Part,
+    Rejection,
+    Update,
+    Waiting,
+    Withdrawal,
+)
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.lifecycle import Event, Message
+from agent_exchange._protocol.lifecycle import Event, Hold, Message
 from agent_exchange._protocol.reasons import Reason, Why
 from agent_exchange._protocol.states import FAILED, Policy
 from agent_exchange._protocol.wire import MAX_MESSAGE_BYTES
@@ -60,20 +71,20 @@ class Importing:
         self._sending = services.sending
         self._resolving = services.resolving
 
-    def take(self, machine: Machine, encoded: Raw | str, age: float) -> None:
+    def take(self, machine: Machine, envelope: Envelope, *, is_joined: bool = False) -> None:
         """A body that cannot be read is passed over, as a repeat would be no better."""
         try:
-            body = envelopes.decode_body(encoded)
+            body = envelopes.decode_body(envelope.body)
         except AxError as error:
             self._contacts.refuse(machine, error)
-            if mail := envelopes.mail_in(encoded):
+            if mail := envelopes.mail_in(envelope.body):
                 self._reject(machine, *mail, Reason(Why.UNREADABLE))
             return
         match body:
             case Mail():
-                self._take_mail(machine, body, age)
+                self._take_mail(machine, body, envelope)
             case Update():
-                self._mirroring.take_update(machine, body, age)
+                self._mirroring.take_update(machine, body, envelope.age)
             case Rejection():
                 self._mirroring.take_rejection(machine, body)
             case Withdrawal() | Waiting() | Inquiry():
@@ -81,10 +92,11 @@ class Importing:
             case Gap():
                 self._exporting.check_room_for_answers(machine)
                 self._mirroring.inquire(machine)
-            case Part() if isinstance(encoded, Raw):
+            case Part() if not is_joined:
                 self._contacts.machines.add_part(machine.name, body.index, body.text)
                 if body.is_last:
-                    self.take(machine, "".join(self._contacts.machines.take_parts(machine.name)), age)
+                    whole = Raw("".join(self._contacts.machines.take_parts(machine.name)))
+                    self.take(machine, replace(envelope, body=whole), is_joined=True)
 
     def admit_gap(self, machine: Machine) -> None:
         self._exporting.check_room_for_answers(machine)
@@ -102,7 +114,7 @@ class Importing:
     def _take_word_on_mail(self, machine: Machine, word: Withdrawal | Waiting | Inquiry) -> None:
         self._exporting.check_room_for_answers(machine)
         if not (message := self._messages.get(word.id)) or not self._is_from(message, machine):
-            if isinstance(word, Inquiry):
+            if not isinstance(word, Withdrawal):
                 self._reject(machine, word.id, word.round, Reason(Why.LOST_THERE))
         elif isinstance(word, Inquiry):
             self._delivery.save(crossing.in_round(message, word.round))
@@ -116,28 +128,27 @@ class Importing:
     def _take_waiting(self, message: Message, word: Waiting) -> None:
         if not word.waits:
             self._delivery.stop_waiting(message)
-        elif not self._messages.answers_to(message) and message.status not in FAILED:
-            message = self._delivery.begin_waiting(message)
-            if message.request is None:  # it was done with before its sender began to wait
-                asked = lifecycle.as_sent(message, expects_reply=True, awaited=True, urgent=message.urgent, chain=0)
-                self._delivery.set_back(asked, Event.UNANSWERED)
+        elif message.request is None and self._messages.answers_to(message):  # its reply may have been lost
+            self._delivery.save(lifecycle.answered(crossing.asked_late(message), self._context.now()))
+        elif message.status not in FAILED and (message := self._delivery.begin_waiting(message)).request is None:
+            self._delivery.set_back(crossing.asked_late(message), Event.UNANSWERED)
 
     # Mail.
 
-    def _take_mail(self, machine: Machine, mail: Mail, age: float) -> None:
+    def _take_mail(self, machine: Machine, mail: Mail, envelope: Envelope) -> None:
         try:
             if not (known := self._messages.get(mail.id)):
-                self._store(machine, mail, age)
+                self._store(machine, mail, envelope)
             elif self._agents.get(known.sender).address != Address.parse(mail.sender).on(machine.name):
                 raise _Rejected(Why.UNREADABLE)
             elif self._is_from(known, machine) and mail.round > known.round:
-                self._take_again(machine, known, mail, age)
+                self._take_again(machine, known, mail, envelope)
         except _Rejected as rejected:
             self._reject(machine, mail.id, mail.round, rejected.reason)
 
-    def _store(self, machine: Machine, mail: Mail, age: float) -> None:
+    def _store(self, machine: Machine, mail: Mail, envelope: Envelope) -> None:
         parent, recipient = self._parent_and_recipient(machine, mail)
-        draft = self._draft(machine, mail, recipient, age)
+        draft = self._draft(machine, mail, recipient, envelope.age)
         if parent:
             draft = self._sending.as_reply(draft, parent)
         if not (parent and self._sending.is_awaited_answer(draft, parent)):
@@ -147,17 +158,19 @@ class Importing:
             check_text(text, MAX_MESSAGE_BYTES)
         except AxError:
             raise _Rejected(Why.UNREADABLE) from None
-        self._sending.store(self._under_policy(draft, machine), text)
+        self._sending.store(self._with_hold(draft, machine, envelope), text)
         if parent:
             self._sending.settle(draft, parent)
 
-    def _take_again(self, machine: Machine, known: Message, mail: Mail, age: float) -> None:
-        """Only what has failed here starts afresh. Anything else is in hand or done, and must not run twice."""
-        if known.status not in FAILED:
+    def _take_again(self, machine: Machine, known: Message, mail: Mail, envelope: Envelope) -> None:
+        """What is in hand or done must not run twice. It starts afresh if it has failed, or for another agent."""
+        recipient = self._parent_and_recipient(machine, mail)[1]
+        is_for_another = known.finished_at is not None and recipient.id != known.recipient
+        if known.status not in FAILED and not is_for_another:
             self._delivery.save(crossing.in_round(known, mail.round))
             return
-        fresh = self._draft(machine, mail, self._parent_and_recipient(machine, mail)[1], age)
-        message = crossing.reopened(known, self._under_policy(fresh, machine))
+        fresh = self._draft(machine, mail, recipient, envelope.age)
+        message = crossing.reopened(known, self._with_hold(fresh, machine, envelope))
         event = Event.RETRIED if message.recipient == known.recipient else Event.FORWARDED
         self._messages.add_event(message, message.attempt, event, self._context.now())
         self._messages.save_recipient(message)
@@ -170,20 +183,22 @@ class Importing:
         sender, target = Address.parse(mail.sender).on(machine.name), Address.parse(mail.target)
         parent = self._messages.get(mail.in_reply_to) if mail.in_reply_to else None
         writer, addressee = self._agents.at(sender), self._agents.at(target)
-        ends = (parent.sender, parent.recipient) if parent else None
-        if writer and addressee and ends == (addressee.id, writer.id):
-            recipient: Agent | None = addressee
-        elif writer and addressee and ends == (writer.id, addressee.id):
-            recipient = addressee if self._addressing.is_shared(addressee, machine) else None
-        else:
-            parent, recipient = None, self._find_shared(machine, target, sender.team)
+        if not (parent and writer and addressee):
+            parent = None
+        elif (parent.sender, parent.recipient) == (writer.id, addressee.id):  # it follows up its own mail
+            addressee = addressee if self._addressing.is_shared(addressee, machine) else None
+        elif parent.sender != addressee.id or writer.id not in (parent.recipient, parent.forwarded_from):
+            parent = None
+        recipient = addressee if parent else self._find_shared(machine, target, sender.team, is_exact=mail.is_exact)
         if not recipient:
             raise _Rejected(Why.NOT_SHARED, mail.target)
         if recipient.policy is Policy.REFUSE:
             raise _Rejected(Why.REFUSING, str(recipient.address))
         return parent, recipient
 
-    def _find_shared(self, machine: Machine, target: Address, team: str) -> Agent | None:
+    def _find_shared(self, machine: Machine, target: Address, team: str, *, is_exact: bool) -> Agent | None:
+        if is_exact:
+            return agent if (agent := self._agents.at(target)) and self._addressing.is_shared(agent, machine) else None
         try:
             return self._addressing.find_shared(machine, target, team)
         except AxError:
@@ -203,8 +218,15 @@ class Importing:
         )
         return lifecycle.expiring(draft, min(mail.ttl, age + self._context.config.limits.ttl_seconds))
 
-    def _under_policy(self, draft: Message, machine: Machine) -> Message:
-        return crossing.held_for_machine(draft) if machine.policy is Policy.HOLD else draft
+    def _with_hold(self, draft: Message, machine: Machine, envelope: Envelope) -> Message:
+        """As it would be held if it had waited here."""
+        recipient = self._agents.get(draft.recipient)
+        may_have_run = envelope.is_repeat and draft.sent_at < self._contacts.machines.restored_at()
+        if draft.sent_at < recipient.moved_at:
+            return crossing.held(draft, Hold.MOVED)
+        if (envelope.is_restored or may_have_run) and not recipient.kind.acts_for_person:
+            return crossing.held(draft, Hold.RESTORED)
+        return crossing.held(draft, Hold.MACHINE) if machine.policy is Policy.HOLD else draft
 
     def _check_limits(self, mail: Mail, recipient: Agent) -> None:
         """Not the rate limit: mail that has waited for the link arrives all at once."""

@@ -8,7 +8,7 @@ from agent_exchange._mailbox.machines import Machine
 from agent_exchange._protocol import crossing, lifecycle, requests
 from agent_exchange._protocol.addresses import EVERYONE, Address, check_name
 from agent_exchange._protocol.errors import AxError, UsageError
-from agent_exchange._protocol.lifecycle import Event, Hold
+from agent_exchange._protocol.lifecycle import Event, Hold, Message
 from agent_exchange._protocol.links import HUB, LinkInfo, Route, Unlinked
 from agent_exchange._protocol.results import PolicySet
 from agent_exchange._protocol.states import Policy, Status
@@ -42,7 +42,7 @@ class Linking:
         if request.share is not None:
             if known and known.route is Route.MEMBER and not request.route:
                 raise UsageError(
-                    f"{name} is on the hub, which shares the same with all. Use `ax link --hub FILE --share`."
+                    f"{name} is on the hub, which shares the same with all. Use `ax link --hub --share ADDRESSES`."
                 )
             changes["shared"] = self._shared(caller, request.share)
         if request.only_check:
@@ -126,11 +126,25 @@ class Linking:
             if policy is Policy.REFUSE:
                 self._delivery.advance(message, Event.REFUSED)
             elif policy is Policy.HOLD and message.hold is not Hold.GATHER:
-                self._delivery.save(crossing.held_for_machine(message))
+                self._delivery.save(crossing.held(message, Hold.MACHINE))
             elif policy is Policy.ACCEPT and message.hold is Hold.MACHINE:
                 self._delivery.save(lifecycle.without_hold(message))
         self._context.out.agents_changed = True
         return PolicySet(name=f"@{machine.name}", policy=policy)
+
+    def policy_on(self, message: Message) -> Policy:
+        machine = self._contacts.machine_of(self._context.mailbox.agents.get(message.sender))
+        return machine.policy if machine else Policy.ACCEPT
+
+    def hold_if_due(self, message: Message) -> Message:
+        return crossing.held(message, Hold.MACHINE) if self.policy_on(message) is Policy.HOLD else message
+
+    def check_member(self, machine: Machine, mailbox: str) -> None:
+        """Its own side takes nothing from the hub under the name of a direct link."""
+        direct = (one for one in self._machines.dialled_or_accepted() if one.mailbox == mailbox)
+        if machine.route is Route.MEMBER and (twin := next(direct, None)):
+            text = f"it is the machine that is linked as {twin.name}. Use that name, or end that link on both sides."
+            raise AxError("linked_already", text)
 
     def describe(self, *, detail: bool = True) -> list[LinkInfo]:
         """The hub has a line of its own only until it knows another machine."""

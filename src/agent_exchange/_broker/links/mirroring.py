@@ -3,10 +3,12 @@
 This machine decides the end of a message by itself only while it is certain that no envelope with it has left.
 """
 
+from msgspec.structs import replace
+
 from agent_exchange._mailbox.machines import Machine
 from agent_exchange._protocol import crossing, lifecycle
 from agent_exchange._protocol.addresses import Address, Kind
-from agent_exchange._protocol.envelopes import Inquiry, Rejection, Update, Waiting, Withdrawal
+from agent_exchange._protocol.envelopes import Inquiry, Rejection, Update, Waiting, Withdrawal, is_name
 from agent_exchange._protocol.lifecycle import Event, Message, Request
 from agent_exchange._protocol.reasons import Explanation, News, Reason, Why
 from agent_exchange._protocol.states import FAILED, FINISHED, Policy, Status
@@ -59,7 +61,7 @@ class Mirroring:
 
     def tell_of_waiting(self, mirror: Message) -> None:
         if machine := self._machine_of(mirror):
-            self._exporting.export(machine, Waiting(mirror.id, waits=mirror.request is not Request.CANCELLED))
+            self._exporting.export(machine, Waiting(mirror.id, mirror.request is not Request.CANCELLED, mirror.round))
 
     def run_out(self, mirror: Message) -> Message:
         """Its time to live is over, and its machine has said nothing of it."""
@@ -109,25 +111,27 @@ class Mirroring:
         """A machine speaks only of mail that was sent to it, and only of the latest round."""
         mirror = self._messages.get(said.id)
         owner = mirror and self._machine_of(mirror)
-        return mirror if mirror and owner and owner.name == machine.name and said.round == mirror.round else None
+        if not mirror or not owner or owner.name != machine.name or said.round != mirror.round:
+            return None
+        return mirror if mirror.finished_at is None or machine.policy is Policy.ACCEPT else None
 
     def take_rejection(self, machine: Machine, rejection: Rejection) -> None:
         if not (mirror := self._mirror_of(machine, rejection)) or mirror.finished_at is not None:
             return
-        if rejection.remark.why == Why.LOST_THERE.name.lower():
+        remark = rejection.remark
+        if remark.why == Why.LOST_THERE.name.lower():
             self._end(mirror, Status.ABANDONED, Reason(Why.LOST_THERE, machine.name))
-        else:
-            (reason,) = crossing.as_reasons((rejection.remark,), machine.name) or [
-                Reason(Why.UNREADABLE, machine=machine.name)
-            ]
-            self._end(mirror, Status.REFUSED, reason)
+            return
+        remark = remark if machine.policy is Policy.ACCEPT or is_name(remark.detail) else replace(remark, detail="")
+        reasons = crossing.as_reasons((remark,), machine.name) or (Reason(Why.UNREADABLE, machine=machine.name),)
+        self._end(mirror, Status.REFUSED, reasons[0])
 
     def take_update(self, machine: Machine, update: Update, age: float) -> None:
         if not (before := self._mirror_of(machine, update)):
             return
         mirror, now = before, self._context.now()
-        for event in update.steps:
-            if not (event is Event.CANCELLED and before.status is Status.ABANDONED):
+        for event in (crossing.member_of(Event, step) for step in update.steps):
+            if event and not (event is Event.CANCELLED and before.status is Status.ABANDONED):
                 mirror = lifecycle.with_late_event(mirror)
                 self._messages.add_event(mirror, 0, event, max(now - age, mirror.sent_at))
         if before.status is Status.ABANDONED and (update.status not in FINISHED or update.request is Request.OPEN):
@@ -146,9 +150,10 @@ class Mirroring:
         if lacks_reply and before.is_open:
             self._tell_sender(mirror, News.NO_REPLY)
         elif (news := _NEWS_FOR_A_SENDER.get(update.news)) and _is_news(before, mirror):
-            # The words of a machine whose mail is kept out do not get in this way either.
-            remarks = update.explanation if machine.policy is Policy.ACCEPT else ()
-            self._tell_sender(mirror, news, crossing.as_reasons(remarks, machine.name))
+            if machine.policy is Policy.ACCEPT:
+                self._tell_sender(mirror, news, crossing.as_reasons(update.explanation, machine.name))
+            elif mirror.finished_at is not None:  # a machine that is kept out causes one notice, in none of its words
+                self._tell_sender(mirror, news)
 
     def _tell_sender(self, mirror: Message, news: News, explanation: Explanation = ()) -> None:
         """A command or a program that waits hears of a setback by waiting."""

@@ -62,8 +62,11 @@ class Streams:
         now, flight = self._context.now(), self._flights.get(machine.name)
         previous = max(machine.confirmed, flight.last if flight else 0)
         batch, room = list[Envelope](), _PARCEL_CHARACTERS
-        for number, created_at, body in self._machines.envelopes_after(machine.name, previous, MOST_ENVELOPES):
-            batch.append(Envelope(number, round(min(max(now - created_at, 0), 1e10), 3), Raw(body)))
+        for number, created_at, is_restored, body in self._machines.envelopes_after(
+            machine.name, previous, MOST_ENVELOPES
+        ):
+            age = round(min(max(now - created_at, 0), 1e10), 3)
+            batch.append(Envelope(number, age, Raw(body), number <= machine.sent, bool(is_restored)))
             if (room := room - len(body)) < 0:
                 break
         if batch:
@@ -103,7 +106,8 @@ class Streams:
 
     # Inward.
 
-    def take(self, machine: Machine, parcel: Parcel) -> None:
+    def take(self, machine: Machine, parcel: Parcel, waited: float) -> None:
+        """It has `waited` for so long in its carrier."""
         if parcel.to not in (None, self._machines.identity()):  # it is for an earlier mailbox of this machine
             self.send_soon(machine)
             return
@@ -114,7 +118,7 @@ class Streams:
         if parcel.previous <= imported:
             for envelope in parcel.envelopes:
                 if envelope.number > imported:
-                    self._importing.take(machine, envelope.body, envelope.age)
+                    self._importing.take(machine, replace(envelope, age=envelope.age + waited))
                     imported = envelope.number
         if imported != machine.imported:
             self._machines.update(machine.name, imported=imported)

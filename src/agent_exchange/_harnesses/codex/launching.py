@@ -22,6 +22,7 @@ def _ax_server(launch: Launch) -> list[str]:
         "command": command,
         "args": rest,
         "omit_tools_from": ["deferred"],  # or the model sees no tool names, and 250 characters of the instructions
+        "env_vars": launch.passed_variables,
         "default_tools_approval_mode": "approve",
         "tools": {SPAWN_TOOL: {"approval_mode": "prompt"}},
     }

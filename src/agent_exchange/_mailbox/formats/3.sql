@@ -25,6 +25,7 @@ CREATE TABLE envelopes (
     kind TEXT NOT NULL,
     mail TEXT,  -- the id of the message that it carries, or carries a part of
     created_at REAL NOT NULL,
+    is_restored INTEGER NOT NULL,  -- it comes from a backup
     body TEXT NOT NULL,
     PRIMARY KEY (machine, number)
 );
@@ -50,3 +51,4 @@ ALTER TABLE messages ADD COLUMN rejection TEXT;
 
 -- It is chosen at the first link, so that machines which are made from one image still differ.
 DELETE FROM identity;
+ALTER TABLE identity ADD COLUMN restored_at REAL NOT NULL DEFAULT 0;  -- when it last came back from a backup
