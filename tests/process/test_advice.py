@@ -39,12 +39,13 @@ def test_the_first_hints_start_an_agent(box):
     box.ax(*advised(box.refusal("inbox", code=2), "log"))
 
 
-def test_an_offline_agent_comes_back_in_each_way_that_is_named(box, here):
+def test_an_offline_agent_comes_back_in_each_way_that_is_named(box):
     launch(box, "claude", "-name", "api")
     box.ax(*advised(box.refusal("forget", "api"), "stop"))
     launch(box, *advised(box.run("send", "api", "hello").stderr, "claude"))
     box.ax("stop", "api")
-    box.ax(*advised(box.refusal("focus", "api"), "resume"), env=here)
+    box.start(*advised(box.refusal("focus", "api"), "resume"))
+    until(lambda: box.info("api")["ready"], "readiness")
     box.ax("stop", "api")
     launch(box, *advised(box.refusal("rebind", "api"), "claude"))
 
