@@ -53,9 +53,15 @@ def _between(run, carrier, laptop, devbox, most):
 
     names = [f"agent{number}" for number in range(_RING // 2)]
     halves = _agents_on(laptop, "laptop", names, devbox), _agents_on(devbox, "devbox", names, laptop)
-    ring, each = [bridge for pair in zip(*halves, strict=True) for bridge in pair], run.samples(300)
-    rate = each * _RING / exchange_in_a_ring(ring, each)
-    yield Row(f"{carrier}: {_RING} agents, to the acknowledgment", f"{rate:,.0f} messages/s", "500", rate >= 500)
+    ring, each = [bridge for pair in zip(*halves, strict=True) for bridge in pair], run.samples(200)
+    with run.sandbox() as alone:
+        rings = {"near": bridges(alone, [f"agent{number}" for number in range(_RING)]), "far": ring}
+        rounds = {
+            where: lambda _, one=one: each * _RING / exchange_in_a_ring(one, each) for where, one in rings.items()
+        }
+        near, far = map(median, in_turns(3, 1, **rounds).values())
+    figure = f"{far:,.0f} messages/s; local {near:,.0f}: {far / near:.2f}x"
+    yield Row(f"{carrier}: {_RING} agents, to the acknowledgment", figure, "500", far >= 500)
 
     gateways = [*laptop.ax_processes("_gateway"), *devbox.ax_processes("_gateway"), *devbox.processes("--accept")]
     size = max(map(megabytes, gateways))

@@ -25,6 +25,8 @@ _OVERSIZED = AxError("too_large", f"the request is over {MAX_FRAME_BYTES:,} byte
 # When there is no room, a connection that has been quiet for this long gives way. Its client will open another.
 _QUIET_SECONDS = 0.5
 _PAUSE_SECONDS = 0.05
+# One for all connections. asyncio would otherwise get fresh memory from the system for each read.
+_READ_BUFFER = memoryview(bytearray(1 << 16))
 
 
 class Server:
@@ -95,7 +97,7 @@ class Server:
         return not self.exchange.holds_lease(outgoing[0])
 
 
-class Stream(asyncio.Protocol):
+class Stream(asyncio.BufferedProtocol):
     """The bytes of one connection."""
 
     def __init__(self, server: Server) -> None:
@@ -115,8 +117,11 @@ class Stream(asyncio.Protocol):
     def is_closing(self) -> bool:
         return self._transport.is_closing()
 
-    def data_received(self, data: bytes) -> None:
-        self.heard_at = time.monotonic()
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _READ_BUFFER
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.heard_at, data = time.monotonic(), bytes(_READ_BUFFER[:nbytes])
         self._unread += data
         if b"\n" in data:
             self._take_turn()

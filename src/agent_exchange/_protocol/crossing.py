@@ -98,7 +98,7 @@ def mirrored(mirror: Message, update: Update, recipient: int, now: float) -> Mes
 
 
 def member_of(known: Iterable[E], word: str | None) -> E | None:
-    return next((member for member in known if member == word), None)
+    return next((member for member in known if member == word), None) if word else None
 
 
 def _mirrored_request(mirror: Message, update: Update) -> Request | None:

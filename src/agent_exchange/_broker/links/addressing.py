@@ -2,10 +2,12 @@
 
 import difflib
 import json
+from functools import lru_cache
 
 from agent_exchange._mailbox.machines import Machine
 from agent_exchange._mailbox.rows import PERSON_ID, Agent
 from agent_exchange._protocol.addresses import EVERYONE, SCRIPT_LABEL, USER, Address, Kind, choose
+from agent_exchange._protocol.envelopes import Member
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.states import State
 
@@ -34,7 +36,7 @@ class Addressing:
     def find(self, address: Address, team: str) -> Agent:
         """While its machine is away, a name that is not known here goes as it is, for that machine to judge."""
         machine = self.machine(address.machine)
-        shared = [Address.parse(one.address).on(machine.name) for one in self._contacts.last_roster(machine)]
+        shared = _addresses(machine.name, self._contacts.last_roster(machine))
         chosen, live = choose(address, team, shared), self._contacts.live_roster(machine)
         if not chosen and live and live.is_whole:
             names = [one.seen_from(team) for one in shared]
@@ -47,7 +49,8 @@ class Addressing:
     def everyone(self, address: Address, team: str) -> list[Agent] | None:
         """As `all` on this machine. None if an agent there has that name."""
         machine, team = self.machine(address.machine), address.team or team
-        members = {Address.parse(one.address).on(machine.name): one for one in self._contacts.last_roster(machine)}
+        roster = self._contacts.last_roster(machine)
+        members = dict(zip(_addresses(machine.name, roster), roster, strict=True))
         if not team and any(one.address.lower() == EVERYONE for one in members.values()):
             return None
         chosen = [
@@ -87,3 +90,13 @@ class Addressing:
         namesakes = [self._agents.at(Address(target.name)), *self._agents.members_named(target.name)]
         shared = {agent.address: agent for agent in namesakes if agent and self.is_shared(agent, machine)}
         return shared[chosen] if (chosen := choose(target, team, shared)) else None
+
+
+def _addresses(machine: str, roster: tuple[Member, ...]) -> list[Address]:
+    return [far_address(member.address, machine) for member in roster]
+
+
+@lru_cache(maxsize=4096)
+def far_address(local: str, machine: str) -> Address:
+    """Each send looks through a roster, and each envelope names an agent."""
+    return Address.parse(local).on(machine)

@@ -34,7 +34,7 @@ from agent_exchange._system.large_input import MAX_INPUT_BYTES, save_input
 
 from ..context import Context
 from ..sending import check_text
-from .addressing import Addressing
+from .addressing import Addressing, far_address
 from .contacts import Contacts
 from .exporting import Exporting
 from .mirroring import Mirroring
@@ -139,7 +139,7 @@ class Importing:
         try:
             if not (known := self._messages.get(mail.id)):
                 self._store(machine, mail, envelope)
-            elif self._agents.get(known.sender).address != Address.parse(mail.sender).on(machine.name):
+            elif self._agents.get(known.sender).address != far_address(mail.sender, machine.name):
                 raise _Rejected(Why.UNREADABLE)
             elif self._is_from(known, machine) and mail.round > known.round:
                 self._take_again(machine, known, mail, envelope)
@@ -180,7 +180,7 @@ class Importing:
         """An agent that is not shared can be reached only by an answer to its own mail."""
         if machine.policy is Policy.REFUSE:
             raise _Rejected(Why.MACHINE_REFUSED, detail=machine.name)
-        sender, target = Address.parse(mail.sender).on(machine.name), Address.parse(mail.target)
+        sender, target = far_address(mail.sender, machine.name), Address.parse(mail.target)
         parent = self._messages.get(mail.in_reply_to) if mail.in_reply_to else None
         writer, addressee = self._agents.at(sender), self._agents.at(target)
         if not (parent and writer and addressee):
@@ -206,10 +206,10 @@ class Importing:
 
     def _draft(self, machine: Machine, mail: Mail, recipient: Agent, age: float) -> Message:
         try:
-            sender = self._addressing.far_agent(Address.parse(mail.sender).on(machine.name))
+            sender = self._addressing.far_agent(far_address(mail.sender, machine.name))
         except AxError:
             raise _Rejected(Why.OVER_LIMIT, detail="names") from None
-        theirs = [Address.parse(one).on(machine.name) for one in mail.also_to_ours]
+        theirs = [far_address(one, machine.name) for one in mail.also_to_ours]
         also_to = [*theirs, *map(Address.parse, mail.also_to_yours)]
         draft = crossing.as_arrived(self._delivery.draft(sender.id, recipient.id), mail.id, age, mail.round, also_to)
         expects_reply = mail.expects_reply and recipient.kind is not Kind.SCRIPT

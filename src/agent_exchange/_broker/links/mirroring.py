@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agent_exchange._mailbox.machines import Machine
 from agent_exchange._protocol import crossing, lifecycle
-from agent_exchange._protocol.addresses import Address, Kind
+from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.envelopes import Inquiry, Rejection, Update, Waiting, Withdrawal, is_name
 from agent_exchange._protocol.lifecycle import Event, Message, Request
 from agent_exchange._protocol.reasons import Explanation, News, Reason, Why
@@ -15,7 +15,7 @@ from agent_exchange._protocol.states import FAILED, FINISHED, Policy, Status
 
 from ..context import Context
 from ..delivery import Delivery
-from .addressing import Addressing
+from .addressing import Addressing, far_address
 from .contacts import Contacts
 from .exporting import Exporting
 
@@ -137,7 +137,7 @@ class Mirroring:
         if before.status is Status.ABANDONED and (update.status not in FINISHED or update.request is Request.OPEN):
             self._delivery.save(mirror)  # this crossed its withdrawal
             return
-        recipient = self._addressing.far_agent(Address.parse(update.recipient).on(machine.name))
+        recipient = self._addressing.far_agent(far_address(update.recipient, machine.name))
         mirror = crossing.mirrored(mirror, update, recipient.id, now)
         lacks_reply = update.request is Request.ANSWERED and mirror.request is Request.FAILED
         if lacks_reply:

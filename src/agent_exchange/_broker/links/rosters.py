@@ -20,7 +20,7 @@ from agent_exchange._system.checkout import checkout_of
 from ..context import Context
 from ..memory import Remembered
 from ..wording import word_reasons
-from .addressing import Addressing
+from .addressing import Addressing, far_address
 from .contacts import Contacts
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ class Rosters:
             absence = self._contacts.absence(machine)
             for member in sorted(self._contacts.last_roster(machine), key=lambda member: member.address.lower()):
                 if member.address != USER:
-                    address = Address.parse(member.address).on(machine.name)
+                    address = far_address(member.address, machine.name)
                     info = self._describe(address, member, reader_team, detail=detail)
                     found.append((address, info | {"stale": True, "note": word_reasons(absence)} if absence else info))
         return found
