@@ -68,6 +68,10 @@ class Enrolled(TypedDict):
     held: NotRequired[str]  # what the person should know of mail that was for this name in another project
 
 
+# `with` is the other agent. `kind` is "overwrite" in one checkout, and "merge_conflict" in two worktrees.
+Collision = TypedDict("Collision", {"path": str, "with": str, "kind": str})
+
+
 class AgentInfo(TypedDict):
     name: str
     harness: str
@@ -77,6 +81,9 @@ class AgentInfo(TypedDict):
     note: NotRequired[str]
     role: NotRequired[str]
     branch: NotRequired[str]
+    files: NotRequired[list[str]]  # that it has edited lately
+    collisions: NotRequired[list[Collision]]
+    shares_checkout: NotRequired[list[str]]  # with these running agents
     # The rest is for people. A model is spared the tokens.
     team: NotRequired[str]
     state_since: NotRequired[str]
