@@ -103,7 +103,8 @@ class Tools:
         if "error" in result:
             raise AxError(result["error"], result["message"])
         with suppress(AxError):  # the pane is open, whether or not there is news to add
-            result |= {key: value for key, value in self.client.outstanding().items() if key in ("unread", "briefing")}
+            news = self.client.outstanding().items()
+            result |= {key: value for key, value in news if key in ("unread", "briefing", "warnings")}
         return result
 
 

@@ -56,6 +56,7 @@ class Need(StrEnum):
     FAILED = "failed"
     DEADLOCK = "deadlock"
     LOOP = "loop"
+    COLLISION = "collision"
 
 
 class Alert(NamedTuple):

@@ -151,6 +151,7 @@ class Exchange:
                 elif not dirty.isdisjoint(waiting.topics):
                     self._ask_again(waiting)
             for agent_id in (topic for topic in dirty if isinstance(topic, int)):
+                self.services.files.warnings.lend(agent_id)  # first, as a letter may wait for the turn's end
                 self.services.offering.offer_next(agent_id)
                 self.services.reminding.put_off(agent_id)
             if context.loaded_links:

@@ -20,12 +20,20 @@ from .context import Caller, Context
 from .moving import Moving
 from .offering import Offering
 from .presence import Presences
+from .shared_files import SharedFiles
 from .turns import Turns
 
 
 class Launches:
     def __init__(
-        self, context: Context, presences: Presences, access: Access, offering: Offering, turns: Turns, moving: Moving
+        self,
+        context: Context,
+        presences: Presences,
+        access: Access,
+        offering: Offering,
+        turns: Turns,
+        moving: Moving,
+        files: SharedFiles,
     ) -> None:
         self._context = context
         self._agents = context.mailbox.agents
@@ -35,6 +43,7 @@ class Launches:
         self._offering = offering
         self._turns = turns
         self._moving = moving
+        self._files = files
 
     def enroll(self, caller: Caller | None, request: requests.Enroll) -> Enrolled:
         address, kind = check_new_address(request.name), _kind_of(request)
@@ -155,6 +164,7 @@ class Launches:
         if (reservation := self._reservations.of(agent_id)) and reservation.phase is Phase.STARTED:
             self._reservations.save(replace(reservation, phase=Phase.EXITED, remark=""))
         self._offering.lose_lease(agent_id)
+        self._files.forget(agent_id)
         self._presences.forget(agent_id)
         self._context.agent_changed(agent_id)
 

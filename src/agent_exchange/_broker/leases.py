@@ -19,6 +19,7 @@ from .moving import Moving
 from .offering import Offering
 from .orders import Orders
 from .presence import Presences, is_detached
+from .shared_files import SharedFiles
 from .turns import Turns
 
 # A waker of AX 0.1 sends a receipt for each, and hangs up on itself once 32 are unanswered.
@@ -36,6 +37,7 @@ class Leases:
         orders: Orders,
         turns: Turns,
         moving: Moving,
+        files: SharedFiles,
     ) -> None:
         self._context = context
         self._agents = context.mailbox.agents
@@ -47,6 +49,7 @@ class Leases:
         self._orders = orders
         self._turns = turns
         self._moving = moving
+        self._files = files
 
     def grant(self, caller: Caller, request: requests.Lease) -> Grant:
         agent = self._agents.get(self._access.current_launch(caller).agent)
@@ -58,7 +61,8 @@ class Leases:
         if commands is None:
             newest = unsettled[-_MOST_WAKES_FOR_OLD_WAKER:]
             unsettled = [message for message in unsettled if message.status in OPEN or message in newest]
-        return Grant(epoch=agent.epoch, conversation=agent.conversation, unsettled=list(map(_open_wake, unsettled)))
+        wakes = list(map(_open_wake, unsettled))
+        return Grant(epoch=agent.epoch, conversation=agent.conversation, unsettled=wakes, takes_edits=True)
 
     def _holder(self, caller: Caller, epoch: int) -> Agent:
         agent = self._agents.get(caller.agent)
@@ -85,6 +89,7 @@ class Leases:
         self._presences.update(agent.id, view=view, takes_offers=True, missed_ticks=0)
         if request.sees_turns and not agent.sees_turns:
             self._agents.update(agent.id, sees_turns=True)
+        self._files.checkouts.locate(agent.id)
         self._turns.take(agent.id, request.milestones)
         self._context.agent_changed(agent.id)
 
@@ -135,6 +140,8 @@ class Leases:
             self._presences.update(agent.id, takes_offers=False)
         if request.outcome is Outcome.DELIVERED and request.attempt == self._presences[agent.id].briefing_attempt:
             self._agents.update(agent.id, needs_briefing=False)
+        if request.outcome is Outcome.DELIVERED:
+            self._files.warnings.letter_delivered(agent.id, request.attempt)
         for event in RECEIPT_EVENTS[request.outcome]:
             if self._messages.has_event(message, attempt, event):
                 continue  # a waker repeats its receipts after each reconnection
@@ -154,6 +161,13 @@ class Leases:
     def done(self, caller: Caller, request: requests.Done) -> None:
         self._holder(caller, request.epoch)
         self._orders.finish(caller.connection, request.id, request.result)
+
+    def edited(self, caller: Caller, request: requests.Edited) -> None:
+        agent = self._holder(caller, request.epoch)
+        self._files.collisions.record(agent.id, self._access.current_launch(caller).id, request.paths)
+
+    def warned(self, caller: Caller, request: requests.Warned) -> None:
+        self._files.warnings.settle(self._holder(caller, request.epoch).id, request)
 
     def hang_up(self, caller: Caller) -> None:
         presence = self._presences[caller.agent]

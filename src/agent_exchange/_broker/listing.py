@@ -16,6 +16,7 @@ from .context import Caller, Context
 from .diagnosis import Diagnosis
 from .presence import Presences
 from .presenting import timestamp
+from .shared_files import SharedFiles
 from .wording import word_reasons
 
 if TYPE_CHECKING:
@@ -28,13 +29,16 @@ _FAREWELL_SECONDS = 60
 
 
 class Listing:
-    def __init__(self, context: Context, presences: Presences, access: Access, diagnosis: Diagnosis) -> None:
+    def __init__(
+        self, context: Context, presences: Presences, access: Access, diagnosis: Diagnosis, files: SharedFiles
+    ) -> None:
         self._context = context
         self._agents = context.mailbox.agents
         self._messages = context.mailbox.messages
         self._presences = presences
         self._access = access
         self._diagnosis = diagnosis
+        self._files = files
 
     def list_agents(self, caller: Caller, request: requests.Agents) -> results.Listing:
         agents = shown = [agent for agent in self._agents.enrolled() if not self.is_leftover(agent)]
@@ -46,8 +50,9 @@ class Listing:
             mates = [one for one in agents if one.team.lower() == team and one.kind is not Kind.SCRIPT]
             shown = [mate for mate in mates if not self._is_unused(mate)]
             far_shown = [(at, info) for at, info in far if at.team.lower() == team and info["harness"] != SCRIPT_LABEL]
-        infos = [self._describe(agent, caller.team, detail=request.detail) for agent in shown]
-        infos += [info for _, info in far_shown]
+        near = {agent.id: self._describe(agent, caller.team, detail=request.detail) for agent in shown}
+        self._files.add_to(near, caller.team, detail=request.detail)
+        infos = [*near.values(), *(info for _, info in far_shown)]
         if is_short:
             infos = sorted(infos, key=lambda info: info["state"] is State.OFFLINE)[:_MOST_FOR_A_MODEL]
         listing = results.Listing(you=self._context.name_of(caller.agent, caller.team), agents=infos)

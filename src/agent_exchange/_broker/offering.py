@@ -14,11 +14,18 @@ from .delivery import Delivery
 from .outstanding import Outstanding
 from .presence import Presences
 from .presenting import Presenter
+from .warning import Warnings
 
 
 class Offering:
     def __init__(
-        self, context: Context, presences: Presences, delivery: Delivery, presenter: Presenter, outstanding: Outstanding
+        self,
+        context: Context,
+        presences: Presences,
+        delivery: Delivery,
+        presenter: Presenter,
+        outstanding: Outstanding,
+        warnings: Warnings,
     ) -> None:
         self._context = context
         self._agents = context.mailbox.agents
@@ -27,6 +34,7 @@ class Offering:
         self._delivery = delivery
         self._presenter = presenter
         self._outstanding = outstanding
+        self._warnings = warnings
 
     def offer_next(self, agent_id: int) -> None:
         if not (lease := self._presences[agent_id].lease):
@@ -42,6 +50,8 @@ class Offering:
         if agent.needs_briefing:  # for a harness that gives its model the letter with the wake
             letter["briefing"] = self._outstanding.briefing(agent_id)
             self._presences.update(agent_id, briefing_attempt=attempt)
+        if warnings := self._warnings.for_letter(agent_id, attempt):
+            letter["warnings"] = warnings
         wake = Offer(push="offer", attempt=attempt, conversation=agent.conversation, epoch=agent.epoch, letter=letter)
         self._context.push(lease, wake)
 

@@ -8,18 +8,20 @@ from agent_exchange._protocol.states import IN_FLIGHT, UNSEEN, Policy
 from .access import Access
 from .context import Caller, Context
 from .presenting import Presenter, timestamp
+from .warning import Warnings
 
 # Each way. A model pays for every one.
 _MOST_FOR_A_MODEL = 30
 
 
 class Outstanding:
-    def __init__(self, context: Context, access: Access, presenter: Presenter) -> None:
+    def __init__(self, context: Context, access: Access, presenter: Presenter, warnings: Warnings) -> None:
         self._context = context
         self._agents = context.mailbox.agents
         self._messages = context.mailbox.messages
         self._access = access
         self._presenter = presenter
+        self._warnings = warnings
 
     def own(self, caller: Caller, request: requests.Outstanding) -> results.Outstanding:
         return self._both_ways(caller.agent)
@@ -39,6 +41,8 @@ class Outstanding:
         if agent.needs_briefing:
             news["briefing"] = self.briefing(agent_id)
             self._agents.update(agent_id, needs_briefing=False)
+        if warnings := self._warnings.for_result(agent_id):
+            news["warnings"] = warnings
         return news
 
     def pending(self, caller: Caller, request: requests.Pending) -> list[OpenRequest]:

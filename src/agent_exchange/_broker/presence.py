@@ -74,6 +74,10 @@ class Presences:
     def is_live(self, launch: Launch) -> bool:
         return self[launch.agent].lease is not None or not self.has_ended(launch)
 
+    def is_running(self, agent_id: int) -> bool:
+        launch = self._context.mailbox.agents.launch(agent_id)
+        return launch is not None and self.is_live(launch)
+
     def is_suspended(self, agent: Agent) -> bool:
         launch = self._context.mailbox.agents.launch(agent.id) if agent.kind is Kind.HARNESS else None
         return launch is not None and self._context.world.condition_of(launch.process) is Condition.SUSPENDED

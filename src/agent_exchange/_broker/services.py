@@ -27,6 +27,7 @@ from .reserving import Reserving
 from .resolving import Resolving
 from .roster import Roster
 from .sending import Sending
+from .shared_files import SharedFiles
 from .supervision import Supervision
 from .tracking import Tracking
 from .turns import Turns
@@ -53,20 +54,21 @@ class Services:
     def __init__(self, context: Context, run: Run) -> None:
         self.presences = presences = Presences(context)
         self.access = access = Access(context, presences)
+        self.files = files = SharedFiles(context, presences)
         self.diagnosis = diagnosis = Diagnosis(context, presences)
         presenter = Presenter(context, diagnosis)
         self.delivery = delivery = Delivery(context, presences, diagnosis)
-        self.outstanding = outstanding = Outstanding(context, access, presenter)
-        self.offering = offering = Offering(context, presences, delivery, presenter, outstanding)
+        self.outstanding = outstanding = Outstanding(context, access, presenter, files.warnings)
+        self.offering = offering = Offering(context, presences, delivery, presenter, outstanding, files.warnings)
         self.orders = orders = Orders(context, presences)
         self.reminding = reminding = Reminding(context, presences, delivery)
         self.gathering = Gathering(context, delivery)
         moving = Moving(context, delivery)
         turns = Turns(context, presences, delivery)
-        self.launches = launches = Launches(context, presences, access, offering, turns, moving)
-        self.leases = leases = Leases(context, presences, access, delivery, offering, orders, turns, moving)
+        self.launches = launches = Launches(context, presences, access, offering, turns, moving, files)
+        self.leases = leases = Leases(context, presences, access, delivery, offering, orders, turns, moving, files)
         roster = Roster(context, access, launches, delivery)
-        self.listing = listing = Listing(context, presences, access, diagnosis)
+        self.listing = listing = Listing(context, presences, access, diagnosis, files)
         reserving = Reserving(context, presences, access, launches, moving)
         self.sending = sending = Sending(context, access, delivery, diagnosis, presenter, presences)
         fetching = Fetching(context, access, delivery, presenter)
@@ -74,7 +76,7 @@ class Services:
         self.resolving = resolving = Resolving(context, access, delivery, diagnosis)
         interrupting = Interrupting(context, presences, access, sending, orders)
         supervision = Supervision(context, presences, launches, offering)
-        self.upkeep = Upkeep(context, run, presences, supervision, delivery, orders, reminding)
+        self.upkeep = Upkeep(context, run, presences, supervision, delivery, orders, reminding, files.collisions)
 
         self.routes: dict[type[requests.Request], Route] = {}
         self.route(requests.Agents, Allowed.ANYONE, listing.list_agents)
@@ -84,6 +86,8 @@ class Services:
         self.route(requests.Report, Allowed.ANYONE, leases.report)
         self.route(requests.Receipt, Allowed.ANYONE, leases.receipt)
         self.route(requests.Done, Allowed.ANYONE, leases.done)
+        self.route(requests.Edited, Allowed.ANYONE, leases.edited)
+        self.route(requests.Warned, Allowed.ANYONE, leases.warned)
         self.route(requests.Opened, Allowed.ANYONE, reserving.opened)
         self.route(requests.Reservations, Allowed.ANYONE, reserving.status)
         self.route(requests.Reserve, Allowed.SPEAKER, reserving.reserve)

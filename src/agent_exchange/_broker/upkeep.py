@@ -14,6 +14,7 @@ from agent_exchange._protocol.lifecycle import Due, Event, Message
 from agent_exchange._protocol.states import State, Status
 from agent_exchange._system.log import Complaints
 
+from .collisions import Collisions
 from .context import SEARCH_INDEX, Context
 from .delivery import Delivery
 from .orders import Orders
@@ -41,6 +42,7 @@ class Upkeep:
         delivery: Delivery,
         orders: Orders,
         reminding: Reminding,
+        collisions: Collisions,
     ) -> None:
         self.complaints = Complaints()
         self._context = context
@@ -53,6 +55,7 @@ class Upkeep:
         self._delivery = delivery
         self._orders = orders
         self._reminding = reminding
+        self._collisions = collisions
         self._retention_paused_until = 0.0
 
     def attempt(self, doing: str, job: Callable[[], object]) -> bool:
@@ -68,6 +71,7 @@ class Upkeep:
         for agent_id in unattended:
             self.attempt(f"checking on agent number {agent_id}", partial(self._supervision.check_on, agent_id))
         self.attempt("ending unanswered commands", self._orders.fail_unanswered)
+        self.attempt("forgetting old edits", self._collisions.drop_old)
         for agent_id in self._presences.suspended_with_mail():
             self.attempt("looking at a suspended agent", partial(self._look_again, agent_id))
         for agent_id in self._reminding.due():

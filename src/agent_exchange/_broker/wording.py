@@ -136,6 +136,33 @@ _NOTICE_CHARACTERS = 4000
 _MOST_WITH_IDS = 20_000
 _MORE_NOTICES = "There is more. delivery_status tells what has become of each of these:"
 _INSTRUCTIONS = {News.STOP, News.REMINDER, News.REMINDER_UNREAD, News.REMINDER_CUT_SHORT, News.REMINDER_DEADLOCK}
+SHARED_CHECKOUT = (
+    "AX warning: another running agent works in your git checkout. Changes that you did not make may be its work, so "
+    "do not revert, stash or commit them. list_agents shows who it is, and the files that it has edited."
+)
+MORE_WARNINGS = "AX warning: other agents have edited more of the files that you edited. list_agents shows the latest."
+_OVERWRITE = (
+    "AX warning: the agent {other} edited the file {path} {when} you did. Read it again before you change it, and "
+    "agree with {other} on who edits it."
+)
+_PATH_CHARACTERS = 300
+
+
+def word_overwrite(other: str, path: str, *, reader_was_later: bool) -> str:
+    return _OVERWRITE.format(other=other, path=_quoted(path), when="before" if reader_was_later else "after")
+
+
+def word_collision(one: str, other: str, paths: list[str], *, is_overwrite: bool) -> str:
+    files = _quoted(paths[0]) + (f" and {len(paths) - 1} more" if paths[1:] else "")
+    risk = ", so one may overwrite the other" if is_overwrite else " in two worktrees, so a merge may conflict"
+    return f"{one} and {other} have both edited {files}{risk}."
+
+
+def _quoted(path: str) -> str:
+    """As a JSON string on one line, in which nothing can open or close a harness's tags."""
+    text = json.dumps(path if len(path) <= _PATH_CHARACTERS else f"…{path[-_PATH_CHARACTERS:]}", ensure_ascii=False)
+    text = text.replace("<", "\\u003c").replace(">", "\\u003e")
+    return "".join(character if character.isprintable() else json.dumps(character)[1:-1] for character in text)
 
 
 def word_failure(cause: Cause, harness_says: str) -> str:

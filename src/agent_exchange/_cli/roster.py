@@ -1,5 +1,7 @@
 """The table of agents. What needs the person comes first, and a column that is empty for all is left out."""
 
+import json
+
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
@@ -12,6 +14,11 @@ from .display import age, plain, state_of, workspace_of
 _DETAILS = ("PERMISSIONS", "WORKSPACE", "BRANCH", "ROLE")
 # In fewer columns than this, the details share one, a line each.
 _WIDE = 130
+_MOST_PATHS = 5
+_RISKS = {
+    "overwrite": ", so one may overwrite the other",
+    "merge_conflict": " in two worktrees, so a merge may conflict",
+}
 
 
 def agents_table(agents: list[AgentInfo], width: int) -> Group:
@@ -39,7 +46,22 @@ def agents_table(agents: list[AgentInfo], width: int) -> Group:
             table.add_row(plain(f"{team}/" if team else "no team", "bold underline"))
         table.add_row(*(row[title] for title in titles))
     noted = (agent for agent in agents if _needs_person(agent) and not agent.get("stale"))  # its link has a line
-    return Group(table, *(plain(agent["note"], "yellow") for agent in noted))
+    return Group(table, *(plain(agent["note"], "yellow") for agent in noted), *_collision_lines(agents))
+
+
+def _collision_lines(agents: list[AgentInfo]) -> list[Text]:
+    """One for each pair and kind, from the side of the agent that comes first."""
+    paths: dict[tuple[str, str, str], list[str]] = {}
+    for agent in agents:
+        for collision in agent.get("collisions", ()):
+            if (collision["with"], agent["name"], collision["kind"]) not in paths:
+                quoted = json.dumps(collision["path"], ensure_ascii=False)
+                paths.setdefault((agent["name"], collision["with"], collision["kind"]), []).append(quoted)
+    lines = []
+    for (one, other, kind), shared in paths.items():
+        files = ", ".join(shared[:_MOST_PATHS]) + (" and more" if shared[_MOST_PATHS:] else "")
+        lines.append(plain(f"{one} and {other} have both edited {files}{_RISKS[kind]}.", "yellow"))
+    return lines
 
 
 def _needs_person(agent: AgentInfo) -> bool:

@@ -71,7 +71,7 @@ class Connection:
         """Returns once they are committed."""
         self._ask({"op": "relay", "name": link, "packets": packets})
 
-    # A waker does not wait for the answers to these three. `pushes` raises the error of one that is refused.
+    # A waker does not wait for the answers to these. `pushes` raises the error of one that is refused.
 
     def report(
         self, epoch: int, view: View, process: Process, milestones: Sequence[Milestone], *, sees_turns: bool
@@ -84,6 +84,12 @@ class Connection:
 
     def done(self, epoch: int, order: int, result: Result) -> None:
         self.write({"op": "done", "epoch": epoch, "id": order, "result": result})
+
+    def edited(self, epoch: int, paths: Sequence[str]) -> None:
+        self.write({"op": "edited", "epoch": epoch, "paths": paths})
+
+    def warned(self, epoch: int, ids: Sequence[int], *, given: bool) -> None:
+        self.write({"op": "warned", "epoch": epoch, "ids": ids, "given": given})
 
     def pushes(self) -> Iterator[Push]:
         self.set_timeout(None)

@@ -37,6 +37,10 @@ class Spawn(_Section, frozen=True):
     pass_env: list[Annotated[str, Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_]*\Z")]] = []
 
 
+class Files(_Section, frozen=True):
+    watch: bool = True
+
+
 class Notify(_Section, frozen=True):
     enabled: bool = True
     command: str | list[str] = ""
@@ -50,6 +54,7 @@ class Config(_Section, frozen=True):
     limits: Limits = Limits()
     agents: Agents = Agents()
     spawn: Spawn = Spawn()
+    files: Files = Files()
     notify: Notify = Notify()
     broker: Broker = Broker()
 

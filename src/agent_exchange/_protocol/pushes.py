@@ -40,6 +40,13 @@ class Order(TypedDict):
     text: str
 
 
+class Warn(TypedDict):
+    """To a waker: add these to the running turn, and answer with `warned`."""
+
+    push: Literal["warn"]
+    warnings: list[tuple[int, str]]  # the id and the text of each
+
+
 class Detached(TypedDict):
     """In place of the command `tell`, to a waker of AX 0.1."""
 
@@ -55,4 +62,4 @@ class Changed(TypedDict):
     agents: bool
 
 
-Push = Offer | Released | Bound | Order | Detached | Changed
+Push = Offer | Released | Bound | Order | Warn | Detached | Changed

@@ -8,6 +8,7 @@ from .phases import Phase
 from .results import Options, TeamApproval
 from .sessions import Cause, Ending, Result
 from .states import Outcome, Policy, State, Status
+from .wire import MOST_EDITED_PATHS
 
 Word = Annotated[str, Meta(min_length=1, max_length=200)]
 Line = Annotated[str, Meta(max_length=4096)]
@@ -18,7 +19,7 @@ LaunchId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}\Z")]
 
 class Request(Struct, tag_field="op", tag=str.lower, kw_only=True):
     conversation: Line | None = None  # where the call was made, if the harness says
-    by_tool: bool = False  # a model made it, so the answer may carry `unread` and `briefing`
+    by_tool: bool = False  # a model made it, so the answer may carry `unread`, `briefing` and `warnings`
 
 
 class Hello(Request):
@@ -220,6 +221,7 @@ class View(Struct, frozen=True):
     problem: Line = ""
     deferred: Line = ""
     steers: bool = False
+    takes_warnings: bool = False
     unconfirmed: Line = ""
     permission_mode: Line = ""
     folder: Line = ""
@@ -253,6 +255,21 @@ class Done(Request):
     epoch: Count
     id: Count
     result: Result
+
+
+class Edited(Request):
+    """The harness has changed these files. Each path is absolute, with no symbolic link in it."""
+
+    epoch: Count
+    paths: Annotated[list[Line], Meta(max_length=MOST_EDITED_PATHS)]
+
+
+class Warned(Request):
+    """What came of the warnings that a waker was lent."""
+
+    epoch: Count
+    ids: list[Count]
+    given: bool  # to the model. If not, they go on waiting
 
 
 class Link(Request):

@@ -215,6 +215,7 @@ class Letter(TypedDict):
     also_to: NotRequired[list[str]]
     answers: NotRequired[list[Answer]]
     briefing: NotRequired[Briefing]
+    warnings: NotRequired[list[str]]  # from AX, about shared files
     note: NotRequired[str]
     thread: NotRequired[list["Letter"]]
     already_fetched: NotRequired[bool]
@@ -259,3 +260,4 @@ class Grant(TypedDict):
     epoch: int
     conversation: str | None
     unsettled: list[OpenWake]
+    takes_edits: NotRequired[bool]  # an older broker would refuse `edited`

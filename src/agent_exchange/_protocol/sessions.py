@@ -13,6 +13,7 @@ class View(TypedDict, total=False):
     problem: str  # why it cannot be woken, and the remedy
     deferred: str  # why a wake has to wait, as a sentence
     steers: bool  # an urgent wake can join the running turn, whatever `deferred` says
+    takes_warnings: bool  # the session can add a warning to a running turn: see `Link.take_warnings`
     unconfirmed: str  # why a receipt may be late, as a sentence
     permission_mode: str
     folder: str  # where the conversation on screen works, which may be a worktree that the harness made

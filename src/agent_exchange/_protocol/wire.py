@@ -10,3 +10,5 @@ MAX_MESSAGE_BYTES = 1 << 20
 MAX_FRAME_BYTES = 8 * MAX_MESSAGE_BYTES
 # Between two machines. A hub carries at most 1 MiB at a time.
 MAX_PACKET_BYTES = 900_000
+# In one `edited` request.
+MOST_EDITED_PATHS = 200
