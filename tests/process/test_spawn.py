@@ -180,7 +180,7 @@ def test_a_launch_that_fails_in_its_pane_says_why(box, here):
     stand_in.install(box, version="1.0.0")
     spawn(box, here, "peer")
     until(lambda: box.json("spawn-status", "peer")["phase"] == "failed", "failure")
-    assert "AX needs 2.1.224 or newer" in box.ax("spawn-status", "peer")
+    assert "AX needs 2.1.228 or newer" in box.ax("spawn-status", "peer")
 
 
 def test_an_unconfirmed_split_is_never_retried(box, here):

@@ -2,12 +2,15 @@
 
 import os
 import re
+import shutil
+import subprocess
 import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import psutil
+import pytest
 
 from . import claude, codex, grok, opencode, pi
 from .brain import Brain, Gate
@@ -45,6 +48,19 @@ class World(Sandbox):
         if not brain and len(self.agents) == 1:
             brain = self.agents[0].brain
         return brain(turn) if brain else Say("I do not know which agent I am.")
+
+    def manage(self, path, text):
+        """An administrator's file under /etc, which only this world's harnesses and `managed` commands see."""
+        (file := self.root / "etc" / path).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        if not shutil.which("unshare") or subprocess.run(self.managed(["true"]), capture_output=True).returncode:
+            pytest.skip("this needs a mount namespace, with an overlay on /etc")
+
+    def managed(self, command):
+        if not (etc := self.root / "etc").exists():
+            return command
+        mount = f'mount -t overlay overlay -o lowerdir={etc}:/etc /etc && exec "$@"'
+        return ["unshare", "--mount", "--propagation", "private", "sh", "-c", mount, "managed", *command]
 
     def workspace(self):
         (folder := self._unused.pop(0)).mkdir()
@@ -99,6 +115,7 @@ class Agent:
         if wrapper:
             env["PATH"] = f"{INSTALLED / 'node_modules/.bin'}{os.pathsep}{self.world.env['PATH']}"
         command = [self.world.executable, self.harness, "-name", self.name, *words]
+        command = self.world.managed(command)
         self.pane = self.world.tmux.open([*(f"{key}={value}" for key, value in env.items()), *command], self.workspace)
         return self
 

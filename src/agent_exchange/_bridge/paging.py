@@ -6,6 +6,8 @@ from typing import Any
 
 from agent_exchange._protocol.results import TOO_LONG_TO_GATHER
 
+# A part holds this much even if the rest of the letter leaves no room, or the model would ask for it for ever.
+_FALLBACK_CHARACTERS = 100
 _MORE = "The text goes on. Before you act, call get_message with this message_id and offset=next_offset."
 
 
@@ -37,4 +39,6 @@ def part_of(letter: dict[str, Any], offset: int, max_bytes: int | None) -> dict[
     def first(characters: int) -> dict[str, Any]:
         return part | {"text": text[:characters], "next_offset": offset + characters, "note": _MORE}
 
-    return first(bisect_right(range(1, len(text)), False, key=lambda characters: overflows(first(characters))))
+    fitting = bisect_right(range(1, len(text)), False, key=lambda characters: overflows(first(characters)))
+    characters = fitting or _FALLBACK_CHARACTERS
+    return first(characters) if characters < len(text) else part

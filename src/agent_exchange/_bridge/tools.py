@@ -79,7 +79,8 @@ class Tools:
     def get_message(self, message_id: str | None = None, thread: bool = False, offset: int = 0) -> Mapping[str, object]:
         if offset and not message_id:
             raise AxError("bad_request", "offset needs the message_id of the text that goes on. Nothing was fetched.")
-        return part_of(dict(self.client.get(message_id, thread=thread)), offset, self._harness.result_bytes)
+        limit = self._harness.result_limit(self._launch)
+        return part_of(dict(self.client.get(message_id, thread=thread)), offset, limit)
 
     def ack_message(self, message_id: str) -> Mapping[str, object]:
         return self.client.ack(message_id)

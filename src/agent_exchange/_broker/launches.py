@@ -1,6 +1,7 @@
 """The start and end of a launch. A name has at most one, and keeps its conversation from one to the next."""
 
 import json
+import os
 import shlex
 import shutil
 
@@ -17,7 +18,7 @@ from agent_exchange._system.release import ax_command
 
 from .access import Access, hashed
 from .context import Caller, Context
-from .moving import Moving
+from .moving import Moving, leads_to
 from .offering import Offering
 from .presence import Presences
 from .turns import Turns
@@ -45,6 +46,7 @@ class Launches:
                 agent = self._agents.update(agent.id, conversation=None)
             return Enrolled(name=str(agent.address), conversation=agent.conversation, role=agent.role)
         self.check_offline(agent, "Choose another name, or end that session first.")
+        agent = self._moving.follow_rename(agent, request)
         conversation = None if request.new else agent.conversation
         if conversation is not None:
             _check_same_conversation(agent, request)
@@ -56,6 +58,8 @@ class Launches:
         enrolled = Enrolled(name=str(agent.address), conversation=conversation, earlier=earlier.id if earlier else None)
         if conversation is not None:
             enrolled["earlier_options"] = json.loads(agent.options)
+            if not os.path.isdir(agent.folder) or leads_to(agent.folder, request.workspace):
+                enrolled["moved"] = request.resumes and agent.folder != request.workspace
         elif held := self._moving.move(agent, request.workspace):
             enrolled["held"] = held
         agent = self._take_over(agent, request, is_fresh=conversation is None)
@@ -173,21 +177,36 @@ def _kind_of(request: requests.Enroll) -> Kind:
 
 
 def _check_same_conversation(agent: Agent, request: requests.Enroll) -> None:
+    folders = (agent.workspace, agent.folder)
+    is_here = request.workspace in folders or any(leads_to(folder, request.workspace) for folder in folders)
+    is_gone = not is_here and not any(map(os.path.isdir, folders))
     if agent.harness != request.harness:
         code, fact = "other_harness", f"is a conversation of {agent.harness}"
-    elif request.resumes and request.workspace not in (agent.workspace, agent.folder):
+    elif request.resumes and not is_here:
         code, fact = "other_workspace", f"has its conversation in {agent.workspace}"
+        fact += ", which is gone" if is_gone else ""
     else:
         return
-    # Whoever opened a pane for it is in another folder.
-    to_folder = f"cd {shlex.quote(request.workspace)} && " if request.reservation else ""
-    raise AxError(
-        code,
-        f'"{agent.address}" {fact}.\n'
-        f"  To resume it:         {resume_command(agent)}\n"
-        f"  To start afresh here: {to_folder}ax {request.harness} -name {agent.address} --new",
-    )
+    # The person's shell may be elsewhere: a pane was opened for it, or an option chose the folder.
+    to_folder = f"cd {shlex.quote(request.workspace)} && "
+    if agent.kind.is_attached:
+        fact, resume = "belongs to a program that AX did not launch", "To go on with it, start that program again."
+    elif is_gone:
+        link = _link_command(agent.workspace, request.workspace)
+        resume = f"To resume it here:    {link} && {to_folder}{resume_command(agent)}"
+    else:
+        resume = f"To resume it:         {resume_command(agent)}"
+    fresh = f"To start afresh here: {to_folder}ax {request.harness} -name {agent.address} --new"
+    raise AxError(code, f'"{agent.address}" {fact}.\n  {resume}\n  {fresh}')
+
+
+def _link_command(old: str, new: str) -> str:
+    """Every harness can resume through a link at the old path."""
+    link = shlex.join(["ln", "-sfn" if os.path.islink(old) else "-s", new, old])
+    return link if os.path.isdir(above := os.path.dirname(old)) else f"mkdir -p {shlex.quote(above)} && {link}"
 
 
 def resume_command(agent: Agent) -> str:
-    return f"cd {shlex.quote(agent.workspace)} && ax {agent.harness} -name {agent.address}"
+    """If its folder is gone, this leads to the advice for that."""
+    folder = next(filter(os.path.isdir, (agent.workspace, agent.folder)), None)
+    return (f"cd {shlex.quote(folder)} && " if folder else "") + f"ax {agent.harness} -name {agent.address}"

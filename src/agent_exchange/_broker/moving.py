@@ -1,6 +1,9 @@
 """A name moves to another folder. If that is another project, the mail that was meant for the old one stays back."""
 
+import os
+
 from agent_exchange._mailbox.rows import Agent
+from agent_exchange._protocol import requests
 from agent_exchange._protocol.lifecycle import Event
 from agent_exchange._protocol.reasons import News
 from agent_exchange._protocol.states import UNSEEN
@@ -15,6 +18,17 @@ class Moving:
         self._context = context
         self._messages = context.mailbox.messages
         self._delivery = delivery
+
+    def follow_rename(self, agent: Agent, request: requests.Enroll) -> Agent:
+        """A folder that was renamed is still the same project, so the name's mail comes along."""
+        if agent.workspace == request.workspace or not is_renamed(agent.workspace, request):
+            return agent
+        is_fresh = request.new or agent.conversation is None
+        if not is_fresh and not (request.resumes_elsewhere and request.harness == agent.harness):
+            return agent
+        # The conversation counts as being in its old folder until the harness reports the new one.
+        folder = "" if is_fresh else agent.folder
+        return self._context.mailbox.agents.update(agent.id, workspace=request.workspace, working_folder=folder)
 
     def move(self, agent: Agent, workspace: str) -> str:
         """Returns what the person is told, if any mail is held."""
@@ -41,3 +55,12 @@ class Moving:
         )
         self._context.alert(Need.HELD, agent.id, text, waiting[0].id)
         return text
+
+
+def is_renamed(old: str, request: requests.Enroll) -> bool:
+    """Whether the launch's folder is the one that was at `old`, where there is now a link to it or nothing."""
+    return leads_to(old, request.workspace) or (old in request.earlier_paths and not os.path.isdir(old))
+
+
+def leads_to(path: str, folder: str) -> bool:
+    return bool(path) and os.path.realpath(path) == folder

@@ -64,8 +64,9 @@ def _ticket(adapters: dict[str, str], session: SavedSession) -> Ticket:
     if session["is_attached"]:
         raise AxError("not_launched", f"AX did not launch {name}, so it cannot resume it. Start its own program.")
     if not (cwd := next(filter(os.path.isdir, (session["folder"], session["workspace"])), None)):
-        fresh = f"ax {harness} -name {name} --new"
-        raise AxError("no_folder", f"{session['workspace']} is gone. Put it back, or start afresh with `{fresh}`.")
+        launch = f"ax {harness} -name {name}"
+        remedy = f"If you have moved it, run `{launch}` in its new place. Or start afresh with `{launch} --new`."
+        raise AxError("no_folder", f"{session['workspace']} is gone. {remedy}")
     args = [word for option in session["options"].get("kept", ()) for word in option]
     return Ticket(harness, name, check_launch(adapters, harness, name, cwd, args), args)
 

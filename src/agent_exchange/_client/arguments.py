@@ -16,6 +16,8 @@ class Enrolling(NamedTuple):
     role: str | None = None
     branch: str | None = None
     options: Options | None = None
+    earlier_paths: Sequence[str] = ()
+    resumes_elsewhere: bool = False
 
 
 class LogFilter(NamedTuple):

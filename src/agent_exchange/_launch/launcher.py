@@ -1,6 +1,7 @@
 """`ax HARNESS`: enroll the name, ask the adapter for a plan, and become the harness."""
 
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -19,11 +20,13 @@ from agent_exchange._system.process import start_detached
 from agent_exchange._system.release import ax_command
 from agent_exchange._terminals import locate_pane
 from agent_exchange.adapter import Arguments, Harness, Intent, Launch, _registry
+from agent_exchange.adapter._launch import MOVED
 
 from . import tty
 from .attending import start_attendant
 from .enrolling import enroll, new_record
 from .inheritance import inherited_env
+from .landmarks import earlier_paths, note_folder
 from .options import left_out, to_store
 from .tickets import Ticket
 from .versions import check_version, find_executable
@@ -46,7 +49,14 @@ def run_command_line(adapters: dict[str, str], harness_name: str, words: Sequenc
     if passes_through(harness, arguments):
         # Further on, --name and -n may be a subcommand's own.
         ours = NAME_FLAGS if words[0].partition("=")[0] in NAME_FLAGS else ("-name",)
-        _become(find_executable(harness), arguments.take(*ours)[1].words)
+        executable, (name, arguments) = find_executable(harness), arguments.take(*ours)
+        if name is not None:
+            cause = arguments.find(*harness.passthrough) or arguments.subcommand
+            _warn(
+                f"with `{cause}`, {harness.title} runs without AX: it is not {name}, and has no mail. "
+                f"For an agent, run `{shlex.join(['ax', harness_name, '-name', name])}`."
+            )
+        _become(executable, arguments.words)
     name, arguments = arguments.take(*NAME_FLAGS)
     if name is None:
         raise UsageError(f"give the agent a name, as in `ax {harness_name} -name api`.")
@@ -80,26 +90,36 @@ def launch_agent(
         harnesses=list(adapters),
     )
     options = to_store(harness, arguments)
-    folder, answer, lock = enroll(
-        home, harness, record, Enrolling(new, intent.resumes, reservation, role, ticket.branch, options)
+    earlier = earlier_paths(home, workspace)
+    asked = Enrolling(
+        new, intent.resumes, reservation, role, ticket.branch, options, earlier, harness.resumes_elsewhere
     )
+    folder, answer, lock = enroll(home, harness, record, asked)
+    note_folder(home, workspace, earlier)
     omission = "" if reservation else left_out(answer["name"], answer.get("earlier_options", {}), options)
-    for warning in filter(None, (answer.get("held"), omission)):
-        print(f"ax: {visible(warning)}", file=sys.stderr, flush=True)
+    _warn(answer.get("held", ""), omission)
     os.environ.update({LAUNCH_VARIABLE: str(folder.path), "AX_HOME": str(home.root)})
     try:
+        if answer.get("moved"):
+            folder.write(MOVED, True)
         plan = harness.plan(Launch(folder.path), arguments, answer["conversation"] if intent.resumes else None)
+        _warn(*plan.warnings)
         if not harness.wakes_from_bridge:
             _start_waker(folder, lock)
         if reservation:
             start_attendant(folder, reservation)
         os.environ.update(plan.environment)
-        _become(executable, plan.arguments)
+        _become(plan.executable or executable, plan.arguments)
     except BaseException as error:
         folder.clear_up()
         with suppress(AxError), Client(home, record.token) as client:
             client.leave(failure=str(error))
         raise
+
+
+def _warn(*warnings: str) -> None:
+    for warning in filter(None, warnings):
+        print(f"ax: {visible(warning)}", file=sys.stderr, flush=True)
 
 
 def _enter_worktree(branch: str, intent: Intent) -> None:

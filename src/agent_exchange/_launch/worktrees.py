@@ -23,6 +23,10 @@ def worktree_for(folder: str, branch: str, *, make: bool = True) -> str:
     if main_branch == branch:
         raise UsageError(f"{branch} is checked out in {main} itself. Name another branch, or leave the branch out.")
     root = next((path for path, checked_out in linked if checked_out == branch), None)
+    if root and not root.exists() and (main / FOLDER / branch).exists():  # the project was renamed
+        root = main / FOLDER / branch
+        if make:
+            _ask_git(folder, "worktree", "repair", str(root))
     if not make:
         return os.path.realpath((root or main / FOLDER / branch) / inside)
     if not root or not root.exists():

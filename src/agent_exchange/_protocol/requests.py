@@ -54,6 +54,8 @@ class Enroll(Request):
     role: Line | None = None  # None leaves it as it is
     branch: Line | None = None
     options: Options | None = None
+    earlier_paths: list[Line] = []  # of this very folder
+    resumes_elsewhere: bool = False  # its harness can take a conversation to another folder
 
 
 class Leave(Request):

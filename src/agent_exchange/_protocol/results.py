@@ -66,6 +66,7 @@ class Enrolled(TypedDict):
     role: NotRequired[str]
     earlier_options: NotRequired[Options]  # with which this conversation was last launched
     held: NotRequired[str]  # what the person should know of mail that was for this name in another project
+    moved: NotRequired[bool]  # the conversation is to be taken to the launch's folder
 
 
 # `with` is the other agent. `kind` is "overwrite" in one checkout, and "merge_conflict" in two worktrees.

@@ -1,6 +1,6 @@
 """The part of an adapter that runs at launch. Each member that is added has a default, so old adapters go on."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from agent_exchange._protocol.sessions import Command
@@ -34,6 +34,8 @@ class Plan(NamedTuple):
 
     arguments: list[str]
     environment: Mapping[str, str] = {}
+    executable: str = ""  # in place of the one on the PATH
+    warnings: Sequence[str] = ()  # for the person, before the harness starts
 
 
 class Harness:
@@ -56,6 +58,8 @@ class Harness:
     once_only: ClassVar[Collection[str]] = ()
     # A signal ends it with its terminal still raw, so `ax stop` has to put that back.
     leaves_terminal_raw: ClassVar[bool] = False
+    # It can resume a conversation in another folder than the one where that began. See `Launch.has_moved`.
+    resumes_elsewhere: ClassVar[bool] = False
     # With one of these flags or subcommands the harness runs as if AX were not there.
     passthrough: ClassVar[Collection[str]] = ("-h", "--help", "--version")
     # The variables that locate its login and settings. A spawned peer gets them, so none may hold a secret.
@@ -89,6 +93,10 @@ class Harness:
     def diagnose(self) -> Iterable[str]:
         """For `ax doctor`: what in the person's settings would keep mail from it here, each with its remedy."""
         return ()
+
+    def result_limit(self, launch: Launch) -> int | None:
+        """`result_bytes`, or less if the person's settings say so."""
+        return self.result_bytes
 
     def admit_bridge(self, launch: Launch) -> bool:
         """Called as each bridge starts. False if a nested copy of the harness started it: it then has no tools."""

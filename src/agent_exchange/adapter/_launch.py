@@ -9,7 +9,7 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import socket_path
 from agent_exchange._system.launch_folder import LAUNCH_VARIABLE, LaunchFolder
 from agent_exchange._system.log import open_log
-from agent_exchange._system.process import Process, poll, start_detached
+from agent_exchange._system.process import Process, end_group, poll, start_detached
 from agent_exchange._system.release import ax_command
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _START_SECONDS = 30
 _CLAIM = "claim.json"
+MOVED = "moved.json"
 
 
 class Launch:
@@ -57,6 +58,11 @@ class Launch:
         """False in a waker that the broker restarted: the person's environment holds secrets, and is not stored."""
         return os.environ.get(LAUNCH_VARIABLE) == str(self.folder)
 
+    @property
+    def has_moved(self) -> bool:
+        """The conversation's own folder has moved or gone, so it is to be resumed in `workspace`."""
+        return bool(self.read(MOVED))
+
     def name_follows_screen(self) -> bool:
         """Whether the person has set names to move to each new conversation."""
         return self._config().agents.follow
@@ -78,12 +84,23 @@ class Launch:
         if listens_at:
             poll(lambda: listens_at.exists() or not self.backend_alive(), _START_SECONDS)
             if not listens_at.exists():
-                output = self._files.backend_log.read_text(errors="replace").strip()[-1500:]
+                output = self.backend_output().strip()[-1500:]
                 raise AxError("harness_failed", f"`{' '.join(argv[:2])}` did not start:\n{output}")
 
     def adopt_backend(self, pid: int) -> None:
         """This process is the backend from now on."""
         self._files.set_backend(Process.of(pid))
+
+    def backend_pid(self) -> int | None:
+        return backend.pid if (backend := self._files.backend()) else None
+
+    def backend_output(self) -> str:
+        """What this launch's backends have printed."""
+        return self._files.backend_log.read_text(errors="replace")
+
+    def end_backend(self) -> None:
+        if backend := self._files.backend():
+            end_group(backend)
 
     def backend_alive(self) -> bool:
         backend = self._files.backend()

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,10 @@ from agent_exchange.adapter import (
     UsageError,
 )
 
+from . import policy
 from .framing import PREFIX
 from .session import HOOKS, ROUTE_VARIABLE, ClaudeSession
-from .settings import has_had_a_turn, saved_settings
+from .settings import has_had_a_turn
 
 _CHOOSES_CONVERSATION = ("-c", "--continue", "-r", "--resume", "--session-id", "--from-pr", "--teleport")
 _ELSEWHERE = "the session would not run in this terminal."
@@ -38,7 +38,7 @@ class Claude(Harness):
     title = "Claude Code"
     command = "claude"
     install = "npm install -g @anthropic-ai/claude-code"
-    oldest = "2.1.224"
+    oldest = "2.1.228"
     tested = "2.1.358"
     route = "its inbox socket"
 
@@ -60,6 +60,7 @@ class Claude(Harness):
         kill logs mcp plugin plugins purge respawn rm setup-token stop ultrareview update upgrade""".split()
     )
     settings_variables = ("CLAUDE_CONFIG_DIR", ROUTE_VARIABLE)
+    resumes_elsewhere = True
     result_bytes = 45_000
     wakes_from_bridge = True
     bridge_remedy = "Claude Code does not restart an MCP server: type `/mcp reconnect ax` in it."
@@ -70,6 +71,10 @@ class Claude(Harness):
         arguments.refuse(_REFUSED)
         if (route := os.environ.get(ROUTE_VARIABLE) or "inbox") not in ("inbox", "channel"):
             raise UsageError(f'{ROUTE_VARIABLE} is {route!r}. Set it to "inbox" or "channel".')
+        # With these flags, AX cannot tell which of the person's own settings count.
+        own = [] if arguments.find("--settings", "--setting-sources") else policy.own_settings(Path("."))
+        if not policy.organization_settings() and (found := [*policy.server_obstacles(policy.managed_settings(), own)]):
+            raise UsageError("\n".join(found))
         return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION))
 
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
@@ -89,7 +94,7 @@ class Claude(Harness):
         if conversation:
             ours.append(f"{'--resume' if has_had_a_turn(conversation) else '--session-id'}={conversation}")
         # The agent view would fork the conversation, with a second bridge under the same name.
-        return Plan([*ours, *arguments.words], {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"})
+        return Plan([*ours, *arguments.words], {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"}, warnings=[*self.diagnose()])
 
     def session(self, launch: Launch, link: Link) -> Session:
         return ClaudeSession(launch, link)
@@ -100,14 +105,10 @@ class Claude(Harness):
         return run(launch)
 
     def diagnose(self) -> Iterator[str]:
-        for path, settings in saved_settings(Path.cwd()):
-            if (inbound := settings.get("crossSessionInbound")) in ("hold", "refuse"):
-                yield f'{path} sets crossSessionInbound to "{inbound}", which stops every wake. Remove that setting.'
-            if settings.get("disableAllHooks"):
-                yield f"{path} sets disableAllHooks, and AX needs hooks to wake Claude Code. Remove that setting."
-            for rule in settings.get("permissions", {}).get("deny", ()):
-                if any(fnmatchcase(name, rule) for name in ("mcp__ax", f"{PREFIX}reply", f"{PREFIX}send_message")):
-                    yield f"{path} denies {rule}, so Claude Code cannot answer. Remove that rule."
+        managed, own = policy.organization_settings() or policy.managed_settings(), policy.own_settings(Path.cwd())
+        yield from policy.server_obstacles(managed, own)
+        yield from policy.hook_obstacles(managed, own)
+        yield from policy.mail_obstacles(managed, Path.cwd())
 
 
 def _hooks(launch: Launch) -> dict[str, Any]:

@@ -39,10 +39,14 @@ class Posts:
             self._held.append(wake)
             return Outcome.PENDING
         self._posted[wake.attempt] = self._link.now()
-        if self._inbox.post(frame(wake)):
+        if self._inbox.post(frame(wake), on_failure=lambda: self._cut_short(wake.attempt)):
             return Outcome.PENDING
         del self._posted[wake.attempt]
         return Outcome.DECLINED
+
+    def _cut_short(self, attempt: str) -> None:
+        if self._posted.pop(attempt, None) is not None and attempt in self._link.wakes:
+            self._link.settle(attempt, Outcome.UNCERTAIN)
 
     def interrupt(self) -> Result | None:
         self._turns.look()

@@ -5,10 +5,12 @@ import os
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from agent_exchange.adapter import BridgeSession, Launch, Link, Outcome, Result, Wake, channel
 
+from . import policy
 from .framing import PREFIX
 from .inbox import Inbox
 from .posts import Posts
@@ -47,9 +49,13 @@ _NO_INBOX = (
     "this Claude Code has no inbox socket (cross-session messaging is off), so it has to call get_message. "
     f"Where Channels are available, relaunch it with {ROUTE_VARIABLE}=channel."
 )
-_NO_HOOKS = "Claude Code has not run AX's hooks (is disableAllHooks set?), so it has to call get_message."
+_NO_HOOKS = (
+    "Claude Code has not run AX's hooks (is disableAllHooks or allowManagedHooksOnly set?), "
+    "so it has to call get_message."
+)
 _CHANNEL_NOTE = "A Channel gives AX no receipt, so answer this with reply, or else call ack_message."
 _HOOK_SECONDS = 20
+_BLOCKED_HOOK_SECONDS = 2
 
 
 class ClaudeSession(BridgeSession):
@@ -62,6 +68,7 @@ class ClaudeSession(BridgeSession):
         self._posts = Posts(launch.name, link, self._inbox, self._turns)
         self._bell: socket.socket | None = None
         self._shown: str | None = None
+        self._obstacle = ""  # a setting that should keep AX's hooks from running
 
     def connect(self) -> None:
         path = self.launch.socket(BELL_SOCKET)
@@ -71,7 +78,9 @@ class ClaudeSession(BridgeSession):
         path.chmod(0o600)
         self.link.listen(lambda: bell.recv(1), lambda _: self._session_started())
         self.link.show(unconfirmed=channel.UNPROVEN if self._by_channel else _LATE)
-        self.link.later(_HOOK_SECONDS, self._miss_hooks)
+        managed = policy.organization_settings() or policy.managed_settings()
+        self._obstacle = next(policy.hook_obstacles(managed, policy.own_settings(Path(self.launch.workspace))), "")
+        self.link.later(_BLOCKED_HOOK_SECONDS if self._obstacle else _HOOK_SECONDS, self._miss_hooks)
         self.launch.write(BOUND_FILE, self.link.bound)
         self._session_started()
         self._inbox.keep_pace()
@@ -96,7 +105,7 @@ class ClaudeSession(BridgeSession):
 
     def _miss_hooks(self) -> None:
         if not self._shown:
-            self.link.show(problem=_NO_HOOKS)
+            self.link.show(problem=self._obstacle or _NO_HOOKS)
 
     def bound_changed(self) -> None:
         self.launch.write(BOUND_FILE, self.link.bound)

@@ -2,21 +2,27 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+Layer = tuple[Path, dict[str, Any]]
 
 
 def config_folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
 
 
-def saved_settings(workspace: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+def read_layers(files: Iterable[Path]) -> Iterator[Layer]:
+    for path in files:
+        with suppress(OSError, ValueError, TypeError):  # a file that the harness cannot read has no effect
+            yield path, dict(json.loads(path.read_bytes()))
+
+
+def saved_settings(workspace: Path) -> Iterator[Layer]:
     for folder in dict.fromkeys([config_folder(), *(above / ".claude" for above in (workspace, *workspace.parents))]):
-        for path in (folder / "settings.json", folder / "settings.local.json"):
-            with suppress(OSError, ValueError, TypeError):  # a file that the harness cannot read has no effect
-                yield path, dict(json.loads(path.read_bytes()))
+        yield from read_layers([folder / "settings.json", folder / "settings.local.json"])
 
 
 def live_status() -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """Codex CLI: a private app server with the TUI attached to it, and the waker as its second client."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from agent_exchange.adapter import Arguments, Command, Harness, Intent, Launch, Link, Plan, Session
 
 # A bridge writes this file. Its start shows that the TUI has reached the backend and opened a thread.
 TUI_ARRIVED = "tui-arrived"
+SERVER_NAME = "server-name.json"
+# The waker keeps the person's `tool_output_token_limit` here.
+TOKEN_LIMIT = "token-limit.json"
 
 
 class Codex(Harness):
@@ -30,7 +33,8 @@ class Codex(Harness):
         remote-control review sandbox unarchive update""".split()
     )
     settings_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
-    result_bytes = 36_000
+    resumes_elsewhere = True
+    result_bytes: ClassVar[int] = 36_000
     commands = (Command.INTERRUPT,)
     reports_turns = True
 
@@ -48,6 +52,11 @@ class Codex(Harness):
         from .session import CodexSession
 
         return CodexSession(launch, link)
+
+    def result_limit(self, launch: Launch) -> int:
+        """In code mode the person's limit cuts the script's output, whatever limit the tool itself has."""
+        tokens = launch.read(TOKEN_LIMIT)
+        return self.result_bytes if tokens is None else min(self.result_bytes, tokens * 18 // 5)
 
     def admit_bridge(self, launch: Launch) -> bool:
         (launch.folder / TUI_ARRIVED).touch(0o600)

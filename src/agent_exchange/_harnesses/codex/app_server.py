@@ -1,8 +1,9 @@
 """The app server's wire: JSON-RPC in WebSocket frames over a Unix socket. Any failure of it is an OSError."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import unix_connect
@@ -21,16 +22,30 @@ class AppServer:
     """An initialized connection. Every failure of it is an OSError."""
 
     def __init__(self, path: Path) -> None:
+        self.warnings: list[Json] = []  # about its settings, as far as `ask` has met them
+        self._open = ExitStack()
         try:
             # The path is a link, and may itself be too long to connect to.
-            self._socket = unix_connect(
+            connection = unix_connect(
                 str(path.resolve()), "ws://localhost/", compression=None, max_size=None, ping_interval=None
             )
+            self._socket = self._open.enter_context(connection)
         except WebSocketException as error:
             raise ConnectionError(error) from error
         capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
-        self.ask("initialize", clientInfo={"name": "ax", "version": VERSION}, capabilities=capabilities)
-        self.send({"method": "initialized"})
+        try:
+            about = self.ask("initialize", clientInfo={"name": "ax", "version": VERSION}, capabilities=capabilities)
+            self.send({"method": "initialized"})
+        except BaseException:
+            self.close()
+            raise
+        self.home: str = about.get("codexHome", "")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def send(self, message: Json) -> None:
         try:
@@ -49,17 +64,10 @@ class AppServer:
         """For use while nothing else is receiving."""
         self.send({"id": method, "method": method, "params": params})
         while "method" in (answer := self.receive(60)):
-            pass
+            if answer["method"] == "configWarning":
+                self.warnings.append(answer["params"])
         check(method, answer)
         return answer["result"]
 
     def close(self) -> None:
-        self._socket.close()
-
-
-def call_once(path: Path, method: str, /, **params: Any) -> Any:
-    server = AppServer(path)
-    try:
-        return server.ask(method, **params)
-    finally:
-        server.close()
+        self._open.close()

@@ -4,6 +4,7 @@ import json
 import os
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ _PERMISSION_KEYS = {
     "approvals_reviewer": "approvalsReviewer",
     "sandbox_mode": "sandbox",
 }
+_SYSTEM_FILES = (Path("/etc/codex/config.toml"), Path("/etc/codex/managed_config.toml"))
 _SECRET_KEYS = ("env", "http_headers", "experimental_bearer_token", "bearer_token", "set")
 
 _OWN_BACKEND = "AX runs a private app server for each name."
@@ -65,6 +67,26 @@ def for_backend(arguments: Arguments) -> list[str]:
         roots = [*_writable_roots(arguments, profile), *(os.path.abspath(os.path.join(base, path)) for path in added)]
         words += override("sandbox_workspace_write.writable_roots", roots)
     return words
+
+
+def free_server_name(arguments: Arguments, workspace: str) -> str:
+    """`ax`, unless the person has another server of that name: Codex would merge the two entries."""
+    folders = [Path(workspace), *Path(workspace).parents]
+    files = [*_SYSTEM_FILES, _home() / "config.toml", *(folder / ".codex/config.toml" for folder in folders)]
+    files += [_home() / f"{name}.config.toml" for name in arguments.values(*_PROFILE)]
+    texts = [f"{key}={_toml(value)}" for key, value in _overrides(arguments).items()]
+    for path in files:
+        with suppress(OSError, ValueError):  # Codex itself complains of a file that counts
+            texts.append(path.read_text("utf-8-sig"))
+    return "agent_exchange" if any(map(_has_other_ax, texts)) else "ax"
+
+
+def _has_other_ax(text: str) -> bool:
+    """An entry for `ax attach` is meant to be replaced."""
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        server = tomllib.loads(text)["mcp_servers"]["ax"]
+        return "url" in server or ("command" in server and "attach" not in server.get("args", ()))
+    return False
 
 
 def for_tui(arguments: Arguments) -> Arguments:
@@ -145,8 +167,12 @@ def _profile(name: str) -> Json:
     return _settings(f"{name}.config.toml")
 
 
+def _home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
 def _settings(file_name: str) -> Json:
-    path = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / file_name
+    path = _home() / file_name
     try:
         return tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
     except (OSError, ValueError) as error:

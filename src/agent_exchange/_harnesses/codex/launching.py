@@ -1,22 +1,23 @@
-"""Starting Codex's backend, and the command line that attaches the TUI to it."""
+"""The command lines of Codex's backend, and of the TUI that is attached to it."""
 
-from agent_exchange.adapter import SPAWN_TOOL, Arguments, AxError, Launch, Plan
+from agent_exchange.adapter import SPAWN_TOOL, Arguments, AxError, Launch, Plan, UsageError
 
-from . import flags
-
-SOCKET = "codex.sock"
-BACKEND_COMMAND = "backend-command.json"
+from . import SERVER_NAME, Codex, backend, flags
 
 
 def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
-    address = f"unix://{launch.socket(SOCKET)}"
-    command = [launch.executable, "app-server", "--listen", address, *flags.for_backend(arguments), *_ax_server(launch)]
-    launch.write(BACKEND_COMMAND, command)
-    launch.start_backend(command, listens_at=launch.socket(SOCKET))
-    return Plan(_tui_words(launch, arguments, conversation, ["--remote", address]))
+    remote = f"unix://{launch.socket(backend.SOCKET)}"
+    launch.write(SERVER_NAME, name := flags.free_server_name(arguments, launch.workspace))
+    words = ["app-server", "--listen", remote, *flags.for_backend(arguments), *_ax_server(launch, name)]
+    launch.write(backend.COMMAND, [launch.executable, *words])
+    backend.start(launch)
+    reopens = conversation or arguments.subcommand in flags.REOPENING
+    if reopens and (past_wrapper := _plan_past_wrapper(launch, arguments, conversation, words)):
+        return past_wrapper
+    return Plan(_tui_words(launch, arguments, conversation))
 
 
-def _ax_server(launch: Launch) -> list[str]:
+def _ax_server(launch: Launch, name: str) -> list[str]:
     command, *rest = launch.bridge_command
     server = {
         "command": command,
@@ -24,13 +25,40 @@ def _ax_server(launch: Launch) -> list[str]:
         "omit_tools_from": ["deferred"],  # or the model sees no tool names, and 250 characters of the instructions
         "env_vars": launch.passed_variables,
         "default_tools_approval_mode": "approve",
-        "tools": {SPAWN_TOOL: {"approval_mode": "prompt"}},
+        "tools": {
+            SPAWN_TOOL: {"approval_mode": "prompt"},
+            # Or a model outside Codex's catalogue loses the middle of a long result. Codex counts 4 bytes as a token.
+            "get_message": {"output_token_limit": Codex.result_bytes // 3},
+        },
     }
-    return flags.override("mcp_servers.ax", server)
+    return flags.override(f"mcp_servers.{name}", server)
 
 
-def _tui_words(launch: Launch, arguments: Arguments, conversation: str | None, ours: list[str]) -> list[str]:
-    rest = flags.for_tui(arguments)
+def _plan_past_wrapper(
+    launch: Launch, arguments: Arguments, conversation: str | None, backend_words: list[str]
+) -> Plan | None:
+    """For a wrapper script that adds permission flags. They are applied as the person's own would be."""
+    from . import wrapper
+
+    if not wrapper.is_script(launch.executable) or not (pid := launch.backend_pid()):
+        return None
+    behind = wrapper.look_behind(pid, backend_words)
+    if not behind or not flags.permissions(added := arguments.with_words(behind.added)):
+        return None
+    if added.positionals:
+        raise UsageError(
+            f"{launch.executable} adds permission flags, among words that AX cannot tell apart. "
+            "Codex cannot resume with those: move them from that script to its config.toml."
+        )
+    flags.check(arguments := arguments.with_words([*added.words, *arguments.words]))
+    from .app_server import AppServer
+
+    with AppServer(launch.socket(backend.SOCKET)) as server:  # the script may have chosen another home
+        return Plan(_tui_words(launch, arguments, conversation), {"CODEX_HOME": server.home}, behind.executable)
+
+
+def _tui_words(launch: Launch, arguments: Arguments, conversation: str | None) -> list[str]:
+    ours, rest = ["--remote", f"unix://{launch.socket(backend.SOCKET)}"], flags.for_tui(arguments)
     if arguments.subcommand in flags.REOPENING:
         action, thread = arguments.subcommand, flags.chosen_thread(arguments)
         rest = rest.without_positionals(2 if thread else 1)
@@ -39,24 +67,25 @@ def _tui_words(launch: Launch, arguments: Arguments, conversation: str | None, o
     else:
         return [*ours, "-C", launch.workspace, *rest.words]
     # Without -C, --last and the picker search every directory. With an id, it moves the thread.
-    if not thread or arguments.find(*flags.DIRECTORY):
+    if comes_here := bool(not thread or arguments.find(*flags.DIRECTORY) or launch.has_moved):
         ours += ["-C", launch.workspace]
     if not thread:
         return [action, *ours, *rest.words]
     if permissions := flags.permissions(arguments):
-        thread = _preload(launch, action, thread, permissions)
+        thread = _preload(launch, action, thread, permissions | ({"cwd": launch.workspace} if comes_here else {}))
         return ["resume", thread, *ours, *flags.without_permissions(rest)]
     return [action, thread, *ours, *rest.words]
 
 
-def _preload(launch: Launch, action: str, thread: str, permissions: flags.Json) -> str:
+def _preload(launch: Launch, action: str, thread: str, settings: flags.Json) -> str:
     """A remote TUI refuses permission flags for a saved thread, but keeps those of one that is already loaded."""
     from agent_exchange.adapter.rpc import Refused
 
-    from .app_server import call_once
+    from .app_server import AppServer
 
     try:
-        result = call_once(launch.socket(SOCKET), f"thread/{action}", threadId=thread, excludeTurns=True, **permissions)
+        with AppServer(launch.socket(backend.SOCKET)) as server:
+            result = server.ask(f"thread/{action}", threadId=thread, excludeTurns=True, **settings)
     except (Refused, OSError) as error:
         raise AxError("harness_failed", f"Codex could not open {thread} with those permissions: {error}") from error
     return str(result["thread"]["id"])

@@ -9,22 +9,26 @@ from typing import Any
 from agent_exchange.adapter import Outcome, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
-_PREFIX = "mcp__ax__"
 _ATTEMPT = re.compile(r"msg_\w+\.\d+")
 _ITEMS_TO_SEARCH = 5000
 _REORDER_TRIES = 3
 
 
 class Queue:
-    def __init__(self, rpc: Rpc) -> None:
+    def __init__(self, rpc: Rpc, server_name: str) -> None:
         self._rpc = rpc
+        self._prefix = f"mcp__{server_name}__"
 
     def add(self, wake: Wake) -> None:
-        self._rpc.call("thread/queue/add", **_submission(wake))
+        self._rpc.call("thread/queue/add", **self._submission(wake))
 
     def steer(self, wake: Wake, turn: str) -> None:
         """Past the queue, into the running turn. It waits behind a dialog, and an interrupt then loses it."""
-        self._rpc.call("turn/steer", expectedTurnId=turn, **_submission(wake))
+        self._rpc.call("turn/steer", expectedTurnId=turn, **self._submission(wake))
+
+    def _submission(self, wake: Wake) -> Json:
+        text = {"type": "text", "text": wake.text(self._prefix)}
+        return {"threadId": wake.conversation, "clientUserMessageId": wake.attempt, "input": [text]}
 
     def put_first(self, thread: str, attempts: Container[str]) -> None:
         for _ in range(_REORDER_TRIES):
@@ -80,8 +84,3 @@ class Queue:
             yield from page["data"]
             if not (cursor := page.get("nextCursor")):
                 return
-
-
-def _submission(wake: Wake) -> Json:
-    text = {"type": "text", "text": wake.text(_PREFIX)}
-    return {"threadId": wake.conversation, "clientUserMessageId": wake.attempt, "input": [text]}

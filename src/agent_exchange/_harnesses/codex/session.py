@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from agent_exchange.adapter import Command, Launch, Link, Outcome, Result, Session, Unavailable, Wake
+from agent_exchange.adapter import AxError, Command, Launch, Link, Outcome, Result, Session, Unavailable, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
-from . import TUI_ARRIVED
+from . import SERVER_NAME, TOKEN_LIMIT, TUI_ARRIVED, backend
 from .app_server import AppServer
 from .deliveries import Deliveries
-from .launching import BACKEND_COMMAND, SOCKET
 from .queue import Queue
 from .turns import Turn, Turns, state_of
 
 _THREADS = "threads.json"
 _INTERRUPT_SECONDS = 10
 _TOOL_CHECK_SECONDS = 2
+_RETRY_SECONDS = 60
 _NO_BACKEND = "its app server has ended, and only a relaunch can give a new one your environment. Exit and relaunch it."
 
 
@@ -33,6 +33,8 @@ class CodexSession(Session):
         self._interrupted: Turn | None = None  # by AX, and its end is still to come
         self._has_tools = False
         self._restart_after = 0.0
+        self._start_failure = ""
+        self._server_name: str = launch.read(SERVER_NAME) or "ax"
         self._handlers: dict[str, Callable[[Json], None]] = {
             "thread/started": lambda event: self._consider(event["thread"]),
             "thread/status/changed": self._status_changed,
@@ -59,9 +61,9 @@ class CodexSession(Session):
         # The first client names the backend to OpenAI, and that should be the TUI.
         if not (self.launch.folder / TUI_ARRIVED).exists():
             raise Unavailable
-        self._server = AppServer(self.launch.socket(SOCKET))
+        self._server = AppServer(self.launch.socket(backend.SOCKET))
         self._rpc = Rpc(self.link, self._server.send, self._server.receive, self._handle)
-        self._queue = Queue(self._rpc)
+        self._queue = Queue(self._rpc, self._server_name)
         self._roots, before = [], self.launch.read(_THREADS) or []
         loaded = [self._read(thread) for thread in self._rpc.call("thread/loaded/list")["data"]]
         roots = sorted(thread["id"] for thread in loaded if _is_root(thread))  # ids sort by their time
@@ -78,7 +80,14 @@ class CodexSession(Session):
         if self.link.now() >= self._restart_after:
             self._restart_after = self.link.now() + 5
             (self.launch.folder / TUI_ARRIVED).unlink(missing_ok=True)
-            self.launch.start_backend(self.launch.read(BACKEND_COMMAND))
+            try:
+                backend.start(self.launch)
+            except AxError as error:
+                self._start_failure = error.message
+                # A backend that keeps dropping its settings must not be there for the TUI every few seconds.
+                self._restart_after = self.link.now() + _RETRY_SECONDS
+        if not self.launch.backend_alive():
+            raise Unavailable(self._start_failure)
 
     def disconnect(self) -> None:
         server, self._server = self._server, None
@@ -138,10 +147,16 @@ class CodexSession(Session):
             self._rpc.call("thread/name/set", threadId=self._shown, name=self.launch.name)
         settings = self._rpc.call("thread/resume", threadId=self._shown, excludeTurns=True)  # also subscribes
         self.link.show(permission_mode=_mode(settings["sandbox"], settings["approvalPolicy"]))
+        self._note_token_limit(settings["cwd"])
         self._turns.catch_up()
         self._turns.status_changed(settings["thread"]["status"])
         self._deliveries.drop_stale()
         self._check_tools()
+
+    def _note_token_limit(self, folder: str) -> None:
+        with suppress(Refused):  # its config was broken after the thread had loaded
+            config = self._rpc.call("config/read", cwd=folder)["config"]
+            self.launch.write(TOKEN_LIMIT, config.get("tool_output_token_limit"))
 
     def _check_tools(self) -> bool:
         """Codex does not restart a dead MCP server unless it is asked to."""
@@ -162,7 +177,7 @@ class CodexSession(Session):
         return True
 
     def _tool_status(self) -> str:
-        servers = self._rpc.call("mcpServerStatus/list", threadId=self._shown, serverName="ax")["data"]
+        servers = self._rpc.call("mcpServerStatus/list", threadId=self._shown, serverName=self._server_name)["data"]
         return str(servers[0]["runtimeStatus"]) if servers else "absent"
 
     # How it stands.

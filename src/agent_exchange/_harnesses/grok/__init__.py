@@ -6,7 +6,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Command, Harness, Intent, Launch, Link, Plan, Session
+from agent_exchange.adapter import (
+    MESSAGING_TOOLS,
+    Arguments,
+    Command,
+    Harness,
+    Intent,
+    Launch,
+    Link,
+    Plan,
+    Session,
+    UsageError,
+)
 
 SOCKET = "leader.sock"
 SETTINGS = "grok.json"
@@ -76,10 +87,20 @@ class Grok(Harness):
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         import uuid
 
-        from .settings import asks_for, grok_home
+        from . import settings
 
-        asks = asks_for([TOOL_PREFIX + tool for tool in MESSAGING_TOOLS], Path(launch.workspace))
-        launch.write(SETTINGS, {"home": str(grok_home()), "asks": asks})
+        home, reopened = settings.grok_home(), conversation or arguments.value("-r", "--resume")
+        if reopened and (refusal := settings.sandbox_refusal(home, reopened, launch.name)):
+            raise UsageError(refusal)
+        tools, files = [TOOL_PREFIX + tool for tool in MESSAGING_TOOLS], settings.rule_files(Path(launch.workspace))
+        profile = settings.device_profile()
+        facts = {"home": str(home), "rule_files": [*map(str, files)], "already_open": settings.open_sessions(home)}
+        launch.write(SETTINGS, facts | {"asks": tools if profile else settings.asks_for(tools, files)})
+        warnings = (
+            [f"AX cannot read the rules in {profile}, so you will have to approve each of its calls."]
+            if profile
+            else []
+        )
         address = ["--leader-socket", str(launch.socket(SOCKET))]
         leader = [launch.executable, "agent", "leader", *address, "--relay-on-demand", "--no-auto-update"]
         launch.start_backend(leader, listens_at=launch.socket(SOCKET))
@@ -91,7 +112,8 @@ class Grok(Harness):
             ours.append(f"--session-id={uuid.uuid4()}")
         # A dialog preselects always-approve. One of AX's is open for a moment, and could catch a draft's Enter.
         preselected = os.environ.get("GROK_DEFAULT_SELECTED_PERMISSION") or "allow_once"
-        return Plan([*ours, *arguments.without("--leader").words], {"GROK_DEFAULT_SELECTED_PERMISSION": preselected})
+        environment = {"GROK_DEFAULT_SELECTED_PERMISSION": preselected}
+        return Plan([*ours, *arguments.without("--leader").words], environment, warnings=warnings)
 
     def session(self, launch: Launch, link: Link) -> Session:
         from .session import GrokSession

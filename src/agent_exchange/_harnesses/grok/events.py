@@ -1,6 +1,7 @@
 """What is done on the receiving thread, whatever the waker is doing: until it is answered, a dialog takes the keys."""
 
-from collections.abc import Container
+import threading
+from collections.abc import Callable
 
 from agent_exchange.adapter.rpc import Json
 
@@ -11,11 +12,26 @@ _MODEL_OUTPUT = ("agent_message_chunk", "agent_thought_chunk", "tool_call")
 
 
 class Events:
-    def __init__(self, leader: Leader, approved: Container[str], callers: Callers) -> None:
+    def __init__(self, leader: Leader, approves: Callable[[str], bool], callers: Callers) -> None:
         self._leader = leader
-        self._approved = approved
+        self._approves = approves
         self._callers = callers
         self._responses: dict[str, object] = {}  # by session: when the model's latest response began
+        self._holding = threading.Lock()
+        self._loading: str | None = None  # the session that is being given AX's server
+        self._held: list[object] = []  # the ids of its requests
+
+    def hold(self, session: str) -> None:
+        """A call that is approved before the server has started fails, as Grok finds no such tool."""
+        self._loading = session
+
+    def release(self) -> bool:
+        """False if nothing was being held back."""
+        with self._holding:
+            was_loading, self._loading, held, self._held = self._loading, None, self._held, []
+        for request in held:
+            self._approve(request)
+        return was_loading is not None
 
     def next(self) -> Json:
         """The next message for the waker, which gets only one `session/update` for each response of the model."""
@@ -25,16 +41,25 @@ class Events:
             if method in ("session/update", "_x.ai/session_notification"):
                 self._callers.observe(params["sessionId"], params["update"])
             if method == "session/request_permission" and self._is_ours(params):
-                # Never by the option's kind: the first `allow_once` turns always-approve on.
-                outcome = {"outcome": "selected", "optionId": "allow-once"}
-                self._leader.send({"id": message["id"], "result": {"outcome": outcome}})
+                with self._holding:
+                    if params["sessionId"] == self._loading:
+                        self._held.append(message["id"])
+                    else:
+                        self._approve(message["id"])
             elif method != "session/update" or self._begins_response(params):
                 return message
+
+    def _approve(self, request: object) -> None:
+        # Never by the option's kind: the first `allow_once` turns always-approve on.
+        outcome = {"outcome": "selected", "optionId": "allow-once"}
+        self._leader.send_soon({"id": request, "result": {"outcome": outcome}})
 
     def _is_ours(self, request: Json) -> bool:
         """`_meta` is there when one of the person's hooks asked."""
         call = request["toolCall"].get("rawInput") or {}
-        return call.get("variant") == "UseTool" and call.get("tool_name") in self._approved and not request.get("_meta")
+        return (
+            call.get("variant") == "UseTool" and not request.get("_meta") and self._approves(call.get("tool_name", ""))
+        )
 
     def _begins_response(self, event: Json) -> bool:
         began = event.get("_meta", {}).get("streamStartMs")

@@ -4,6 +4,7 @@ import json
 import socket
 import struct
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from agent_exchange.adapter import Missing
@@ -13,7 +14,7 @@ _LENGTH = struct.Struct(">I")
 
 
 class Leader:
-    """A registered side client. Two threads may send."""
+    """A registered side client. Any thread may send."""
 
     def __init__(self, path: Path) -> None:
         self._sending = threading.Lock()
@@ -32,6 +33,15 @@ class Leader:
 
     def send(self, message: Json) -> None:
         self._write({"type": "acp", "payload": json.dumps({"jsonrpc": "2.0", **message})})
+
+    def send_soon(self, message: Json) -> None:
+        """For the thread that receives. If it waited for room while the leader did too, neither would read again."""
+
+        def send() -> None:
+            with suppress(OSError):  # `receive` fails too
+                self.send(message)
+
+        threading.Thread(target=send, daemon=True).start()
 
     def receive(self) -> Json:
         return dict(json.loads(self._read("acp")["payload"]))

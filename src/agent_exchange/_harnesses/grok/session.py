@@ -5,19 +5,35 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from agent_exchange.adapter import MESSAGING_TOOLS, Command, Launch, Link, Missing, Outcome, Result, Session, Wake
+from agent_exchange.adapter import (
+    MESSAGING_TOOLS,
+    AxError,
+    Command,
+    Launch,
+    Link,
+    Missing,
+    Outcome,
+    Result,
+    Session,
+    Wake,
+)
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 from . import SETTINGS, SOCKET, TOOL_PREFIX
 from .deliveries import Deliveries, settle_at_exit
 from .events import Events
 from .leader import Leader
-from .settings import session_facts
+from .settings import asks_for, sandbox_refusal, session_facts
 from .subagents import Callers
 from .turns import Turns
 
 _LOOK_SECONDS = 1
 _INTERRUPT_SECONDS = 10
+_LOAD_TRIES = 4
+_BLOCKED = (
+    "Grok drops AX's MCP server, as it does when managed settings restrict MCP servers. `grok inspect` shows those. "
+    "Ask your administrator to allow the server name ax."
+)
 
 
 class GrokSession(Session):
@@ -27,6 +43,9 @@ class GrokSession(Session):
         self._home = Path(settings["home"])
         self._open_sessions = self._home / "active_sessions.json"
         self._approved = {TOOL_PREFIX + tool for tool in MESSAGING_TOOLS} - set(settings["asks"])
+        self._rule_files = [Path(file) for file in settings.get("rule_files", ())]
+        self._already_open: list[Json] = settings.get("already_open", [])
+        self._loads = 0  # of AX's server into the session, since Grok last listed it
         self._leader: Leader | None = None
         self._shown: Json = {}  # its row in the leader's list
         self._seen_at: int | None = None
@@ -49,11 +68,18 @@ class GrokSession(Session):
         self._leader = leader = Leader(self.launch.socket(SOCKET))
         # If its leader dies the TUI starts another, which would outlive it.
         self.launch.adopt_backend(leader.pid)
-        events = Events(leader, self._approved, Callers(self.launch))
+        self._events = events = Events(leader, self._approves, Callers(self.launch))
         self._rpc = Rpc(self.link, leader.send, events.next, self._handle)
         self._deliveries = Deliveries(self.link, self._rpc, f"{self.launch.folder.name}/{leader.pid}")
         self._shown, self._seen_at, self._interrupting = {}, None, False
         self._look()
+
+    def _approves(self, tool: str) -> bool:
+        """The rules are read again each time: Grok fetches an organization's after it has started."""
+        try:
+            return tool in self._approved and not asks_for([tool], self._rule_files)
+        except AxError:
+            return False
 
     def disconnect(self) -> None:
         leader, self._leader = self._leader, None
@@ -83,16 +109,26 @@ class GrokSession(Session):
         except (FileNotFoundError, ValueError):
             return
         self._seen_at = changed_at
-        rows = {row["sessionId"]: row for row in self._rpc.call("_x.ai/sessions/list")["result"]["sessions"]}
+        rows = self._rows()
         ours = [row for entry in opened if (row := rows.get(entry["session_id"])) and row["resident"]]
         if not ours:
             self._shown = {}
-            self.link.show(tools=False)
+            self.link.show(tools=False, problem=self._why_leaderless(opened))
         elif ours[-1]["sessionId"] != self._shown.get("sessionId"):
             self._open(ours[-1])
 
+    def _why_leaderless(self, opened: list[Json]) -> str:
+        """The launch cannot foresee the sandbox of the session that `-c` picks, or one that a wrapper script adds."""
+        new = (entry for entry in opened if entry not in self._already_open and entry["cwd"] == self.launch.workspace)
+        return next(
+            filter(None, (sandbox_refusal(self._home, entry["session_id"], self.launch.name) for entry in new)), ""
+        )
+
     def _open(self, row: Json) -> None:
         self._turns.leave()
+        self._events.release()
+        self._loads = 0
+        self.link.show(problem="")
         self._shown, self._turns = row, Turns(self.link, working=row["activity"] != "idle")
         self._deliveries.open(row["sessionId"])
         self.link.show(conversation=row["sessionId"], folder=row["cwd"], tools=False, state=self._turns.state)
@@ -103,14 +139,25 @@ class GrokSession(Session):
         """Only the bound session gets the tools."""
         if not self._shown or (session := self._shown["sessionId"]) != self.link.bound:
             return
-        command, *rest = self.launch.bridge_command
-        servers = [{"name": "ax", "command": command, "args": rest, "env": []}]
-        self._rpc.call("_x.ai/session/update_mcp_servers", sessionId=session, mcpServers=servers)
-        if self._shown["activity"] == "needs_input":  # this asks for the open request, which may be AX's to answer
-            self._rpc.call("session/resume", sessionId=session, cwd=self._shown["cwd"], mcpServers=servers)
+        self._events.hold(session)
+        self._loads += 1
+        self._rpc.call("_x.ai/session/update_mcp_servers", sessionId=session, mcpServers=self._servers())
         self._deliveries.ask_for_queue()
         self._set_title()
         self._check_tools()
+
+    def _servers(self) -> list[Json]:
+        command, *rest = self.launch.bridge_command
+        return [{"name": "ax", "command": command, "args": rest, "env": []}]
+
+    def _ask_for_open_dialog(self) -> None:
+        """Grok has sent AX only the requests that came after AX first named the session. A resume repeats the rest."""
+        session = self._shown["sessionId"]
+        if self._rows().get(session, {}).get("activity") == "needs_input":
+            self._rpc.call("session/resume", sessionId=session, cwd=self._shown["cwd"], mcpServers=self._servers())
+
+    def _rows(self) -> dict[str, Json]:
+        return {row["sessionId"]: row for row in self._rpc.call("_x.ai/sessions/list")["result"]["sessions"]}
 
     def _set_title(self) -> None:
         """A title that Grok made up gives way to the name. One that was set, by the person or by AX, stays."""
@@ -125,12 +172,20 @@ class GrokSession(Session):
 
     def _check_tools(self) -> None:
         """Status events can come out of order, so each is only a cue to ask."""
-        if self._shown:
-            servers = self._rpc.call("_x.ai/mcp/list", sessionId=self._shown["sessionId"])["result"]["servers"]
-            statuses = {server["name"]: (server.get("session") or {}).get("status") for server in servers}
-            self.link.show(tools=statuses.get("ax") == "ready")
-            if "ax" not in statuses:  # a TUI that has reconnected loads the session again, with its own servers
-                self.link.later(_LOOK_SECONDS, self.bound_changed)
+        if not self._shown:
+            return
+        servers = self._rpc.call("_x.ai/mcp/list", sessionId=self._shown["sessionId"])["result"]["servers"]
+        statuses = {server["name"]: (server.get("session") or {}).get("status") for server in servers}
+        is_blocked = "ax" not in statuses and self._loads >= _LOAD_TRIES
+        self.link.show(tools=statuses.get("ax") == "ready", problem=_BLOCKED if is_blocked else "")
+        if "ax" not in statuses:  # a TUI that has reconnected loads the session again, with its own servers
+            self.link.later(_LOOK_SECONDS * (30 if is_blocked else 1), self.bound_changed)
+        else:
+            self._loads = 0
+            if statuses["ax"] != "ready":  # the cue may go to another client
+                self.link.later(_LOOK_SECONDS, self._check_tools)
+        if (is_blocked or statuses.get("ax") not in (None, "initializing")) and self._events.release():
+            self._ask_for_open_dialog()
 
     def _sessions_changed(self, event: Json) -> None:
         for row in event.get("upserted", ()):

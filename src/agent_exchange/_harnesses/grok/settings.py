@@ -3,14 +3,19 @@
 import json
 import os
 import re
+import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from glob import escape
 from pathlib import Path
 from typing import Any
 
 from agent_exchange.adapter import Arguments, UsageError
+
+_CLAUDE_POLICY = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
+PROFILES = Path("/Library/Managed Preferences")
 
 
 def grok_home() -> Path:
@@ -19,7 +24,7 @@ def grok_home() -> Path:
 
 def session_facts(home: Path, session: str) -> dict[str, Any]:
     """What Grok notes about a saved session, such as its title and its length. Empty if that is unknown."""
-    for summary in home.glob(f"sessions/*/{session}/summary.json"):
+    for summary in home.glob(f"sessions/*/{escape(session)}/summary.json"):
         with suppress(OSError, ValueError):
             return dict(json.loads(summary.read_bytes()))
     return {}
@@ -36,27 +41,60 @@ def refuse_sandbox(arguments: Arguments) -> None:
         )
 
 
-def asks_for(tools: list[str], workspace: Path) -> list[str]:
+def sandbox_refusal(home: Path, session: str, name: str) -> str:
+    """Grok restores the sandbox with which a session began, and will not change it."""
+    if (profile := session_facts(home, session).get("sandbox_profile") or "off") == "off":
+        return ""
+    return (
+        f"Grok keeps session {session} in the sandbox {profile!r}, where it has no leader and cannot be woken. "
+        f"Choose another session, or start afresh with `ax grok -name {name} --new`."
+    )
+
+
+def open_sessions(home: Path) -> list[dict[str, Any]]:
+    try:
+        return list(json.loads((home / "active_sessions.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return []
+
+
+def device_profile() -> Path | None:
+    """An administrator's settings on macOS. AX cannot read the rules in them."""
+    places = (PROFILES / os.environ.get("USER", ""), PROFILES)
+    return next(filter(os.path.exists, (place / "ai.x.grok.plist" for place in places)), None)
+
+
+def rule_files(workspace: Path) -> list[Path]:
+    """Grok also obeys the rules in Claude Code's settings, managed ones included."""
+    above = (workspace, *workspace.parents)
+    shared = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").absolute()
+    borrowed = [shared, *(folder / ".claude" for folder in above)]
+    return [
+        *_machine_files(),
+        *(folder / ".grok/config.toml" for folder in above),
+        *(folder / name for folder in borrowed for name in ("settings.json", "settings.local.json")),
+        Path(_CLAUDE_POLICY, "managed-settings.json"),
+    ]
+
+
+def asks_for(tools: list[str], files: list[Path]) -> list[str]:
     """Those that an `ask` rule covers. Grok's request does not say that a rule caused it."""
-    files = [*_machine_files(), *(folder / ".grok/config.toml" for folder in (workspace, *workspace.parents))]
-    permissions = [layer.get("permission", {}) for _, layer in _layers(files)]
-    permissions += _borrowed_permissions(workspace)
+    own = _layers([file for file in files if file.suffix == ".toml"])
+    permissions = [layer.get("permission", {}) for _, layer in own]
+    permissions += _borrowed_permissions([file for file in files if file.suffix == ".json"])
     patterns = [pattern for permission in permissions for pattern in _ask_patterns(permission)]
     return [tool for tool in tools if any(fnmatchcase(tool, pattern) for pattern in patterns)]
 
 
-def _borrowed_permissions(workspace: Path) -> Iterator[dict[str, Any]]:
-    """Grok also obeys the rules that it finds in `.claude` folders."""
-    shared = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    for folder in (shared, *(above / ".claude" for above in (workspace, *workspace.parents))):
-        for name in ("settings.json", "settings.local.json"):
-            with suppress(OSError, ValueError, TypeError, KeyError):  # a file that Grok cannot read has no effect
-                yield dict(json.loads((folder / name).read_bytes())["permissions"])
+def _borrowed_permissions(files: list[Path]) -> Iterator[dict[str, Any]]:
+    for file in files:
+        with suppress(OSError, ValueError, TypeError, KeyError):  # a file that Grok cannot read has no effect
+            yield dict(json.loads(file.read_bytes())["permissions"])
 
 
 def _ask_patterns(permission: dict[str, Any]) -> Iterator[str]:
-    for rule in permission.get("ask", ()):
-        if found := re.fullmatch(r"\*|MCPTool(?:\((.*)\))?|mcp__(.*)", rule.strip()):
+    for rule in permission.get("ask") or ():
+        if found := re.fullmatch(r"\*|MCPTool(?:\((.*)\))?|mcp__(.*)", str(rule).strip()):
             pattern = found[1] or found[2] or "*"
             yield from (pattern, f"{pattern}__*")
     for rule in permission.get("rules", ()):

@@ -58,6 +58,9 @@ class OpenCode(Harness):
             model=arguments.value("-m", "--model"),
         )
         resume = [f"--session={conversation}"] if conversation else []
+        if (conversation or arguments.find("-s", "--session")) and (prompt := arguments.value("--prompt")):
+            launch.write("opening-prompt.json", prompt)
+            arguments = arguments.without("--prompt")
         return Plan([*resume, *arguments.words], environment(launch, plugin))
 
     def session(self, launch: Launch, link: Link) -> Session:
@@ -66,10 +69,11 @@ class OpenCode(Harness):
         return OpenCodeSession(launch, link, "ax_")
 
     def diagnose(self) -> list[str]:
-        from .settings import denies
+        from .settings import denying_file
 
-        if denies("ax_get_message", Path.cwd()):
-            return ['its settings deny the tools of AX. Add `"ax_*": "allow"` at the end of `permission`.']
+        if path := denying_file("ax_get_message", Path.cwd()):
+            rules = '"ax_*": "allow", "ax_spawn_agent": "ask"'
+            return [f"the rules in {path} deny the tools of AX. Add `{rules}` at the end of its `permission`."]
         return []
 
     def admit_bridge(self, launch: Launch) -> bool:

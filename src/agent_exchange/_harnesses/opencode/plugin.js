@@ -1,6 +1,7 @@
 // AX's TUI plugin for OpenCode: it says which session is on screen, and wakes it when a wake would be seen.
 import { link, settings } from "./ax-link.mjs";
 import { choice, watchFooter } from "./footer.mjs";
+import { submit, takeOpeningPrompt } from "./opening.mjs";
 import { keepTitle } from "./title.mjs";
 import { trackTurns } from "./turns.mjs";
 import { trackWakes } from "./wakes.mjs";
@@ -21,6 +22,8 @@ const NEEDED = [
   "state.session.status",
 ];
 
+const OPENING_MILLISECONDS = 10_000;
+
 const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 
 function start(api) {
@@ -30,6 +33,10 @@ function start(api) {
   let shown = null;
   let creating = false;
   let tools = false;
+  let opening = takeOpeningPrompt();
+  let openingSince = 0; // when it was submitted, until its turn has begun
+  let toolsChecked = false;
+  let listedStatus; // of AX's server, as the TUI last knew it
   let reconnectPause = 250;
   const news = []; // of the bound session, still to be told
   const retitle = keepTitle(api);
@@ -66,6 +73,14 @@ function start(api) {
     // At the start, the home screen shows for a moment even when a session is about to open.
     else if (name === "home" && (shown !== null || !settings.opensSession)) shown = "";
     if (shown === "" && bound === null && !creating) createSession();
+    if (opening && shown && toolsChecked && api.state.ready !== false) submitOpening();
+    if (turns.running(shown) || Date.now() - openingSince > OPENING_MILLISECONDS) openingSince = 0;
+    // No event says that the person has used /mcps.
+    const listed = api.state.mcp?.().find((server) => server.name === "ax")?.status;
+    if (listed !== listedStatus) {
+      listedStatus = listed;
+      quietly(checkTools);
+    }
     const mode = footer.state?.permission?.mode;
     const now = state();
     // OpenCode would put any wake into the running turn.
@@ -83,12 +98,19 @@ function start(api) {
     if (api.state.session.permission(shown).length || api.state.session.question?.(shown).length) return "waiting";
     const working = (api.state.session.status(shown)?.type ?? "idle") !== "idle";
     if (working && [...asking.values()].some((id) => rootOf(id) === shown)) return "waiting";
-    return working || turns.running(shown) || wakes.areOut(shown) ? "busy" : "idle";
+    return working || turns.running(shown) || wakes.areOut(shown) || opening || openingSince ? "busy" : "idle";
   }
 
   function obstacle() {
     if (shown && api.state.session.get(shown)?.revert) return `a wake would make ${settings.name}'s /undo final. It waits for /redo or a prompt.`;
     return shown && api.route.current.params?.sessionID !== shown ? `${settings.name} shows another view, where a wake would not be seen.` : "";
+  }
+
+  function submitOpening() {
+    const text = opening;
+    [opening, openingSince] = ["", Date.now()];
+    const message = `OpenCode did not take your --prompt. Type it again: ${text}`;
+    submit(api, shown, text, choice(api, footer, shown)).catch(() => api.ui.toast({ title: "AX", message, variant: "error", duration: 20_000 }));
   }
 
   async function createSession() {
@@ -108,6 +130,7 @@ function start(api) {
   async function checkTools() {
     const status = (await api.client.mcp.status().catch(() => ({}))).data?.ax?.status;
     tools = status === "connected";
+    toolsChecked = true;
     const off = status === "disabled";
     ax.show({ problem: off ? "its MCP server `ax` is turned off. Turn it on with /mcps." : "" });
     refresh();

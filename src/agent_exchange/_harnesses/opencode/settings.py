@@ -22,7 +22,7 @@ def environment(launch: Launch, plugin: Path) -> dict[str, str]:
 
 def _config(launch: Launch) -> Json:
     config = _parse(os.environ.get(_CONTENT, ""), _CONTENT)
-    layers = [*_saved_layers(Path(launch.workspace)), config]
+    layers = [*(layer for _, layer in _saved_layers(Path(launch.workspace))), config]
     rules = [rule for layer in layers for rule in _rules(layer)]
     wanted = dict.fromkeys(MESSAGING_TOOLS, "allow") | {SPAWN_TOOL: "ask"}
     # AX's entries land last and would win. So a tool that the person denies, or has a rule for, gets none.
@@ -41,10 +41,10 @@ def _config(launch: Launch) -> Json:
     }
 
 
-def denies(tool: str, workspace: Path) -> bool:
+def denying_file(tool: str, workspace: Path) -> Path | None:
     """The last rule that matches decides."""
-    verdicts = [denied for layer in _saved_layers(workspace) for key, denied in _rules(layer) if fnmatchcase(tool, key)]
-    return verdicts[-1:] == [True]
+    rules = [(path, *rule) for path, layer in _saved_layers(workspace) for rule in _rules(layer)]
+    return next((path if denied else None for path, key, denied in reversed(rules) if fnmatchcase(tool, key)), None)
 
 
 def _permissions(layer: Json) -> Json:
@@ -54,22 +54,23 @@ def _permissions(layer: Json) -> Json:
 
 def _rules(layer: Json) -> Iterator[tuple[str, bool]]:
     """Each pattern of tool names, and whether it denies."""
-    for key, action in _permissions(layer).items():
-        yield key, "deny" in (action.values() if isinstance(action, dict) else [action])
     for key, enabled in layer.get("tools", {}).items():
         yield key, not enabled
+    for key, action in _permissions(layer).items():
+        yield key, "deny" in (action.values() if isinstance(action, dict) else [action])
 
 
-def _saved_layers(workspace: Path) -> Iterator[Json]:
+def _saved_layers(workspace: Path) -> Iterator[tuple[Path, Json]]:
+    """Later ones win."""
     settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
-    above = [workspace, *workspace.parents]
+    above = [*reversed(workspace.parents), workspace]
     folders = [settings, *above, *(folder / ".opencode" for folder in (*above, Path.home()))]
     folders += [Path(folder)] if (folder := os.environ.get("OPENCODE_CONFIG_DIR")) else []
     files = [folder / name for folder in folders for name in ("opencode.json", "opencode.jsonc")]
-    for path in (*files, settings / "config.json", Path(os.environ.get("OPENCODE_CONFIG", ""))):
+    for path in (settings / "config.json", *files, Path(os.environ.get("OPENCODE_CONFIG", ""))):
         # The parser is slow, and most files have nothing to say about this.
         if path.is_file() and re.search(r'"(permission|tools|primary_tools)"', text := _read(path)):
-            yield _parse(text, str(path))
+            yield path, _parse(text, str(path))
 
 
 def _tui_config(launch: Launch, plugin: Path) -> Json:
