@@ -87,6 +87,7 @@ def test_grok_gets_an_early_dialog_answered_but_none_that_an_administrator_wants
     (waker,) = until(lambda: world.ax_processes("_waker"), "waker")
     waker.suspend()
     agent.shows(agent.dialect.DIALOG)
+    (world.home / ".grok/active_sessions.json").write_text("[]")  # as after the leader has dropped the TUI
     waker.resume()
     until(lambda: agent.brain.results, "result of the early call")
     assert "message_id" in results_of(agent, "send_message")[0]

@@ -29,6 +29,7 @@ from .turns import Turns
 
 _LOOK_SECONDS = 1
 _INTERRUPT_SECONDS = 10
+_UNNOTED_SECONDS = 2
 _LOAD_TRIES = 4
 _BLOCKED = (
     "Grok drops AX's MCP server, as it does when managed settings restrict MCP servers. `grok inspect` shows those. "
@@ -49,6 +50,7 @@ class GrokSession(Session):
         self._leader: Leader | None = None
         self._shown: Json = {}  # its row in the leader's list
         self._seen_at: int | None = None
+        self._unnoted_since: float | None = None
         self._turns = Turns(link, working=False)
         self._interrupting = False
         self._handlers: dict[str, Callable[[Json], None]] = {
@@ -106,16 +108,27 @@ class GrokSession(Session):
             if changed_at == self._seen_at and self._shown:
                 return
             opened = sorted(json.loads(self._open_sessions.read_bytes()), key=lambda entry: entry["opened_at"])
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError:
+            changed_at, opened = 0, []
+        except ValueError:
             return
         self._seen_at = changed_at
         rows = self._rows()
         ours = [row for entry in opened if (row := rows.get(entry["session_id"])) and row["resident"]]
-        if not ours:
+        if not (ours := ours or self._unnoted(rows)):
             self._shown = {}
             self.link.show(tools=False, problem=self._why_leaderless(opened))
         elif ours[-1]["sessionId"] != self._shown.get("sessionId"):
             self._open(ours[-1])
+
+    def _unnoted(self, rows: dict[str, Json]) -> list[Json]:
+        """A TUI that the leader dropped as it started never notes its session. That is then the only resident one."""
+        if len(resident := [row for row in rows.values() if row["resident"]]) != 1:
+            self._unnoted_since = None
+            return []
+        if self._unnoted_since is None:
+            self._unnoted_since = self.link.now()
+        return resident if self.link.now() - self._unnoted_since > _UNNOTED_SECONDS else []
 
     def _why_leaderless(self, opened: list[Json]) -> str:
         """The launch cannot foresee the sandbox of the session that `-c` picks, or one that a wrapper script adds."""
