@@ -54,6 +54,12 @@ class Lease:
     def done(self, order: int, result: Result) -> None:
         self._write(lambda broker, epoch: broker.done(epoch, order, result))
 
+    def edited(self, paths: Sequence[str]) -> None:
+        self._write(lambda broker, epoch: broker.edited(epoch, paths))
+
+    def warned(self, ids: Sequence[int], *, given: bool) -> None:
+        self._write(lambda broker, epoch: broker.warned(epoch, ids, given=given))
+
     def flush(self, seconds: float) -> None:
         """Wait until all that has been said is written."""
         if self._writes:

@@ -6,7 +6,7 @@ It starts afresh with the harness after each failure, and meanwhile its report s
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar, Unpack
@@ -20,10 +20,12 @@ from agent_exchange._system.log import Complaints, log_failure, trim
 from agent_exchange.adapter import BridgeSession, Harness, Launch, Missing, Unavailable, Wake
 from agent_exchange.adapter.rpc import Refused
 
+from .edits import resolved
 from .journal import Journal
 from .lease import Lease
 from .loop import Backoff, Callback, Loop
 from .wakes import Unrecorded, Wakes
+from .warning import LentWarnings
 
 T = TypeVar("T")
 
@@ -48,6 +50,8 @@ class Waker:
         self._process = folder.harness_process()
         self._loop = loop or Loop()
         self._lease = lease or Lease(folder.home, folder.record.token, harness.commands, self._loop)
+        self._warnings = LentWarnings(self._lease)
+        self._broker_takes_edits = False
         self._view = View()
         self._reported: View | None = None
         self._milestones: deque[Milestone] = deque(maxlen=_MILESTONES_KEPT)
@@ -86,6 +90,8 @@ class Waker:
         self._guarded(callback)
         self._guarded(self._recall)
         self._report()
+        if not self._can_warn():  # after the report, or the broker would lend them again
+            self._warnings.give_back()
 
     def stop(self) -> None:
         self._running = False
@@ -123,6 +129,19 @@ class Waker:
 
     def compacted(self) -> None:
         self._add_milestone(Milestone(compacted=True))
+
+    def edited(self, paths: Iterable[str]) -> None:
+        folder = self._view.get("folder") or self._folder.record.workspace
+        if self._broker_takes_edits and (real := resolved(paths, folder)):
+            self._lease.edited(real)
+
+    def take_warnings(self) -> str:
+        return self._warnings.take() if self._can_warn() else ""
+
+    def _can_warn(self) -> bool:
+        view = self._view
+        is_at_work = view.get("state", State.IDLE) != State.IDLE and view.get("conversation") == self.bound
+        return is_at_work and view.get("takes_warnings", False)
 
     def _add_milestone(self, milestone: Milestone) -> None:
         if self._view.get("conversation") == self.bound:
@@ -271,6 +290,8 @@ class Waker:
 
     def granted(self, grant: Grant) -> None:
         self._orders.clear()
+        self._warnings.forget()
+        self._broker_takes_edits = grant.get("takes_edits", False)
         self._wakes.resume(grant)
         self._report_again()
         self._bind(grant["conversation"])
@@ -288,6 +309,10 @@ class Waker:
             self._bind(push["conversation"])
         elif push["push"] == "command":
             self._obey(push)
+        elif push["push"] == "warn":
+            self._warnings.hold(push["warnings"])
+            if self._connected:
+                self.session.warnings_arrived()
 
     def _bind(self, conversation: str | None) -> None:
         changed, self.bound = conversation != self.bound, conversation

@@ -68,6 +68,11 @@ class Launch:
         return self._config().agents.follow
 
     @property
+    def watches_files(self) -> bool:
+        """False if the person wants no edits followed. An adapter then adds no hook for them."""
+        return self._config().files.watch
+
+    @property
     def passed_variables(self) -> list[str]:
         """The names in `pass_env`. A harness that filters an MCP server's environment has to let these through."""
         return self._config().spawn.pass_env

@@ -1,7 +1,7 @@
 """The part of an adapter that runs beside the harness, and what AX's waker offers it."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar, Unpack
 
 from agent_exchange._protocol.results import Letter
@@ -96,6 +96,16 @@ class Link(Protocol):
     def compacted(self) -> None:
         """The bound conversation has been replaced by a summary."""
 
+    def edited(self, paths: Iterable[str]) -> None:
+        """The harness has finished changing these files. A relative path is taken from its folder. It never waits."""
+
+    def take_warnings(self) -> str:
+        """The warnings that wait for the running turn, if any. The caller is to give them to the main agent's model.
+
+        They come only after `show(takes_warnings=True)`, which needs a way that can never start a turn, and that
+        expands nothing. Those that are not taken during the turn go with the agent's next letter or tool result.
+        """
+
     def finish(self, command: Command, result: Result) -> None:
         """Bring the result of a command whose method returned None."""
 
@@ -134,6 +144,9 @@ class Session:
 
     def bound_changed(self) -> None:
         """`link.bound` has a new value."""
+
+    def warnings_arrived(self) -> None:
+        """`link.take_warnings` may have something new."""
 
     def tell(self, text: str) -> None:
         """Show the person a line in the harness, where it has a way."""

@@ -7,11 +7,13 @@ export const settings = JSON.parse(readFileSync(new URL("./ax-settings.json", im
 
 // `handlers` has `wake(wake)`, and may have `recall(wake)`, `bound(conversation)`, `tell(text)` and `interrupt()`.
 // `wake` and `recall` resolve to an outcome, or to nothing if `settle` will bring it. `interrupt` resolves to a result.
+// With `warn(text)`, it gets warnings for the model while `toolRuns` is true. It must start no turn with them.
 export function link(handlers) {
   const view = {};
   const outcomes = new Map(); // of recent wakes, for a waker that missed them
   const unsent = []; // milestones, for the next waker
   let socket, connected, closed, missing;
+  let toolRuns = false;
 
   function send(message) {
     if (connected) socket.write(JSON.stringify(message) + "\n");
@@ -45,6 +47,7 @@ export function link(handlers) {
     },
     bound: (conversation) => handlers.bound?.(conversation),
     tell: (text) => handlers.tell?.(text),
+    warn: (text) => handlers.warn(text),
     async interrupt() {
       send({ interrupted: await Promise.resolve().then(handlers.interrupt).catch(() => "failed") });
     },
@@ -57,7 +60,7 @@ export function link(handlers) {
     socket = net.connect(settings.socket).setEncoding("utf8").unref();
     socket.on("connect", () => {
       connected = true;
-      send({ pid: process.pid, view, missing, handlers: Object.keys(handlers) });
+      send({ pid: process.pid, view, missing, tool_runs: toolRuns, handlers: Object.keys(handlers) });
       unsent.splice(0).forEach(send);
     });
     socket.on("data", (chunk) => {
@@ -89,6 +92,12 @@ export function link(handlers) {
     // For an adapter with `reports_turns`. A failure may have a `detail`, and a `cause` or an HTTP `status`.
     turnEnded: (ending, failure) => milestone({ ended: { ending, ...failure } }),
     compacted: () => milestone({ compacted: true }),
+    // The harness has finished changing these files.
+    edited: (paths) => send({ edited: paths }),
+    // Whether the main agent is in a tool call.
+    toolRuns(now) {
+      if (now !== toolRuns) send({ tool_runs: (toolRuns = now) });
+    },
     // This version of the harness has no such call.
     lacks(call) {
       send({ missing: (missing = call) });

@@ -18,6 +18,10 @@ _PROOF = "channel-works"
 
 
 def push(session: BridgeSession, wake: Wake) -> Outcome:
+    if wake.letter:  # with no receipt, warnings would come twice. They wait for a tool's result
+        letter = wake.letter.copy()
+        letter.pop("warnings", None)
+        wake = wake._replace(letter=letter)
     session.notify(METHOD, {"content": wake.letter_json(), "meta": {"message_id": wake.message_id}})
     return Outcome.ACCEPTED if session.launch.read(_PROOF) else Outcome.PENDING
 

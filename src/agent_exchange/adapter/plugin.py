@@ -38,6 +38,7 @@ class PluginSession(Session):
         self._listener: socket.socket | None = None
         self._plugin: socket.socket | None = None
         self._last_sign = time.monotonic()
+        self._tool_runs = False
         # The names of the plugin's handlers. A launch keeps its copy of the plugin, which may be older than this code.
         self.handlers: list[str] = []
 
@@ -61,6 +62,7 @@ class PluginSession(Session):
             raise Unavailable
         self._plugin.settimeout(None)
         self.handlers = hello.get("handlers", [])
+        self.link.show(takes_warnings="warn" in self.handlers)
         self._handle(hello)
         self.link.listen(receive, self._handle)
         self.bound_changed()
@@ -93,6 +95,11 @@ class PluginSession(Session):
             self.link.turn_ended(Ending(ended["ending"]), cause, ended.get("detail") or "")
         if message.get("compacted"):
             self.link.compacted()
+        if paths := message.get("edited"):
+            self.link.edited(paths)
+        if "tool_runs" in message:
+            self._tool_runs = message["tool_runs"]
+            self.warnings_arrived()
         if result := message.get("interrupted"):
             self.link.finish(Command.INTERRUPT, Result(result))
         if message.get("attempt") in self.link.wakes:
@@ -126,6 +133,10 @@ class PluginSession(Session):
 
     def bound_changed(self) -> None:
         self._send("bound", self.link.bound)
+
+    def warnings_arrived(self) -> None:
+        if self._tool_runs and (text := self.link.take_warnings()):
+            self._send("warn", text)
 
     def tell(self, text: str) -> None:
         self._send("tell", text)

@@ -21,7 +21,7 @@ from agent_exchange.adapter import (
 
 from . import policy
 from .framing import PREFIX
-from .session import HOOKS, ROUTE_VARIABLE, ClaudeSession
+from .session import EDIT_FIELDS, HOOKS, ROUTE_VARIABLE, ClaudeSession
 from .settings import has_had_a_turn
 
 _CHOOSES_CONVERSATION = ("-c", "--continue", "-r", "--resume", "--session-id", "--from-pr", "--teleport")
@@ -116,6 +116,7 @@ def _hooks(launch: Launch) -> dict[str, Any]:
     command, *rest = launch.hook_command
     hooks: dict[str, Any] = {"SessionStart": {"type": "command", "command": command, "args": rest}}
     for event, fields in HOOKS.items():
-        inputs = {field: f"${{{field}}}" for field in (*_HOOK_FIELDS, *fields)}
+        edit_fields = EDIT_FIELDS if event == "PostToolUse" and launch.watches_files else ()
+        inputs = {field: f"${{{field}}}" for field in (*_HOOK_FIELDS, *fields, *edit_fields)}
         hooks[event] = {"type": "mcp_tool", "server": "ax", "tool": "hook", "input": inputs, "timeout": 5}
     return {event: [{"hooks": [hook]}] for event, hook in hooks.items()}

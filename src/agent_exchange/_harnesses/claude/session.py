@@ -34,7 +34,10 @@ HOOKS = {
     "Stop": (),
     "StopFailure": ("error", "last_assistant_message"),
 }
+# What PostToolUse adds while AX follows edits.
+EDIT_FIELDS = ("tool_name", "tool_input.file_path", "tool_input.notebook_path")
 
+_EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 _NOT_FOR_SUBAGENTS = {
     "hookEventName": "PreToolUse",
     "permissionDecision": "deny",
@@ -77,7 +80,7 @@ class ClaudeSession(BridgeSession):
         bell.bind(str(path))
         path.chmod(0o600)
         self.link.listen(lambda: bell.recv(1), lambda _: self._session_started())
-        self.link.show(unconfirmed=channel.UNPROVEN if self._by_channel else _LATE)
+        self.link.show(unconfirmed=channel.UNPROVEN if self._by_channel else _LATE, takes_warnings=True)
         managed = policy.organization_settings() or policy.managed_settings()
         self._obstacle = next(policy.hook_obstacles(managed, policy.own_settings(Path(self.launch.workspace))), "")
         self.link.later(_BLOCKED_HOOK_SECONDS if self._obstacle else _HOOK_SECONDS, self._miss_hooks)
@@ -140,7 +143,15 @@ class ClaudeSession(BridgeSession):
             return json.dumps({"decision": "block", "reason": objection, "hookSpecificOutput": _HIDE_PROMPT})
         if event == "PreToolUse" and arguments["agent_id"] and arguments["tool_name"].startswith(PREFIX):
             return json.dumps({"hookSpecificOutput": _NOT_FOR_SUBAGENTS})
-        return ""
+        return self._tool_finished(arguments) if event == "PostToolUse" else ""
+
+    def _tool_finished(self, arguments: Mapping[str, Any]) -> str:
+        tool, *paths = (arguments.get(field, "") for field in EDIT_FIELDS)
+        if tool in _EDITING_TOOLS:
+            self.link.edited(paths)
+        if arguments["agent_id"] or not (warnings := self.link.take_warnings()):
+            return ""
+        return json.dumps({"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": warnings}})
 
     def close(self) -> None:
         self._posts.close()

@@ -9,6 +9,7 @@ from agent_exchange.adapter.rpc import Json, Refused, Rpc
 from . import SERVER_NAME, TOKEN_LIMIT, TUI_ARRIVED, backend
 from .app_server import AppServer
 from .deliveries import Deliveries
+from .files import Files
 from .queue import Queue
 from .turns import Turn, Turns, state_of
 
@@ -23,6 +24,7 @@ class CodexSession(Session):
     # Those of the thread on screen, once there is one.
     _turns: Turns
     _deliveries: Deliveries
+    _files: Files
 
     def __init__(self, launch: Launch, link: Link) -> None:
         super().__init__(launch, link)
@@ -46,7 +48,7 @@ class CodexSession(Session):
         self._turn_handlers: dict[str, Callable[[Json], None]] = {
             "turn/started": lambda event: self._turns.started(event),
             "item/started": self._item_started,
-            "item/completed": lambda event: self._turns.item_completed(event),
+            "item/completed": self._item_completed,
             "error": lambda event: self._turns.error(event),
             "turn/completed": self._turn_completed,
         }
@@ -135,6 +137,8 @@ class CodexSession(Session):
         thread = self._read(thread_id)
         self.link.show(conversation=thread_id, folder=thread["cwd"], tools=False, state=state_of(thread["status"]))
         self._turns = Turns(self.link, self._rpc, thread_id)
+        self._files = Files(self.link, self._rpc, thread_id)
+        self.link.show(takes_warnings=True)
         self._deliveries = Deliveries(self.link, self._queue, thread_id, self._turns.running)
         self._deliveries.withdraw(lambda wake: wake.conversation != thread_id)
         self.bound_changed()
@@ -198,11 +202,17 @@ class CodexSession(Session):
     def _item_started(self, event: Json) -> None:
         self._turns.item_started(event)
         self._deliveries.item_started(event)
+        self._files.item_started(event["item"])
+
+    def _item_completed(self, event: Json) -> None:
+        self._turns.item_completed(event)
+        self._files.item_completed(event["item"])
 
     def _turn_completed(self, event: Json) -> None:
         ours = self._interrupted if self._interrupted and self._interrupted.id == event["turn"]["id"] else None
         self._deliveries.turn_completed(event["turn"], by_ax=bool(ours))
         self._turns.completed(event)
+        self._files.turn_completed()
         if ours:
             self._turns.end_commands(ours)
             self._finish_interrupt(Result.DONE if event["turn"]["status"] == "interrupted" else Result.NEEDLESS)
@@ -219,6 +229,9 @@ class CodexSession(Session):
 
     def recall(self, wake: Wake) -> Outcome:
         return self._deliveries.recall(wake)
+
+    def warnings_arrived(self) -> None:
+        self._files.warn()
 
     def interrupt(self) -> Result | None:
         if self._shown != self.link.bound:

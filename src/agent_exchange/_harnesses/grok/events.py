@@ -11,6 +11,13 @@ from .subagents import Callers
 _MODEL_OUTPUT = ("agent_message_chunk", "agent_thought_chunk", "tool_call")
 
 
+def edited_paths(update: Json) -> list[str]:
+    """The files that a finished tool call has changed. Its `locations` would have them as the model wrote them."""
+    if update["sessionUpdate"] != "tool_call_update" or update.get("status") != "completed":
+        return []
+    return [part["path"] for part in update.get("content") or () if part.get("type") == "diff"]
+
+
 class Events:
     def __init__(self, leader: Leader, approves: Callable[[str], bool], callers: Callers) -> None:
         self._leader = leader
@@ -34,7 +41,7 @@ class Events:
         return was_loading is not None
 
     def next(self) -> Json:
-        """The next message for the waker, which gets only one `session/update` for each response of the model."""
+        """The next message for the waker, which gets one `session/update` for each response, and for each edit."""
         while True:
             message = self._leader.receive()
             method, params = message.get("method"), message.get("params", {})
@@ -46,7 +53,7 @@ class Events:
                         self._held.append(message["id"])
                     else:
                         self._approve(message["id"])
-            elif method != "session/update" or self._begins_response(params):
+            elif method != "session/update" or self._begins_response(params) or edited_paths(params["update"]):
                 return message
 
     def _approve(self, request: object) -> None:

@@ -21,7 +21,7 @@ from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 from . import SETTINGS, SOCKET, TOOL_PREFIX
 from .deliveries import Deliveries, settle_at_exit
-from .events import Events
+from .events import Events, edited_paths
 from .leader import Leader
 from .settings import asks_for, sandbox_refusal, session_facts
 from .subagents import Callers
@@ -91,6 +91,8 @@ class GrokSession(Session):
     def _handle(self, message: Json) -> None:
         if "method" not in message:
             self._deliveries.prompt_answered(message)
+        elif message["method"] == "session/update" and (paths := edited_paths(message["params"]["update"])):
+            self.link.edited(paths)  # a subagent's too
         elif handler := self._handlers.get(message["method"]):
             if message["params"].get("sessionId") in (None, self._shown.get("sessionId")):
                 handler(message["params"])

@@ -1,5 +1,6 @@
 // AX's TUI plugin for OpenCode: it says which session is on screen, and wakes it when a wake would be seen.
 import { link, settings } from "./ax-link.mjs";
+import { trackFiles } from "./files.mjs";
 import { choice, watchFooter } from "./footer.mjs";
 import { submit, takeOpeningPrompt } from "./opening.mjs";
 import { keepTitle } from "./title.mjs";
@@ -46,9 +47,16 @@ function start(api) {
     working: (sessionID) => turns.running(sessionID),
   });
   const turns = trackTurns((sessionID, ...ending) => announce(sessionID, () => ax.turnEnded(...ending)), wakes.turnEnded);
+  const files = trackFiles(api, {
+    edited: (paths) => ax.edited(paths),
+    toolRuns: (now) => ax.toolRuns(now),
+    bound: () => bound,
+    choice: (sessionID) => choice(api, footer, sessionID),
+  });
 
   const ax = link({
     wake,
+    warn: files.warn,
     recall: wakes.recall,
     interrupt,
     bound(conversation) {
@@ -189,7 +197,7 @@ function start(api) {
     "server.instance.disposed": checkTools,
   };
   const quietly = (work) => Promise.resolve().then(work).catch(() => {});
-  for (const [type, handle] of [turns.events, wakes.events, events].flatMap(Object.entries)) {
+  for (const [type, handle] of [turns.events, wakes.events, files.events, events].flatMap(Object.entries)) {
     api.event.on(type, ({ properties }) => {
       quietly(() => handle(properties));
       if (type !== "message.part.updated") quietly(refresh);

@@ -1,0 +1,29 @@
+"""An agent with no harness, whose waker the test plays, so that it edits a file at a chosen moment."""
+
+import os
+
+from agent_exchange._client.connection import Connection
+from agent_exchange._system.home import Home
+from agent_exchange._system.process import Process
+
+
+class Editor:
+    def __init__(self, box, name):
+        launch = os.urandom(6).hex()
+        facts = {"harness": "editor", "workspace": str(box.root), "process": Process.of(os.getpid())}
+        box.call("enroll", name=name, launch=launch, token=launch, **facts)
+        self.name, self._broker = name, Connection(Home.at(box.state))
+        self._broker.hello(launch, None)
+        self._epoch = self._broker.lease([])["epoch"]
+
+    def edit(self, path):
+        self._broker.edited(self._epoch, [os.path.realpath(path)])
+        self._broker.read_answer()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with self._broker:
+            self._broker.write({"op": "leave"})
+            self._broker.read_answer()
