@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from agent_exchange._harnesses.claude import _hooks
 from agent_exchange._system import process
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder, LaunchRecord
@@ -11,7 +12,18 @@ from agent_exchange._system.process import Process
 from agent_exchange._waker.journal import Journal
 from agent_exchange._waker.loop import Loop
 from agent_exchange._waker.waker import Waker
-from agent_exchange.adapter import Command, Ending, Harness, Missing, Outcome, Result, Session, State, Unavailable
+from agent_exchange.adapter import (
+    Command,
+    Ending,
+    Harness,
+    Launch,
+    Missing,
+    Outcome,
+    Result,
+    Session,
+    State,
+    Unavailable,
+)
 
 
 class Scripted(Session):
@@ -66,6 +78,7 @@ class Bench:
     def __init__(self, folder, harness=None):
         self.folder, self.now = folder, 0.0
         self.receipts, self.reports, self.results = [], [], []
+        self.edits, self.warnings = [], []
         self.loop = Loop(lambda: self.now)
         self.waker = Waker(folder, harness or Fake(), self.loop, self)
         self.session = self.waker.session
@@ -82,6 +95,12 @@ class Bench:
 
     def done(self, order, result):
         self.results.append(result)
+
+    def edited(self, paths):
+        self.edits.append(paths)
+
+    def warned(self, ids, given):
+        self.warnings.append((ids, given, self.reports[-1]["state"]))
 
     def do(self, work=lambda: None):
         self.loop.post(work)
@@ -247,3 +266,27 @@ def test_turns_are_inferred_for_an_adapter_that_does_not_report_them(bench):
         bench.do(lambda state=state: bench.waker.show(state=state))
     report = bench.reports[-1]
     assert ([one["ending"] for one in report["milestones"]], report["sees_turns"]) == ([Ending.COMPLETED], True)
+
+
+def test_edits_go_with_real_paths_and_only_to_a_broker_that_takes_them(bench, tmp_path):
+    (tmp_path / "link").symlink_to("real")
+    paths = ["link/a", str(tmp_path / "real/../real/a"), "", "nul\0", "long" * 2000, "odd\ud800"]
+    bench.do(lambda: bench.waker.show(folder=str(tmp_path))).do(lambda: bench.waker.edited(paths))
+    assert bench.edits == []
+    bench.waker.granted({"epoch": 2, "conversation": "first", "unsettled": [], "takes_edits": True})
+    bench.do(lambda: bench.waker.edited(paths))
+    assert bench.edits == [[str(tmp_path / "real/a"), str(tmp_path / "odd?")]]
+
+
+def test_a_warning_is_taken_once_or_else_given_back_after_the_turn(bench):
+    bench.do(lambda: bench.waker.show(state=State.BUSY, takes_warnings=True))
+    bench.push(push="warn", warnings=[[1, "one"], [2, "two"]])
+    assert (bench.waker.take_warnings(), bench.waker.take_warnings()) == ("one\ntwo", "")
+    bench.push(push="warn", warnings=[[3, "three"]]).do(lambda: bench.waker.show(state=State.IDLE))
+    assert bench.warnings == [([1, 2], True, "busy"), ([3], False, "idle")]
+
+
+@pytest.mark.parametrize("watch", [True, False])
+def test_no_hook_asks_for_a_path_when_files_are_not_watched(folder, watch):
+    folder.home.config.write_text(f"[files]\nwatch = {str(watch).lower()}")
+    assert ("file_path" in str(_hooks(Launch(folder.path)))) == watch
