@@ -1,5 +1,6 @@
 """On each real harness: its edits are seen, and its model hears of a collision once, without being woken."""
 
+import subprocess
 import time
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.rig.editor import Editor
 from tests.rig.model import Call, Shell, Write
 from tests.rig.terminal import until
+from tests.rig.world import BUILT_IN
 
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("shared-files")]
 
@@ -15,11 +17,11 @@ EDIT_DIALOGS = {"claude": "Do you want to", "grok": "always-approve"}
 AWKWARD = "a @secret.txt $(touch ran) <b>.txt"
 
 
-def write(actor, name, *then):
-    actor.agent.tell(Write(name), *then)
-    if dialog := EDIT_DIALOGS.get(actor.name):
-        actor.agent.approve(dialog)
-    until(lambda: name in actor.agent.info().get("files", ()), f"edit of {name} by {actor.name}", 20)
+def write(agent, name, *then):
+    agent.tell(Write(name), *then)
+    if dialog := EDIT_DIALOGS.get(agent.harness):
+        agent.approve(dialog)
+    until(lambda: name in agent.info().get("files", ()), f"edit of {name} by {agent.name}", 20)
 
 
 def more_work(actor):
@@ -45,7 +47,7 @@ def test_the_later_editor_hears_within_its_turn_and_the_path_stays_data(cast):
         (folder / "secret.txt").write_text("never-attached")
         with Editor(actor.world, f"before-{actor.name}") as rival:
             rival.edit(folder / AWKWARD)
-            write(actor, AWKWARD, *(work := more_work(actor)))
+            write(actor.agent, AWKWARD, *(work := more_work(actor)))
             finish(actor, before + len(work) + 2)
             assert times_warned(actor, rival) == 1
             assert actor.agent.info()["collisions"] == [{"path": AWKWARD, "with": rival.name, "kind": "overwrite"}]
@@ -63,7 +65,7 @@ def test_a_busy_earlier_editor_hears_within_its_turn(cast):
     def scene(actor):
         before = len(actor.brain.turns)
         with Editor(actor.world, f"during-{actor.name}") as rival:
-            write(actor, "busy.txt", *(work := more_work(actor)))
+            write(actor.agent, "busy.txt", *(work := more_work(actor)))
             until(lambda: len(actor.brain.turns) > before + 1, "start of the command")
             for _ in range(2):
                 rival.edit(actor.agent.workspace / "busy.txt")
@@ -77,7 +79,7 @@ def test_an_idle_earlier_editor_hears_only_with_its_next_message(cast):
     def scene(actor):
         before = len(actor.brain.turns)
         with Editor(actor.world, f"after-{actor.name}") as rival:
-            write(actor, "idle.txt")
+            write(actor.agent, "idle.txt")
             finish(actor, before + 2)
             rival.edit(actor.agent.workspace / "idle.txt")
             time.sleep(2)  # for a wake, if there were going to be one
@@ -87,3 +89,25 @@ def test_an_idle_earlier_editor_hears_only_with_its_next_message(cast):
                 assert times_warned(actor, rival) == 1
 
     cast.play(scene)
+
+
+def test_four_harnesses_in_one_checkout_each_hear_of_it_and_of_each_other(world):
+    subprocess.run(["git", "init", "-q", folder := world.workspace()], env=world.env, check=True)
+    started = [world.expect(harness, harness, folder).start() for harness in BUILT_IN]
+    agents = [agent.ready() for agent in started]
+    for agent in agents:
+        assert agent.brain.turns == []
+        (folder / "shared.txt").unlink(missing_ok=True)  # some will not overwrite a file that they have not read
+        write(agent, "shared.txt")
+        agent.rest()
+        agent.reach("idle")
+    print("REQUESTS", [(len(agent.brain.turns), agent.conversation().count("AX warning")) for agent in agents])
+    assert [len(agent.brain.turns) for agent in agents] == [2] * len(agents)
+    for agent in agents:
+        agent.ask("anything new?")
+        others, heard = {other.name for other in agents} - {agent.name}, agent.conversation()
+        assert set(agent.info()["shares_checkout"]) == others
+        assert heard.count("works in your git checkout") == 1
+        assert [heard.count(f"the agent {other} edited") for other in others] == [1] * len(others)
+    print(agents[-1].screen(), agents[1].screen(), world.ax("agents"))
+    assert world.ax("agents").count('both edited "shared.txt"') == 6

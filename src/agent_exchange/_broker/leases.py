@@ -56,6 +56,8 @@ class Leases:
         agent = self._agents.update(agent.id, epoch=agent.epoch + 1)
         commands = None if request.commands is None else frozenset(request.commands)
         self._presences.update(agent.id, holder=caller.connection, commands=commands, takes_offers=False, revival=None)
+        # Until this waker says so itself.
+        self._presences.update(agent.id, view=replace(self._presences[agent.id].view, takes_warnings=False))
         self._context.agent_changed(agent.id)
         unsettled = [message for message in self._messages.waiting(agent.id, IN_FLIGHT) if not message.wake_cancelled]
         if commands is None:
