@@ -33,7 +33,7 @@ def test_bare_ax_lists_every_command_and_each_has_examples(box):
         (["send", "user", "hi", "--ttl", "soon"], 2, "not a length of time"),
         (["status", "msg_nonesuch"], 1, "See `ax log`"),
         (["log", "--since", "last week"], 2, "neither an age"),
-        (["log", "--markdown"], 2, "needs --thread"),
+        (["log", "--markdown", "--oneline"], 2, "only one of"),
         (["inbox"], 2, "needs a terminal"),
         (["attach", "-name", "user"], 2, "reserved"),
     ],
@@ -131,7 +131,9 @@ def test_completion_knows_commands_names_and_options(box, tmux, shell):
 def test_the_demo_runs_a_real_exchange_and_leaves_nothing(box):
     shown = box.ax("demo")
     assert "scripted" in shown
-    assert [shown.count(f" {event} ") for event in ("queued", "offered", "fetched")] == [2, 2, 2]
+    assert [shown.count(f" {event} ") for event in ("queued", "offered", "fetched")] == [1, 1, 1]
+    assert (shown.count("is woken, reads the request"), shown.count("lead is woken once")) == (3, 1)
+    assert all(f"    {name}: " in shown for name in ("api", "web", "qa"))
     until(lambda: not box.processes(), "end of the demo's processes", 10)
     assert (box.state.exists(), list((box.root / "tmp").iterdir())) == (False, [])
 

@@ -1,8 +1,8 @@
 """Nothing typed is changed or dropped in silence, and a command that fails stores nothing."""
 
-import subprocess
-
 import pytest
+
+from tests.rig.terminal import until
 
 
 def texts(box):
@@ -54,13 +54,9 @@ def test_what_is_left_out_is_said(box, words, piped, text, warning):
     assert (warning in box.run("send", "user", *words.split(), stdin=piped).stderr, texts(box)) == (True, [text])
 
 
-def test_a_pipe_that_is_still_being_filled_is_noticed_and_not_waited_for(box):
-    script = f"sleep 60 | {{ {box.executable} send user review; echo done; }}"
-    shell = subprocess.Popen(
-        ["sh", "-c", script], env=box.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    assert "is not being sent" in shell.stdout.readline()
-    assert shell.stdout.readline().startswith("msg_")
+def test_at_a_terminal_a_pipe_that_is_still_being_filled_is_noticed_and_not_waited_for(box, tmux):
+    pane = tmux.open(["sh", "-c", "sleep 600 | ax send user review"], box.root)
+    until(lambda: "is not being sent" in tmux.screen(pane) and "msg_" in tmux.screen(pane), "the warning and the id")
 
 
 @pytest.mark.parametrize(

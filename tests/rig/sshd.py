@@ -46,14 +46,17 @@ class Sshd:
         until(lambda: is_listening(self.host, self.port), "start of sshd")
 
     def sessions(self):
-        """sshd overwrites its environment with its title, so these are known as its children."""
-        return psutil.Process(self.process.pid).children() if self.process.poll() is None else []
+        """Its own processes for each connection. It overwrites its environment, so they are known as its children."""
+        found = []
+        for process in psutil.Process(self.process.pid).children(recursive=True) if self.process.poll() is None else ():
+            with suppress(psutil.Error):
+                found += [process] if process.name().startswith("sshd") else []
+        return found
 
     def cut(self):
-        for session in self.sessions():
+        for process in self.sessions():
             with suppress(psutil.Error):
-                for process in (*[one for one in session.children() if one.name().startswith("sshd")], session):
-                    process.kill()
+                process.kill()
 
     def kill(self):
         self.cut()

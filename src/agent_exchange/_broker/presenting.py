@@ -89,13 +89,21 @@ class Presenter:
             timeline["reason"] = reason
         return timeline
 
-    def log_entry(self, message: Message, reader: Caller) -> LogEntry:
+    def log_entry(self, message: Message, reader: Caller, characters: int | None) -> LogEntry:
         """The person may read anything, as they decide what is released."""
         withheld = reader.agent == message.recipient and not (reader.kind.acts_for_person or self.may_release(message))
         entry = cast(LogEntry, self.timeline(message))
         entry["sender"] = self._context.name_of(message.sender)
         entry["recipient"] = self._context.name_of(message.recipient)
-        entry["text"] = "" if withheld else self._messages.text(message)
+        text = (
+            self._messages.text(message)
+            if characters is None
+            else self._messages.start_of_text(message, characters + 1)
+        )
+        entry["text"] = "" if withheld else text[:characters]
+        if not withheld and len(entry["text"]) < len(text):
+            entry["is_cut"] = True
+        entry["position"] = message.seq
         entry["sent_at"] = timestamp(message.sent_at)
         entry["thread_id"] = message.thread
         if message.in_reply_to:

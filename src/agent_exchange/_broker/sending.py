@@ -5,7 +5,7 @@ from typing import cast
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import lifecycle, requests
 from agent_exchange._protocol.addresses import EVERYONE, Kind
-from agent_exchange._protocol.errors import AxError, too_large
+from agent_exchange._protocol.errors import AxError, person_only, too_large
 from agent_exchange._protocol.lifecycle import Event, Hold, Message
 from agent_exchange._protocol.reasons import Reason, Why
 from agent_exchange._protocol.results import Sent, SentCopy, SentToSeveral
@@ -44,7 +44,7 @@ class Sending:
     def send(self, caller: Caller, request: requests.Send) -> Sent | SentToSeveral:
         """To several, it is all or nothing, as one failure rolls the others back."""
         if first := self._messages.sent_with(caller.agent, request.client_message_id):
-            self._check_repeat(first, request, None)
+            self._check_repeat(first, request, request.joins)
             copies = [self._delivery.expire_if_due(copy) or copy for copy in self._own_copies(first)]
         else:
             copies = self._send_anew(caller, request)
@@ -61,11 +61,22 @@ class Sending:
             if request.by_tool and caller.kind is Kind.HARNESS:
                 self._throttle.count_repeat(caller.agent, recipient.id, request.text)
             draft = self._draft(caller, recipient, request, None if copies else request.client_message_id)
+            if request.joins:
+                draft = self._stepping_in(caller, draft, request.joins)
             if is_group:
                 draft = lifecycle.as_copy(draft, copies[0].id if copies else draft.id, gather=gathers)
             copies.append(self._post(caller, draft, request.text, request.ttl_seconds, counts=not copies))
         self._export(copies)
         return copies
+
+    def _stepping_in(self, caller: Caller, draft: Message, message_id: str) -> Message:
+        """It answers nothing, so the agents' own requests stay open."""
+        if not caller.kind.acts_for_person:
+            raise person_only()
+        parent = self._access.visible_message(caller, message_id)
+        if parent.recipient == caller.agent:
+            raise AxError("bad_request", f"{parent.id} is to you, so answer it with a reply.")
+        return lifecycle.as_reply(draft, parent, self._messages.thread_tail(parent.thread, 1)[0].depth, None)
 
     def _own_copies(self, first: Message) -> list[Message]:
         return [copy for copy in self._messages.copies_of(first) if copy.sender == first.sender]

@@ -4,6 +4,7 @@ from typing import cast
 
 from agent_exchange._mailbox.history import Filter
 from agent_exchange._protocol import requests
+from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import Event, Message, Request
 from agent_exchange._protocol.reasons import Reason, Why
 from agent_exchange._protocol.results import Failure, LogEntry, Progress, Timeline
@@ -17,6 +18,7 @@ from .presenting import Presenter
 from .wording import word_reasons
 
 _LOG_CHARACTERS = 4_000_000
+_PAGE_CHARACTERS = 500_000  # for a client that pages on
 # These do not pass by themselves within moments, so a waiter should not find out only at its time-out.
 _TO_TELL_AT_ONCE = {
     Why.AT_DIALOG,
@@ -104,17 +106,33 @@ class Tracking:
             if request.agent
             else None,
             reader=None if caller.kind.acts_for_person else caller.agent,
-            thread=request.thread and self._access.visible_message(caller, request.thread).thread,
+            thread=request.thread and self._thread_of(caller, request.thread),
+            team=self._members_of(request.team) if request.team else None,
             statuses=request.statuses,
             since=request.since,
             until=request.until,
             search=search or None,
-            before=self._access.visible_message(caller, request.before).seq if request.before else None,
+            before=self._access.visible_message(caller, request.before).seq
+            if isinstance(request.before, str)
+            else request.before,
+            after=request.after,
         )
         entries: list[LogEntry] = []
-        room = _LOG_CHARACTERS
+        room = _LOG_CHARACTERS if request.after is None else _PAGE_CHARACTERS
         for message in self._mailbox.history.find(wanted):
             if room > 0:
-                entries.append(self._presenter.log_entry(message, caller))
+                entries.append(self._presenter.log_entry(message, caller, request.characters))
                 room -= len(entries[-1]["text"])
-        return entries[::-1]
+        return entries[::-1] if request.after is None else entries
+
+    def _thread_of(self, caller: Caller, message_id: str) -> str:
+        """A thread keeps the id of its first message after retention has removed that."""
+        reader = None if caller.kind.acts_for_person else caller.agent
+        if self._mailbox.history.find(Filter(1, thread=message_id, reader=reader)):
+            return message_id
+        return self._access.visible_message(caller, message_id).thread
+
+    def _members_of(self, team: str) -> list[int]:
+        if not (members := self._mailbox.agents.ever_in(team)):
+            raise AxError("unknown_agent", f"no agent has ever been in a team {team!r}. See `ax agents`.")
+        return [member.id for member in members]

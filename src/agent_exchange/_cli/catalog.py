@@ -51,7 +51,7 @@ GROUPS = {
         "repair": "salvage a damaged or missing mailbox",
     },
     "Set up": {
-        "demo": "watch two scripted agents talk, with no account",
+        "demo": "watch a scripted team at work, with no account",
         "doctor": "find out why mail is not moving",
         "broker": "show or stop the broker",
         "completion": "print a shell's completion script",

@@ -106,7 +106,7 @@ def _mail(client: Client) -> Iterator[Finding]:
     """Queued mail is left out where its recipient's line gives the reason."""
     told = [agent["note"] for agent in client.agents(detail=True)["agents"] if "note" in agent]
     told += [link["reason"] for link in client.links() if "reason" in link]
-    entries = read_log(client, LogFilter(statuses=[*UNSEEN, Status.FETCHED]), 2000)
+    entries = read_log(client, LogFilter(statuses=[*UNSEEN, Status.FETCHED], characters=0), 2000)
     stuck = [entry for entry in entries if entry.get("stuck") and entry["reason"] not in told]
     for entry in stuck[:_MAIL_TO_LIST]:
         yield Finding("problem", "mail", f"{entry['message_id']} is {entry['status']}: {entry['reason']}")

@@ -39,7 +39,7 @@ complete -c ax -f -a '(__ax_complete)'
 complete -c ax -n 'test -z "$(__ax_complete)"' -F""",
 }
 _NAME_FIRST = ("send", "ask", "policy", "rebind", "doctor", "spawn-status", "pending", "interrupt", "focus", "role")
-_NAMES_THROUGHOUT = ("forget", "resume", "stop")
+_NAMES_THROUGHOUT = ("forget", "resume", "stop", "agents")
 _ID_FIRST = ("status", "wait", "reply", "resolve", "cancel", "forward")
 _CHOICES: dict[tuple[str, int], list[str]] = {
     ("policy", 1): list(Policy),

@@ -9,7 +9,7 @@ from rich.console import Console, Group
 from rich.padding import Padding
 from rich.text import Text
 
-from agent_exchange._protocol.results import AgentInfo, LogEntry, OpenRequest, Timeline
+from agent_exchange._protocol.results import AgentInfo, OpenRequest, Timeline
 from agent_exchange._protocol.text import visible
 
 _STYLES = {
@@ -82,19 +82,6 @@ def request_view(request: OpenRequest) -> Group:
         (f"  {age(request['sent_at'])}  {request['message_id']}", "dim"),
     )
     details = (plain(request["preview"]), plain(request.get("reason", ""), "yellow"))
+    if not sys.stdout.isatty():  # padding would fill each line to the longest
+        return Group(heading, *(Text("  ") + detail for detail in details if detail))
     return Group(heading, *(Padding(detail, (0, 0, 0, 2), expand=False) for detail in details if detail))
-
-
-def entry_heading(entry: LogEntry) -> Text:
-    return Text.assemble(
-        (f"{local_time(entry['sent_at']):%b %d %H:%M:%S}  ", "dim"),
-        (f"{entry['sender']} → {entry['recipient']}  ", "bold"),
-        coloured(entry["status"]),
-        (f"  {entry['message_id']}", "dim"),
-    )
-
-
-def entry_view(entry: LogEntry) -> Group:
-    """The text is indented, so that none can pass for a heading."""
-    reason = [plain(entry["reason"], "yellow")] if "reason" in entry else []
-    return Group(entry_heading(entry), *reason, Padding(plain(entry["text"].rstrip()), (0, 0, 1, 2), expand=False))

@@ -2,6 +2,7 @@
 
 import sys
 
+from agent_exchange._client import Client
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import UsageError
 
@@ -10,14 +11,20 @@ from .parsing import Parser
 
 
 def run(words: list[str]) -> int:
-    Parser("inbox", "", "ax inbox", about="Looking moves no mail. Its keys are on its last line.", reports=False).read(
-        words
-    )
+    Parser("inbox", "", "ax inbox", about="Looking moves no mail. Press ? for its keys.", reports=False).read(words)
+    check_terminal()
+    with speaker(in_team=False) as client:
+        open_console(client)
+    return DONE
+
+
+def check_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("the console needs a terminal. In a script, use `ax log --json`.")
+
+
+def open_console(client: Client) -> None:
     from .console.app import Inbox
 
-    with speaker(in_team=False) as client:
-        client.greeting()  # a problem is easier to read before the screen is taken over
-        Inbox(client, speaker(in_team=False)).run()
-    return DONE
+    client.greeting()  # a problem is easier to read before the screen is taken over
+    Inbox(client, client.twin()).run()

@@ -1,6 +1,7 @@
 """`ax interrupt`: end a running turn, as Esc would. No waiting mail is lost, and the person's text comes first."""
 
 from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.results import Interrupted
 from agent_exchange._protocol.sessions import Result
 
 from .catalog import DONE, FAILED
@@ -13,6 +14,10 @@ _WORDS: dict[str, str] = {
     Result.NEEDLESS: "{name} was not at work.",
 }
 _FAILED = "{name}'s harness did not confirm the interrupt. Look at its terminal."
+
+
+def word_interruption(interrupted: Interrupted) -> str:
+    return _WORDS.get(interrupted["result"], _FAILED).format(name=interrupted["name"])
 
 
 def run(words: list[str]) -> int:
@@ -32,7 +37,7 @@ def run(words: list[str]) -> int:
     if options.json:
         print_json(interrupted)
     else:
-        print(_WORDS.get(interrupted["result"], _FAILED).format(name=interrupted["name"]))
+        print(word_interruption(interrupted))
         if message_id := interrupted.get("message_id"):
             print(f"Your text goes to it as {message_id}, ahead of other mail.")
     return DONE if interrupted["result"] in _WORDS else FAILED

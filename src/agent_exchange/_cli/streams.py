@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 
 
 def prepare_streams() -> None:
@@ -18,3 +19,14 @@ def prepare_streams() -> None:
 def discard_output() -> None:
     """After a write has failed. Python would otherwise complain as it flushes on the way out."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def wait_for_reader_to_leave(then: Callable[[], object]) -> None:
+    """For an output that is no pipe, this may never return."""
+    import select
+
+    output = select.poll()
+    output.register(1, select.POLLHUP)
+    while output.poll()[0][1] & select.POLLNVAL:  # macOS cannot poll a terminal
+        output.unregister(1)
+    then()

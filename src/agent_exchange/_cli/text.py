@@ -2,7 +2,6 @@
 
 import json
 import os
-import select
 import stat
 import sys
 
@@ -17,12 +16,12 @@ def print_json(value: object) -> None:
 def split_input(words: list[str]) -> tuple[str, str]:
     """What was typed, and what was piped if a `-` asks for it. Between two words it does so only if there is some."""
     is_at_an_end = "-" in (words[0], words[-1])
-    piped = _read_stdin() if is_at_an_end or ("-" in words and _is_piped()) else ""
+    piped = _read_stdin() if is_at_an_end or ("-" in words and _is_redirected()) else ""
     if piped and "-" in words[1:-1]:
         _warn("each - stands for standard input, and is left out of the text. To keep one, quote the whole text.")
     elif is_at_an_end and not piped and len(words) > 1:
         _warn("- stands for standard input, which was empty. If it is a word of the text, quote the whole text.")
-    elif "-" not in words and _is_piped():
+    elif "-" not in words and _is_redirected() and _has_input():
         _warn("what is piped in is not being sent. To send it too, add - after the text.")
     kept = [word for word in words if word != "-"] if piped or is_at_an_end else words
     # Under an ASCII locale, Python leaves the bytes of other letters undecoded.
@@ -33,15 +32,18 @@ def _warn(text: str) -> None:
     print(f"ax: {text}", file=sys.stderr)
 
 
-def _is_piped() -> bool:
-    """From a file that is not empty, or from a pipe that holds something or is still open. Nothing is read."""
-    found = os.fstat(0)
-    if not stat.S_ISFIFO(found.st_mode):
-        return stat.S_ISREG(found.st_mode) and found.st_size > 0
+def _is_redirected() -> bool:
+    return stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFREG)
+
+
+def _has_input() -> bool:
+    """Nothing is read or waited for. A program may leave a pipe open and empty, but a person has something coming."""
     import fcntl
+    import select
     import termios
 
-    return not select.select([0], [], [], 0)[0] or any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    is_coming = not select.select([0], [], [], 0)[0]
+    return sys.stderr.isatty() if is_coming else any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
 
 
 def join_input(typed: str, piped: str) -> str:

@@ -26,3 +26,5 @@ class LogFilter(NamedTuple):
     since: float | None = None
     until: float | None = None
     search: str | None = None
+    team: str | None = None
+    characters: int | None = None  # of each text, if not all

@@ -1,9 +1,12 @@
 """Reading the history, and hearing when it changes. Neither moves any mail."""
 
+import math
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import LogEntry
 
 from .arguments import LogFilter
@@ -12,15 +15,35 @@ from .client import Client
 _PAGE = 1000
 
 
-def read_log(client: Client, wanted: LogFilter, limit: int | None) -> list[LogEntry]:
-    """The newest `limit` matches, or all of them, oldest first."""
-    entries: list[LogEntry] = []
-    while limit is None or len(entries) < limit:
-        size = _PAGE if limit is None else min(limit - len(entries), _PAGE)
-        if not (page := client.log(wanted, size, before=entries[0]["message_id"] if entries else None)):
-            break
-        entries[:0] = page
-    return entries
+def read_log(client: Client, wanted: LogFilter, limit: int | None) -> Iterator[LogEntry]:
+    """The newest `limit` matches, or all of them, oldest first. Only one page is in memory at a time."""
+    position = 0 if limit is None else _position_before(client, wanted, limit)
+    left = math.inf if limit is None else limit
+    while left > 0 and (page := client.log(wanted, int(min(left, _PAGE)), after=position)):
+        yield from page
+        position, left = page[-1]["position"], left - len(page)
+
+
+def _position_before(client: Client, wanted: LogFilter, count: int) -> int:
+    """Of the newest `count` matches."""
+    oldest = None
+    while count > 0 and (page := client.log(wanted._replace(characters=0), min(count, _PAGE), before=oldest)):
+        oldest, count = page[0]["position"], count - len(page)
+    return (oldest or 1) - 1
+
+
+def follow_changes(listener: Client, on_change: Callable[[], object]) -> None:
+    """On a thread of its own, for a screen that draws everything anew. It calls once at the start too."""
+
+    def listen() -> None:
+        while True:
+            with suppress(AxError):  # whoever is called meets the same error, and shows it
+                for _ in watch(listener):
+                    on_change()
+            on_change()
+            time.sleep(2)
+
+    threading.Thread(target=listen, daemon=True).start()
 
 
 def watch(client: Client) -> Iterator[list[str] | None]:

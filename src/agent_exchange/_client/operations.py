@@ -107,9 +107,10 @@ class Operations:
         expect_reply: bool = False,
         urgent: bool = False,
         gather: bool = False,
+        joins: str | None = None,
     ) -> results.Sent | results.SentToSeveral:
         manner = {"awaited": awaited, "expect_reply": expect_reply, "urgent": urgent, "gather": gather}
-        return self._post("send", text, key, {"target": target, "ttl_seconds": ttl, **manner})
+        return self._post("send", text, key, {"target": target, "ttl_seconds": ttl, "joins": joins, **manner})
 
     def reply(
         self, message_id: str, text: str, *, key: str | None = None, expect_reply: bool = False, urgent: bool = False
@@ -149,8 +150,11 @@ class Operations:
         known = {"message_id": last["message_id"], "seen": len(last["events"]), "reason": last.get("reason", "")}
         return cast("results.Progress | None", self._await(Call("wait", known), seconds))
 
-    def log(self, wanted: LogFilter, limit: int, *, before: str | None = None) -> list[results.LogEntry]:
-        call = Call("log", {**wanted._asdict(), "limit": limit, "before": before})
+    def log(
+        self, wanted: LogFilter, limit: int, *, before: int | None = None, after: int | None = None
+    ) -> list[results.LogEntry]:
+        """`before` and `after` are positions."""
+        call = Call("log", {**wanted._asdict(), "limit": limit, "before": before, "after": after})
         return cast("list[results.LogEntry]", self._perform(call))
 
     def resolve(self, message_id: str, action: Literal["retry", "abandon"]) -> results.Sent:

@@ -28,6 +28,9 @@ class AgentTable:
     def ever_at(self, address: Address) -> list[Agent]:
         return self._db.rows(Agent, _AT_ADDRESS, *address)
 
+    def ever_in(self, team: str) -> list[Agent]:
+        return self._db.rows(Agent, "agents WHERE team = ?", team)
+
     def members_named(self, name: str) -> list[Agent]:
         return self._db.rows(Agent, "agents WHERE name = ? AND team <> '' AND machine = '' AND NOT forgotten", name)
 

@@ -82,9 +82,11 @@ class MessageTable:
     def text(self, message: Message) -> str:
         return str(self._db.value("SELECT text FROM texts WHERE message = ?", message.seq))
 
+    def start_of_text(self, message: Message, characters: int) -> str:
+        return str(self._db.value("SELECT substr(text, 1, ?) FROM texts WHERE message = ?", characters, message.seq))
+
     def preview(self, message: Message) -> str:
-        start = self._db.value("SELECT substr(text, 1, 400) FROM texts WHERE message = ?", message.seq)
-        line = " ".join(str(start).split())
+        line = " ".join(self.start_of_text(message, 400).split())
         return line if len(line) <= _PREVIEW_CHARACTERS else line[: _PREVIEW_CHARACTERS - 1] + "…"
 
     def set_text(self, message: Message, text: str) -> None:

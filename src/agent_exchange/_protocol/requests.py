@@ -92,6 +92,7 @@ class Send(Request):
     ttl_seconds: Annotated[float, Meta(gt=0)] | None = None
     awaited: bool = False  # the caller is about to wait for the reply
     gather: bool = False
+    joins: Word | None = None  # the person steps into the thread of this message
     expect_reply: bool = False
     urgent: bool = False
 
@@ -151,7 +152,7 @@ class Wait(Request):
 
 
 class Log(Request):
-    """The newest `limit` matches, oldest first. `before` is a message's id, for paging back."""
+    """The newest `limit` matches, or with `after` the oldest. Either way they come oldest first."""
 
     message_id: Word | None = None
     agent: Word | None = None
@@ -160,7 +161,10 @@ class Log(Request):
     since: float | None = None
     until: float | None = None
     search: Line | None = None
-    before: Word | None = None
+    team: Word | None = None
+    before: Word | Count | None = None  # a position, or from a client of AX 0.2 a message's id
+    after: Count | None = None  # a position
+    characters: Count | None = None  # of each text, if not all
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
 
 

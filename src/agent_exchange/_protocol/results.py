@@ -242,6 +242,8 @@ class LogEntry(Timeline):
     text: str
     sent_at: str
     thread_id: str
+    position: int  # in this mailbox's history
+    is_cut: NotRequired[bool]  # only the start of its text was asked for
     stuck: NotRequired[bool]  # it will not move unless the person acts
     request: NotRequired[str]  # open, answered, cancelled or failed
     urgent: NotRequired[bool]

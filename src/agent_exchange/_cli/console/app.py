@@ -1,170 +1,76 @@
-"""The console's screen and keys. It redraws when the broker says that something has changed."""
+"""The console's keys. Each acts on what the board has chosen, and what cannot be undone is asked about first."""
 
 import asyncio
-import threading
-import time
-from collections.abc import Callable
-from contextlib import suppress
+import os
+import subprocess
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import ClassVar, Literal, TypeVar
 
-from rich.text import Text
-from textual.app import App, ComposeResult
+from textual.app import App
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, VerticalScroll
-from textual.message import Message
-from textual.widgets import DataTable, Footer, Input, OptionList, Static
-from textual.widgets.option_list import Option
 
-from agent_exchange._cli.display import plain
+from agent_exchange._cli.interrupt import word_interruption
 from agent_exchange._client import Client, copies_in, new_key
-from agent_exchange._client.history import watch
+from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import AgentInfo, Sent, SentToSeveral
+from agent_exchange._protocol.results import AgentInfo, LogEntry, Sent, SentToSeveral
 from agent_exchange._protocol.states import Policy
 from agent_exchange._protocol.text import visible
-from agent_exchange.adapter._registry import fill_in_names
+from agent_exchange._system.release import ax_command
 
-from . import snapshot, views
-from .dialogs import Compose, Resolve
+from . import snapshot
+from .board import Board
+from .dialogs import Compose, Confirm, Keys, Resolve, WholeMessage
 
 T = TypeVar("T")
 
-_REDRAW_SECONDS = 0.05
-
-
-class Changed(Message):
-    pass
+# Each key, its action, its word in the last line if it has one there, and what `?` says of it.
+_KEYS = (
+    ("w", "write", "write", "write to the agent or group, or to anyone"),
+    ("r", "reply", "reply", "reply in the thread, or step into one between agents"),
+    ("d", "done", "done", "mark your own mail in the thread (●) as done"),
+    ("x", "resolve", "", "retry or abandon the thread's stuck message (!)"),
+    ("f", "forward", "", "forward the thread's request to another agent"),
+    ("c", "cancel", "", "cancel the thread's request"),
+    ("g", "go", "go to pane", "go to the agent's pane"),
+    ("i", "interrupt", "", "interrupt the agent, with a text to read first"),
+    ("h", "hold", "", "hold the agent's mail, or accept it again"),
+    ("b", "rebind", "", "move the name to the conversation on its screen"),
+    ("R", "resume", "", "resume the agent"),
+    ("S", "stop", "", "stop the agent"),
+    ("s", "stuck", "", "list only stuck threads"),
+    ("/", "search", "find", "search the whole history"),
+    ("escape", "show_all", "", "list all threads again"),
+    ("?", "keys", "keys", "show these keys"),
+    ("q", "quit", "quit", "quit"),
+)
+_MOVING = [
+    ("tab", "go to the next list"),
+    ("↑ ↓", "choose; an agent or a team filters the threads"),
+    ("enter", "read in full"),
+]
 
 
 class Inbox(App[None]):
     CSS_PATH = "app.tcss"
-    AUTO_FOCUS = "#threads, TextArea"
     ENABLE_COMMAND_PALETTE = False
+    # With priority, a box is open before the next key is looked at, however fast the person types.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("w", "write", "write"),
-        Binding("r", "reply", "reply"),
-        Binding("d", "done", "done"),
-        Binding("h", "hold", "hold"),
-        Binding("x", "resolve", "resolve"),
-        Binding("b", "rebind", "rebind"),
-        Binding("s", "stuck", "stuck"),
-        Binding("slash", "search", "find"),
-        Binding("q", "quit", "quit"),
-        Binding("escape", "show_all", show=False),
+        Binding(key, action, word, show=bool(word), priority=True) for key, action, word, _ in _KEYS
     ]
 
     def __init__(self, client: Client, listener: Client) -> None:
         super().__init__()
-        self._client, self._listener = client, listener
-        self._client_in_use = asyncio.Lock()
-        self._stale = asyncio.Event()
-        self._agents: list[AgentInfo] = []
-        self._thread: snapshot.Thread | None = None
-        self._only_stuck = False
-        self._roster: DataTable[Text] = DataTable(id="agents", cursor_type="row")
-        self._search = Input(id="search", placeholder="words to find", max_length=1000)
-        self._threads = OptionList(id="threads")
-        self._reader = Static(id="text")
+        self._board = Board(client, listener)
+        self._home = client.home
 
-    def compose(self) -> ComposeResult:
-        yield self._roster
-        yield self._search
-        with Horizontal(id="mail"):
-            yield self._threads
-            yield VerticalScroll(self._reader, id="reader")
-        yield Footer()
+    def get_default_screen(self) -> Board:
+        return self._board
 
-    def on_mount(self) -> None:
-        self._roster.add_columns(*views.AGENT_COLUMNS)
-        self._roster.border_title = "AX"
-        self.run_worker(self._redraw_when_stale())
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    # From the broker to the screen.
-
-    def _listen(self) -> None:
-        while True:
-            with suppress(AxError):  # the redraw meets the same error, and shows it
-                for _ in watch(self._listener):
-                    if not self.post_message(Changed()):
-                        return
-            if not self.post_message(Changed()):
-                return
-            time.sleep(2)
-
-    def on_changed(self) -> None:
-        self._stale.set()
-
-    async def _use(self, work: Callable[[Client], T]) -> T:
-        async with self._client_in_use:
-            return await asyncio.to_thread(work, self._client)
-
-    async def _redraw_when_stale(self) -> None:
-        while await self._stale.wait():
-            self._stale.clear()
-            try:
-                seen = await self._use(lambda client: snapshot.take(client, self._search.value))
-                self._draw_agents(seen.agents)
-                self._roster.border_subtitle = views.links_line(seen.links)
-                self._draw_threads(seen.threads)
-                await self._draw_thread()
-            except AxError as error:
-                self._reader.update(plain(error.message, "red"))
-            await asyncio.sleep(_REDRAW_SECONDS)
-
-    def _draw_agents(self, agents: list[AgentInfo]) -> None:
-        if agents != self._agents:
-            chosen = self._agents[self._roster.cursor_row]["name"] if self._agents else None
-            self._agents = agents
-            self._roster.clear().add_rows(map(views.agent_row, agents))
-            self._roster.move_cursor(row=next((row for row, one in enumerate(agents) if one["name"] == chosen), 0))
-
-    def _draw_threads(self, threads: list[snapshot.Thread]) -> None:
-        stuck = [thread for thread in threads if thread.stuck]
-        shown = stuck if self._only_stuck else threads
-        self._threads.border_title = "stuck threads" if self._only_stuck else "threads"
-        self._threads.border_subtitle = f"{len(stuck)} stuck" if stuck else ""
-        rows = [Option(views.thread_row(thread), thread.id) for thread in shown]
-        if [(row.id, row.prompt) for row in rows] != [(row.id, row.prompt) for row in self._threads.options]:
-            chosen = self._chosen_thread()
-            with self.prevent(OptionList.OptionHighlighted):
-                self._threads.set_options(rows)
-                if rows:
-                    self._threads.highlighted = next((n for n, row in enumerate(rows) if row.id == chosen), 0)
-
-    def _chosen_thread(self) -> str | None:
-        return row.id if (row := self._threads.highlighted_option) else None
-
-    async def _draw_thread(self) -> None:
-        before, chosen = self._thread, self._chosen_thread()
-        self._thread = await self._use(lambda client: snapshot.whole_thread(client, chosen)) if chosen else None
-        if not self._thread:
-            filtered = self._only_stuck or self._search.value
-            self._reader.update("Nothing matches. Esc shows all." if filtered else "No mail yet. Press w to write.")
-            return
-        self._reader.update(views.thread_view(self._thread))
-        if not before or before.id != chosen:
-            self.query_one("#reader").scroll_home(animate=False)
-            self._choose_agent_of(self._thread)
-
-    def _choose_agent_of(self, thread: snapshot.Thread) -> None:
-        """So that the keys act on the agent whose mail is being read."""
-        entry, names = thread.stuck or thread.entries[0], [agent["name"] for agent in self._agents]
-        name = next((name for name in (entry["recipient"], entry["sender"]) if name in names), None)
-        if name and not self._roster.has_focus:
-            self._roster.move_cursor(row=names.index(name))
-
-    def on_option_list_option_highlighted(self) -> None:
-        self._stale.set()
-
-    def on_input_changed(self) -> None:
-        self._stale.set()
-
-    def on_input_submitted(self) -> None:
-        self._threads.focus()
-
-    # Keys.
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        is_typing = self._board.search.has_focus and action != "show_all"
+        return action not in (key[1] for key in _KEYS) or (self.screen is self._board and not is_typing)
 
     def _say(self, text: str) -> None:
         self.notify(visible(text), markup=False)
@@ -172,58 +78,77 @@ class Inbox(App[None]):
     async def _try(self, work: Callable[[Client], T]) -> T | None:
         """None if it is refused. The person is then told why."""
         try:
-            return await self._use(work)
+            return await self._board.use(work)
         except AxError as error:
             self._say(error.message)
             return None
 
-    def _chosen_agent(self) -> AgentInfo | None:
-        if not self._agents:
-            self._say(fill_in_names("No agents yet. Start one with `ax {first} -name api`."))
-        return self._agents[self._roster.cursor_row] if self._agents else None
+    async def _confirm(self, question: str, then: Callable[[], Awaitable[object]]) -> None:
+        async def answered(is_agreed: bool | None) -> None:
+            if is_agreed:
+                await then()
 
-    def _compose(self, heading: str, post: Callable[[Client, str, str], Sent | SentToSeveral]) -> None:
-        """`post` is given the text and its retry key."""
-        keys: dict[str, str] = {}  # one for each text, so that a second Enter after a silence stores no second copy
+        await self.push_screen(Confirm(question), answered)
 
-        async def send(text: str) -> None:
-            key = keys.setdefault(text, new_key())
-            sent = await self._use(lambda client: post(client, text, key))
-            self._say(copies_in(sent, "")[0].get("note", "Sent."))
+    # Writing.
 
-        self.push_screen(Compose(heading, send))
+    async def _compose(
+        self, heading: str, post: Callable[[Client, str, str, str], Sent | SentToSeveral], target: str | None = None
+    ) -> None:
+        """`post` is given the target, the text and a retry key."""
+        keys: dict[tuple[str, str], str] = {}  # so that a second Enter after a silence stores no second copy
 
-    def action_write(self) -> None:
-        if agent := self._chosen_agent():
-            name = agent["name"]
-            self._compose(f"To {name}", lambda client, text, key: client.send(name, text, key=key))
+        async def send(target: str, text: str) -> None:
+            key = keys.setdefault((target, text), new_key())
+            sent = await self._board.use(lambda client: post(client, target, text, key))
+            self._say(" ".join(dict.fromkeys(copy.get("note", "Sent.") for copy in copies_in(sent, ""))))
 
-    def action_reply(self) -> None:
-        if self._thread and (entry := self._thread.to_answer):
-            heading = f"Reply to {entry['sender']} → {entry['recipient']}"
-            self._compose(heading, lambda client, text, key: client.reply(entry["message_id"], text, key=key))
+        await self.push_screen(Compose(heading, send, target=target))
+
+    async def action_write(self) -> None:
+        await self._compose(
+            "Write to", lambda client, to, text, key: client.send(to, text, key=key), self._board.target
+        )
+
+    async def action_reply(self) -> None:
+        """It always opens a box, as the letters that follow would otherwise be taken for keys."""
+        if not (thread := self._board.thread) or not thread.agents:
+            await self.action_write()
+        elif (entry := thread.to_answer) and entry["sender"] != NOTICES:
+            parent, heading = entry["message_id"], f"Reply to {entry['sender']} → {entry['recipient']}"
+            await self._compose(heading, lambda client, _, text, key: client.reply(parent, text, key=key))
         else:
-            self._say("Nothing in this thread is to you or from you. Press w to write to an agent.")
+            parent, both = thread.entries[-1]["message_id"], ",".join(thread.agents)
+            await self._compose(
+                "Step into this thread, writing to",
+                lambda client, to, text, key: client.send(to, text, key=key, joins=parent),
+                both,
+            )
+
+    # The chosen thread.
+
+    async def action_open(self) -> None:
+        async def load(entry: LogEntry, step: int) -> LogEntry | None:
+            return await self._try(lambda client: snapshot.neighbour(client, entry, step))
+
+        async def closed(wants_to_reply: bool | None) -> None:
+            if wants_to_reply:
+                await self.action_reply()
+
+        if thread := self._board.thread:
+            await self.push_screen(
+                WholeMessage(thread.unread[-1] if thread.unread else thread.entries[-1], load), closed
+            )
 
     async def action_done(self) -> None:
-        unread = self._thread.unread if self._thread else []
+        unread = thread.unread if (thread := self._board.thread) else []
         for entry in unread:
             await self._try(partial(Client.ack, message_id=entry["message_id"]))
         if not unread:
             self._say("No mail of yours is waiting in this thread.")
 
-    async def action_hold(self) -> None:
-        if agent := self._chosen_agent():
-            policy = Policy.HOLD if agent["policy"] == Policy.ACCEPT else Policy.ACCEPT
-            await self._try(lambda client: client.set_policy(agent["name"], policy))
-
-    async def action_rebind(self) -> None:
-        agent = self._chosen_agent()
-        if agent and (result := await self._try(partial(Client.rebind, name=agent["name"]))):
-            self._say(f"{agent['name']} {'now' if result['moved'] else 'already'} has the conversation on its screen.")
-
-    def action_resolve(self) -> None:
-        if not (entry := self._thread and self._thread.to_resolve):
+    async def action_resolve(self) -> None:
+        if not (thread := self._board.thread) or not (entry := thread.to_resolve):
             self._say("Nothing in this thread needs resolving.")
             return
 
@@ -231,17 +156,99 @@ class Inbox(App[None]):
             if action:
                 await self._try(lambda client: client.resolve(entry["message_id"], action))
 
-        self.push_screen(Resolve(entry), resolve)
+        await self.push_screen(Resolve(entry), resolve)
+
+    async def action_forward(self) -> None:
+        entry = thread.to_forward if (thread := self._board.thread) else None
+
+        async def forward(target: str, _: str) -> None:
+            if not entry:
+                raise AxError("bad_request", "No request in this thread awaits a reply. Press Esc.")
+            sent = await self._board.use(lambda client: client.forward(entry["message_id"], target))
+            self._say(sent.get("note", f"It now goes to {target}."))
+
+        heading = f"Forward {entry['sender']}'s request from {entry['recipient']} to" if entry else "Nothing to forward"
+        await self.push_screen(Compose(heading, forward, target="", text=None))
+
+    async def action_cancel(self) -> None:
+        if not (thread := self._board.thread) or not (entry := thread.to_cancel):
+            self._say("Nothing in this thread can be cancelled.")
+            return
+
+        async def cancel() -> None:
+            if result := await self._try(lambda client: client.cancel(entry["message_id"])):
+                self._say(result.get("note", f"It is {result['status']}."))
+
+        await self._confirm(
+            f"Cancel this, from {entry['sender']} to {entry['recipient']}?\n\n{entry['text'][:200]}", cancel
+        )
+
+    # The chosen agent.
+
+    def _chosen_agent(self) -> AgentInfo | None:
+        if not (agent := self._board.agent):
+            self._say("Choose an agent first. Tab goes to their list.")
+        return agent
+
+    async def action_interrupt(self) -> None:
+        async def interrupt(target: str, text: str) -> None:
+            self._say(word_interruption(await self._board.use(lambda client: client.interrupt(target, text or None))))
+
+        heading = "Interrupt this agent. Any text below is the first that it reads"
+        await self.push_screen(
+            Compose(heading, interrupt, target=agent["name"] if (agent := self._board.agent) else "")
+        )
+
+    async def action_hold(self) -> None:
+        if agent := self._chosen_agent():
+            policy = Policy.HOLD if agent["policy"] == Policy.ACCEPT else Policy.ACCEPT
+            if await self._try(lambda client: client.set_policy(agent["name"], policy)):
+                self._say(f"{agent['name']}'s mail is {'on hold' if policy is Policy.HOLD else 'delivered again'}.")
+
+    async def action_rebind(self) -> None:
+        agent = self._chosen_agent()
+        if agent and (result := await self._try(partial(Client.rebind, name=agent["name"]))):
+            self._say(f"{agent['name']} {'now' if result['moved'] else 'already'} has the conversation on its screen.")
+
+    def action_go(self) -> None:
+        if agent := self._chosen_agent():
+            self.run_worker(self._run_command("focus", agent["name"]))
+
+    def action_resume(self) -> None:
+        if agent := self._chosen_agent():
+            self._say(f"Resuming {agent['name']}.")
+            self.run_worker(self._run_command("resume", agent["name"], "--json"))  # which opens it in a pane of its own
+
+    async def action_stop(self) -> None:
+        if agent := self._chosen_agent():
+
+            async def stop() -> None:
+                self.run_worker(self._run_command("stop", agent["name"], "--yes"))
+
+            await self._confirm(f"Stop {agent['name']}, which is {agent['state']}? R brings it back.", stop)
+
+    async def _run_command(self, *words: str) -> None:
+        """From a folder with no team, so that a name means what the list shows. Its last words are passed on."""
+        env, pipe = os.environ | {"AX_HOME": str(self._home.root)}, subprocess.PIPE
+        process = await asyncio.create_subprocess_exec(
+            *ax_command(*words), cwd="/", env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
+        )
+        output, errors = (data.decode(errors="replace").strip() for data in await process.communicate())
+        if said := errors if "--json" in words else output or errors:
+            self._say(said[-600:])
+
+    # The lists.
 
     def action_stuck(self) -> None:
-        self._only_stuck = not self._only_stuck
-        self._stale.set()
+        self._board.only_stuck = not self._board.only_stuck
+        self._board.look_again()
 
     def action_search(self) -> None:
-        self._search.display = True
-        self._search.focus()
+        self._board.search.display = True
+        self._board.set_focus(self._board.search)
 
     def action_show_all(self) -> None:
-        self._search.value, self._search.display, self._only_stuck = "", False, False
-        self._threads.focus()
-        self._stale.set()
+        self._board.show_all()
+
+    async def action_keys(self) -> None:
+        await self.push_screen(Keys([*_MOVING, *((key, about) for key, _, _, about in _KEYS)]))

@@ -1,15 +1,18 @@
-"""What the console shows at one moment. Taking it moves no mail."""
+"""What the console shows at one moment. Taking it moves no mail, and reads only the start of each text."""
 
 from typing import NamedTuple
 
 from agent_exchange._client import Client
 from agent_exchange._client.arguments import LogFilter
-from agent_exchange._protocol.addresses import USER
+from agent_exchange._protocol.addresses import NOTICES, USER
+from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import LinkInfo
-from agent_exchange._protocol.results import AgentInfo, LogEntry
-from agent_exchange._protocol.states import FINISHED, UNSEEN, Status
+from agent_exchange._protocol.results import AgentInfo, LogEntry, OpenRequest
+from agent_exchange._protocol.states import FAILED, FINISHED, UNSEEN, Status
 
 _RECENT = 200
+_ROW_CHARACTERS = 200
+_READER_MESSAGES, _READER_CHARACTERS = 30, 1500
 _RESOLVABLE = UNSEEN | {Status.FETCHED, Status.EXPIRED}
 
 
@@ -19,6 +22,12 @@ class Thread(NamedTuple):
     @property
     def id(self) -> str:
         return self.entries[0]["thread_id"]
+
+    @property
+    def agents(self) -> list[str]:
+        """Those of the newest message first, and its recipient before its sender."""
+        ends = (name for entry in reversed(self.entries) for name in (entry["recipient"], entry["sender"]))
+        return [name for name in dict.fromkeys(ends) if name not in (USER, NOTICES)]
 
     @property
     def stuck(self) -> LogEntry | None:
@@ -34,30 +43,72 @@ class Thread(NamedTuple):
         return self.stuck or next((entry for entry in self.entries if entry["status"] in _RESOLVABLE), None)
 
     @property
+    def to_forward(self) -> LogEntry | None:
+        return next((entry for entry in self.entries[::-1] if entry.get("request") in ("open", "failed")), None)
+
+    @property
+    def to_cancel(self) -> LogEntry | None:
+        request = self.to_forward
+        return request if request and request["status"] not in FAILED else self.to_resolve
+
+    @property
     def to_answer(self) -> LogEntry | None:
-        """The newest message to the person, or else from them."""
-        return next(
-            (entry for end in ("recipient", "sender") for entry in self.entries[::-1] if entry.get(end) == USER), None
-        )
+        """The person's unread mail, or else the newest message if it is theirs. Otherwise they would step in."""
+        newest = self.entries[-1]
+        return self.unread[-1] if self.unread else newest if USER in (newest["sender"], newest["recipient"]) else None
+
+
+class Scope(NamedTuple):
+    """Which threads are listed."""
+
+    agent: str | None = None
+    team: str | None = None
+    search: str = ""
 
 
 class Snapshot(NamedTuple):
     agents: list[AgentInfo]
     links: list[LinkInfo]
+    requests: list[OpenRequest]
+    unfinished: list[Thread]  # whatever the scope
     threads: list[Thread]  # newest first
 
 
-def take(client: Client, search: str) -> Snapshot:
+def take(client: Client, scope: Scope) -> Snapshot:
     """Unfinished mail is there however old it is."""
-    entries = client.log(LogFilter(search=search), _RECENT)
-    entries += client.log(LogFilter(search=search, statuses=list(_RESOLVABLE)), _RECENT)
+    listing = client.agents(detail=True)
+    agents = [agent for agent in listing["agents"] if not agent.get("unused")]
+    unfinished = _unfinished(client, LogFilter(characters=_ROW_CHARACTERS))
+    unfinished += _unfinished(client, LogFilter(agent=USER, characters=_ROW_CHARACTERS))
+    wanted = LogFilter(agent=scope.agent, team=scope.team, search=scope.search, characters=_ROW_CHARACTERS)
+    try:
+        listed = client.log(wanted, _RECENT) + (_unfinished(client, wanted) if any(scope) else unfinished)
+    except AxError as error:
+        if error.code != "unknown_agent":  # a far team that has had no mail yet
+            raise
+        listed = []
+    return Snapshot(agents, listing.get("links", []), client.pending(None), _threads(unfinished), _threads(listed))
+
+
+def _unfinished(client: Client, wanted: LogFilter) -> list[LogEntry]:
+    return client.log(wanted._replace(statuses=list(_RESOLVABLE)), _RECENT)
+
+
+def _threads(entries: list[LogEntry]) -> list[Thread]:
     threads: dict[str, Thread] = {}
-    for entry in sorted({entry["message_id"]: entry for entry in entries}.values(), key=lambda entry: entry["sent_at"]):
+    for _, entry in sorted({entry["position"]: entry for entry in entries}.items()):
         thread = threads[entry["thread_id"]] = threads.pop(entry["thread_id"], Thread([]))
         thread.entries.append(entry)
-    listing = client.agents(detail=True)
-    return Snapshot(listing["agents"], listing.get("links", []), list(reversed(threads.values())))
+    return list(reversed(threads.values()))
 
 
-def whole_thread(client: Client, thread_id: str) -> Thread:
-    return Thread(client.log(LogFilter(thread=thread_id), _RECENT))
+def end_of_thread(client: Client, thread_id: str) -> Thread | None:
+    entries = client.log(LogFilter(thread=thread_id, characters=_READER_CHARACTERS), _READER_MESSAGES)
+    return Thread(entries) if entries else None
+
+
+def neighbour(client: Client, entry: LogEntry, step: int) -> LogEntry | None:
+    """The whole of the message before (-1) or after (1) this one in its thread, or of this one (0)."""
+    wanted, position = LogFilter(thread=entry["thread_id"]), entry["position"]
+    found = client.log(wanted, 1, after=position) if step > 0 else client.log(wanted, 1, before=position + 1 + step)
+    return found[0] if found else None

@@ -1,0 +1,228 @@
+"""The console's lists, and what is chosen in them. It redraws when the broker says that something has changed.
+
+What is chosen always comes from the rows on the screen, so no key can act on something that has gone from there.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Container, Vertical, VerticalScroll
+from textual.message import Message
+from textual.screen import Screen
+from textual.widgets import Footer, Input, OptionList, Static
+from textual.widgets.option_list import Option
+
+from agent_exchange._cli.display import plain
+from agent_exchange._client import Client
+from agent_exchange._client.history import follow_changes
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.results import AgentInfo
+
+from . import reading, rows, snapshot
+from .needs import Need, needs_in
+from .rows import Choice
+from .snapshot import Scope, Snapshot, Thread
+
+T = TypeVar("T")
+
+_REDRAW_SECONDS = 0.05
+_AGEING_SECONDS = 5
+_FEW_ROWS = 8
+
+
+class Changed(Message):
+    pass
+
+
+class Rows(OptionList):
+    """The highlight stays with its row as others come and go."""
+
+    def show(self, rows: dict[str, Text]) -> None:
+        if list(rows) == [option.id for option in self.options]:
+            for option in self.options:
+                if option.id is not None and not _looks_same(option.prompt, rows[option.id]):
+                    self.replace_option_prompt(option.id, rows[option.id])
+            return
+        chosen, index = self.chosen, self.highlighted or 0
+        with self.prevent(OptionList.OptionHighlighted):
+            self.set_options([Option(row, key) for key, row in rows.items()])
+            if rows:
+                self.highlighted = list(rows).index(chosen) if chosen in rows else min(index, len(rows) - 1)
+
+    @property
+    def chosen(self) -> str | None:
+        return option.id if (option := self.highlighted_option) else None
+
+    @property
+    def room(self) -> int:
+        return max(self.content_size.width - 1, 40)
+
+
+def _looks_same(shown: object, row: Text) -> bool:
+    return isinstance(shown, Text) and shown == row
+
+
+class Board(Screen[None]):
+    AUTO_FOCUS = "#threads"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-low"), (36, "-tall")]  # noqa: RUF012
+
+    def __init__(self, client: Client, listener: Client) -> None:
+        super().__init__()
+        self.only_stuck = False
+        self.search = Input(id="search", placeholder="words to find", max_length=1000, compact=True)
+        self._client, self._listener = client, listener
+        self._client_in_use = asyncio.Lock()
+        self._stale = asyncio.Event()
+        self._seen = Snapshot([], [], [], [], [])
+        self._needs: dict[str, Need] = {}
+        self._choices: dict[str, Choice] = {}
+        self._in_reader: Thread | None = None
+        self._needs_list, self._agents_list, self._threads_list = (
+            Rows(id=name) for name in ("needs", "agents", "threads")
+        )
+        self._summary, self._detail, self._reader = Static(id="summary"), Static(id="detail"), Static()
+
+    def compose(self) -> ComposeResult:
+        yield self._summary
+        yield self._needs_list
+        with Container(id="panes"):
+            yield self._agents_list
+            with Vertical(id="mail"):
+                yield self.search
+                yield self._threads_list
+                yield VerticalScroll(self._reader, id="reader")
+        yield self._detail
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self.run_worker(self._redraw_when_stale())
+        self.set_interval(_AGEING_SECONDS, self._draw)
+        follow_changes(self._listener, lambda: self.post_message(Changed()))
+
+    async def use(self, work: Callable[[Client], T]) -> T:
+        async with self._client_in_use:
+            return await asyncio.to_thread(work, self._client)
+
+    # What is chosen.
+
+    @property
+    def _need(self) -> Need | None:
+        return self._needs.get(self._needs_list.chosen or "") if self.focused is self._needs_list else None
+
+    @property
+    def _choice(self) -> Choice | None:
+        return self._choices.get(self._agents_list.chosen or "")
+
+    @property
+    def thread(self) -> Thread | None:
+        if need := self._need:
+            listed = need.thread
+        else:
+            listed = next((one for one in self._seen.threads if one.id == self._threads_list.chosen), None)
+        if not listed or not self._in_reader or self._in_reader.id != listed.id:
+            return listed
+        entries = {entry["position"]: entry for entry in (*listed.entries, *self._in_reader.entries)}
+        return Thread([entries[position] for position in sorted(entries)])
+
+    @property
+    def target(self) -> str:
+        """The agent or group of the need, the row or the thread that has the highlight. It may be empty."""
+        if need := self._need:
+            return need.agent or ""
+        choice, thread = self._choice, self.thread
+        if choice and (choice.agent or self.focused is self._agents_list):
+            return choice.target
+        if thread and (agents := Thread([thread.stuck]).agents if thread.stuck else thread.agents):
+            return agents[0]
+        return choice.target if choice else ""
+
+    @property
+    def agent(self) -> AgentInfo | None:
+        return next((agent for agent in self._seen.agents if agent["name"] == self.target), None)
+
+    def show_all(self) -> None:
+        self.search.value, self.search.display, self.only_stuck = "", False, False
+        self._agents_list.highlighted = 0
+        self._threads_list.focus()
+        self.look_again()
+
+    # From the broker to the screen.
+
+    def look_again(self) -> None:
+        self._stale.set()
+
+    on_changed = on_input_changed = on_option_list_option_highlighted = on_descendant_focus = look_again
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._draw)
+
+    def on_input_submitted(self) -> None:
+        self._threads_list.focus()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if event.option_list is self._agents_list:
+            self._threads_list.focus()
+        else:
+            self.app.call_next(self.app.run_action, "open")
+
+    async def _redraw_when_stale(self) -> None:
+        while await self._stale.wait():
+            self._stale.clear()
+            scope = (self._choice.scope if self._choice else Scope())._replace(search=self.search.value)
+            try:
+                self._seen = await self.use(partial(snapshot.take, scope=scope))
+                self._draw()
+                await self._draw_reader()
+            except AxError as error:
+                self._summary.update(plain(f" {error.message}", "bold red"))
+            await asyncio.sleep(_REDRAW_SECONDS)
+
+    def _draw(self) -> None:
+        needs, before = needs_in(self._seen), self._choice
+        self._needs = {need.key: need for need in needs}
+        self._summary.update(rows.summary(self._seen, needs))
+        self._needs_list.show({key: rows.need_row(need) for key, need in self._needs.items()})
+        self._needs_list.display = bool(needs)
+        choices = rows.choices(self._seen, needs, self._agents_list.room)
+        self.set_class(len(choices) + len(needs) > _FEW_ROWS, "-crowded")
+        self._choices = {f"{one.target} {one.agent is None}": one for one in choices}
+        self._agents_list.show({key: choice.row for key, choice in self._choices.items()})
+        if before and self._choice and before.scope != self._choice.scope:  # its agent has gone
+            self.look_again()
+        threads = [thread for thread in self._seen.threads if thread.stuck or not self.only_stuck]
+        self._threads_list.show({thread.id: rows.thread_row(thread, self._threads_list.room) for thread in threads})
+        self._draw_titles(len(threads))
+
+    def _draw_titles(self, threads: int) -> None:
+        scope = self._choice.scope if self._choice else Scope()
+        whose = f" of {scope.agent or scope.team}" if any(scope) else ""
+        filtered = self.only_stuck or self.search.value or whose
+        none = (
+            ""
+            if threads
+            else ": nothing matches, and Esc shows all"
+            if filtered
+            else ": no mail yet, and w writes some"
+        )
+        self._needs_list.border_title = "needs you"
+        self._agents_list.border_title = f"agents ({len(self._seen.agents)})"
+        self._threads_list.border_title = f"{'stuck ' * self.only_stuck}threads{whose}{none}"
+        agent = self.agent if self.focused is self._agents_list else None
+        detail = rows.one_line(need.text) if (need := self._need) else reading.agent_view(agent) if agent else None
+        self._detail.update(detail or "")
+        self._detail.display = self.focused in (self._needs_list, self._agents_list)
+
+    async def _draw_reader(self) -> None:
+        before, self._in_reader = self._in_reader, None
+        if chosen := self.thread:
+            with suppress(AxError):  # retention has just taken the last of it
+                self._in_reader = await self.use(partial(snapshot.end_of_thread, thread_id=chosen.id))
+        if self._in_reader != before:
+            self._reader.update(reading.thread_view(self._in_reader) if self._in_reader else "")
+            self.query_one("#reader").scroll_end(animate=False)

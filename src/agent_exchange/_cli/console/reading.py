@@ -1,0 +1,63 @@
+"""Mail and agents in full. A message is drawn as Markdown in which nothing links, hides or steers the terminal."""
+
+from markdown_it import MarkdownIt
+from rich.console import RenderableType
+from rich.markdown import Markdown
+from rich.text import Text
+
+from agent_exchange._cli.display import coloured, local_time, plain, span, workspace_of
+from agent_exchange._protocol.results import AgentInfo, LogEntry
+from agent_exchange._protocol.text import visible
+
+from .snapshot import Thread
+
+# Without these rules, a link shows its address, a tag stays in sight, and no entity becomes a control character.
+_PARSER = (
+    MarkdownIt("commonmark", {"html": False})
+    .enable("table")
+    .disable(["link", "image", "autolink", "reference", "entity"])
+)
+_MOST_FOR_MARKDOWN = 70_000
+
+
+def thread_view(thread: Thread) -> Text:
+    parts = []
+    for entry in thread.entries:
+        text = plain(entry["text"].rstrip()) + Text("… Enter shows all of it." if entry.get("is_cut") else "", "dim")
+        parts.append(Text("\n").join([heading(entry), text, footing(entry)]))
+    return Text("\n\n").join(parts)
+
+
+def heading(entry: LogEntry) -> Text:
+    facts = f"\n{local_time(entry['sent_at']):%b %d %H:%M:%S}  {entry['message_id']}"
+    return Text.assemble(
+        (f"{entry['sender']} → {entry['recipient']}  ", "bold"), coloured(entry["status"]), (facts, "dim")
+    )
+
+
+def footing(entry: LogEntry) -> Text:
+    began = local_time(entry["sent_at"])
+    steps = (
+        f"{step['event']}\xa0{span((local_time(step['at']) - began).total_seconds())}" for step in entry["events"][-12:]
+    )
+    reason = plain(f"\n{entry['reason']}", "yellow" if entry.get("stuck") else "dim") if "reason" in entry else ""
+    return Text.assemble((" · ".join(steps), "dim italic"), reason)
+
+
+def body(text: str, *, is_raw: bool) -> RenderableType:
+    if is_raw or len(text) > _MOST_FOR_MARKDOWN:
+        return plain(text)
+    markdown = Markdown("", hyperlinks=False)
+    markdown.parsed = _PARSER.parse(visible(text))
+    for token in (child for block in markdown.parsed for child in block.children or ()):
+        if token.type == "softbreak":  # much mail is plain text, whose lines matter
+            token.type = "hardbreak"
+    return markdown
+
+
+def agent_view(agent: AgentInfo) -> Text:
+    place = workspace_of(agent) + (f" on {agent['branch']}" if "branch" in agent else "")
+    facts = [agent["harness"], agent.get("role"), place, agent.get("permission_mode")]
+    facts += [f"edited {', '.join(agent['files'])}"] if agent.get("files") else []
+    note = plain(f"{agent['note']} ", "yellow") if "note" in agent else Text(f"{agent['name']} ", "bold")
+    return Text.assemble(note, plain(" ".join(" · ".join(filter(None, facts)).split()), "dim"))
