@@ -86,7 +86,8 @@ class Board(Screen[None]):
         self._needs_list, self._agents_list, self._threads_list = (
             Rows(id=name) for name in ("needs", "agents", "threads")
         )
-        self._summary, self._detail, self._reader = Static(id="summary"), Static(id="detail"), Static()
+        self._summary, self._detail = Static(id="summary"), Static(id="detail")
+        self._earlier, self._newest = Static(id="earlier"), Static()
 
     def compose(self) -> ComposeResult:
         yield self._summary
@@ -96,7 +97,7 @@ class Board(Screen[None]):
             with Vertical(id="mail"):
                 yield self.search
                 yield self._threads_list
-                yield VerticalScroll(self._reader, id="reader")
+                yield VerticalScroll(self._earlier, self._newest, id="reader")
         yield self._detail
         yield Footer()
 
@@ -223,6 +224,11 @@ class Board(Screen[None]):
         if chosen := self.thread:
             with suppress(AxError):  # retention has just taken the last of it
                 self._in_reader = await self.use(partial(snapshot.end_of_thread, thread_id=chosen.id))
-        if self._in_reader != before:
-            self._reader.update(reading.thread_view(self._in_reader) if self._in_reader else "")
-            self.query_one("#reader").scroll_end(animate=False)
+        if self._in_reader == before:
+            return
+        entries = self._in_reader.entries if self._in_reader else []
+        self._earlier.update(reading.entries_view(entries[:-1]))
+        self._earlier.display = len(entries) > 1
+        self._newest.update(reading.entries_view(entries[-1:]))
+        if not before or not entries or before.entries[-1]["position"] != entries[-1]["position"]:
+            self.call_after_refresh(self._newest.scroll_visible, animate=False, top=True)

@@ -9,8 +9,6 @@ from agent_exchange._cli.display import coloured, local_time, plain, span, works
 from agent_exchange._protocol.results import AgentInfo, LogEntry
 from agent_exchange._protocol.text import visible
 
-from .snapshot import Thread
-
 # Without these rules, a link shows its address, a tag stays in sight, and no entity becomes a control character.
 _PARSER = (
     MarkdownIt("commonmark", {"html": False})
@@ -20,9 +18,9 @@ _PARSER = (
 _MOST_FOR_MARKDOWN = 70_000
 
 
-def thread_view(thread: Thread) -> Text:
+def entries_view(entries: list[LogEntry]) -> Text:
     parts = []
-    for entry in thread.entries:
+    for entry in entries:
         text = plain(entry["text"].rstrip()) + Text("… Enter shows all of it." if entry.get("is_cut") else "", "dim")
         parts.append(Text("\n").join([heading(entry), text, footing(entry)]))
     return Text("\n\n").join(parts)

@@ -51,9 +51,8 @@ def summary(seen: Snapshot, needs: list[Need]) -> Text:
 
 
 def need_row(need: Need) -> Text:
-    return _cell(Text(need.label, "bold red" if need.label in _URGENT_LABELS else "bold yellow"), 9) + one_line(
-        need.text
-    )
+    badge = "black on bright_red" if need.label in _URGENT_LABELS else "black on yellow"
+    return Text.assemble((need.label, badge), " " * (10 - len(need.label)), one_line(need.text))
 
 
 # Agents.
@@ -110,20 +109,20 @@ def _agent_row(agent: AgentInfo, requests: list[OpenRequest], name_cells: int, w
     row = Text("  ") + _cell(name, name_cells) + " " + _cell(state, _STATE_CELLS)
     if width >= _WIDE_CELLS:
         return row + _cell(plain(agent["harness"], "dim"), 8) + _cell(role, width // 4) + work
-    return row + Text(" · ", "dim").join(filter(None, (work, role)))
+    return row + Text(" · ").join(filter(None, (work, role)))
 
 
 def _work(agent: AgentInfo, requests: list[OpenRequest]) -> Text:
     """Whom it waits for, and then the request that it has in hand."""
     team, parts = agent.get("team", ""), []
     if awaited := [Address.parse(one["target"]).seen_from(team) for one in requests if one["sender"] == agent["name"]]:
-        parts.append(Text(f"waits for {', '.join(dict.fromkeys(awaited))}", "magenta"))
+        parts.append(Text(f"waits for {', '.join(dict.fromkeys(awaited))}", "cyan"))
     if owed := [one for one in requests if one["target"] == agent["name"]]:
         asker = Address.parse(owed[0]["sender"]).seen_from(team) + (f" (+{len(owed) - 1})" if owed[1:] else "")
-        parts.append(Text(f"for {asker}: ", "cyan") + one_line(owed[0]["preview"]))
+        parts.append(Text.assemble((f"for {asker}: ", "cyan"), one_line(owed[0]["preview"])))
     elif agent["backlog"]:
         parts.append(Text(f"{agent['backlog']} unread", "cyan"))
-    return Text(" · ", "dim").join(parts)
+    return Text(" · ").join(parts)
 
 
 # Threads.
