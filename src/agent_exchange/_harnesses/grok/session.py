@@ -123,7 +123,7 @@ class GrokSession(Session):
 
     def _unnoted(self, rows: dict[str, Json]) -> list[Json]:
         """A TUI that the leader dropped as it started never notes its session. That is then the only resident one."""
-        if len(resident := [row for row in rows.values() if row["resident"]]) != 1:
+        if len(resident := [row for row in rows.values() if row.get("resident")]) != 1:
             self._unnoted_since = None
             return []
         if self._unnoted_since is None:
