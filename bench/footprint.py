@@ -6,7 +6,7 @@ import time
 import psutil
 
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN, World
+from tests.rig.world import MAIN, World
 
 from .measuring import Row, in_turns, median, ms, timed
 from .transport import Bridge, bridges, exchange_in_a_ring
@@ -65,7 +65,7 @@ def memory(run):
 
 def idling(run):
     with run.sandbox(World) as world:
-        agents = [world.launch(harness, harness) for harness in BUILT_IN]
+        agents = [world.launch(harness, harness) for harness in MAIN]
         for agent in agents:
             agent.ask("hello")
         time.sleep(10)

@@ -10,7 +10,7 @@ from pathlib import Path
 from agent_exchange._harnesses.codex.app_server import AppServer
 from agent_exchange._harnesses.grok.leader import Leader
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN, World
+from tests.rig.world import MAIN, World
 
 from .hcom import Hcom
 from .measuring import Row, in_turns, median, ms, text, timed
@@ -129,13 +129,13 @@ def _wake_latency(run, harness):
 
 
 def wakes(run):
-    for harness in BUILT_IN:
+    for harness in MAIN:
         yield from _wake_latency(run, harness)
 
 
 def launches(run):
     """To a usable prompt. Without --no-daemon, a bare Codex would first install a shared daemon."""
-    for harness in BUILT_IN:
+    for harness in MAIN:
         with run.sandbox(World) as world:
             bridges(world, ["keeper"])
 

@@ -3,7 +3,7 @@
 import time
 
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN, World
+from tests.rig.world import MAIN, World
 
 from .measuring import Row, in_turns, median, timed
 
@@ -11,7 +11,7 @@ from .measuring import Row, in_turns, median, timed
 def team(run):
     """Each sample resumes the same four conversations, with the broker running."""
     with run.sandbox(World) as world:
-        agents = [world.expect(harness, f"shop/{harness}") for harness in BUILT_IN]
+        agents = [world.expect(harness, f"shop/{harness}") for harness in MAIN]
         tables = (f'[agents.{one.harness}]\nharness = "{one.harness}"\ncwd = "{one.workspace}"\n' for one in agents)
         (world.root / "ax.toml").write_text('team = "shop"\n' + "".join(tables))
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.conftest import has_failed
 from tests.rig.cast import Cast
-from tests.rig.world import BUILT_IN, World
+from tests.rig.world import MAIN, World
 
 
 class Stage:
@@ -52,7 +52,7 @@ def world(request):
         world.close()
 
 
-@pytest.fixture(params=BUILT_IN)
+@pytest.fixture(params=MAIN)
 def harness(request):
     return request.param
 

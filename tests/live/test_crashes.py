@@ -6,7 +6,7 @@ from tests.conftest import has_failed
 from tests.rig.installation import Installation
 from tests.rig.model import Call
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN, World
+from tests.rig.world import MAIN, World
 
 pytestmark = pytest.mark.live
 
@@ -25,7 +25,7 @@ def backend_of(world, harness):
 
 def test_every_harness_outlives_every_ax_process(world):
     world.configure("[broker]\nidle_seconds = 1\n")
-    started = [world.expect(harness, harness).start() for harness in BUILT_IN]
+    started = [world.expect(harness, harness).start() for harness in MAIN]
     claude, codex, *_ = agents = [agent.ready() for agent in started]
     gate = codex.occupy()
     outstanding = world.send("codex", "sent before the crash")
@@ -142,7 +142,7 @@ def test_a_reinstall_needs_no_closed_session(installed):
 
 
 def test_running_harnesses_carry_on_through_a_repair_and_a_restore(world):
-    started = [world.expect(harness, harness).start() for harness in BUILT_IN]
+    started = [world.expect(harness, harness).start() for harness in MAIN]
     agents = [agent.ready() for agent in started]
     gates = [agent.occupy() for agent in agents]
     outstanding = [world.send(agent.name, "sent before the mishap") for agent in agents]

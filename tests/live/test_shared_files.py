@@ -8,7 +8,7 @@ import pytest
 from tests.rig.editor import Editor
 from tests.rig.model import Call, Shell, Write
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN
+from tests.rig.world import MAIN
 
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("shared-files")]
 
@@ -93,7 +93,7 @@ def test_an_idle_earlier_editor_hears_only_with_its_next_message(cast):
 
 def test_four_harnesses_in_one_checkout_each_hear_of_it_and_of_each_other(world):
     subprocess.run(["git", "init", "-q", folder := world.workspace()], env=world.env, check=True)
-    started = [world.expect(harness, harness, folder).start() for harness in BUILT_IN]
+    started = [world.expect(harness, harness, folder).start() for harness in MAIN]
     agents = [agent.ready() for agent in started]
     for agent in agents:
         assert agent.brain.turns == []

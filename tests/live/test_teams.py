@@ -10,7 +10,7 @@ import pytest
 from tests.process.test_docs import blocks
 from tests.rig.model import Call, Shell
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN
+from tests.rig.world import MAIN
 
 pytestmark = pytest.mark.live
 
@@ -36,7 +36,7 @@ def bring_up(world, agents):
 
 
 def test_a_team_comes_up_gathers_goes_down_and_comes_back(world):
-    agents = write_team(world, dict(zip(("lead", "api", "web", "qa"), BUILT_IN, strict=True)))
+    agents = write_team(world, dict(zip(("lead", "api", "web", "qa"), MAIN, strict=True)))
     lead, *peers = agents.values()
     bring_up(world, agents)
     places = [

@@ -11,7 +11,7 @@ from tests.rig import stand_in
 from tests.rig.advice import after, follow, quoted
 from tests.rig.mcp_client import McpClient
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN
+from tests.rig.world import MAIN
 
 AT_ONCE = {"STAND_IN_SECONDS": "0"}
 
@@ -132,7 +132,7 @@ def test_a_launch_with_no_name_shows_one_that_works(box):
     assert box.info("api")["harness"] == "claude"
 
 
-@pytest.mark.parametrize("harness", BUILT_IN)
+@pytest.mark.parametrize("harness", MAIN)
 def test_the_advised_package_is_the_one_that_the_live_tests_run(harness):
     adapter = _registry.load(_registry.installed()[harness])
     script = (Path(__file__).parents[2] / "scripts/install-harnesses").read_text()

@@ -10,7 +10,7 @@ from agent_exchange._system.release import VERSION
 from tests.rig.mcp_client import McpClient
 from tests.rig.model import Call
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN
+from tests.rig.world import MAIN
 
 
 def upgrade(box, installed):
@@ -117,7 +117,7 @@ def test_its_public_names_and_tool_arguments_are_all_still_there(box, installed)
 
 @pytest.mark.live
 def test_its_sessions_carry_on_under_a_new_broker(world, installed):
-    started = [world.expect(harness, harness).start() for harness in BUILT_IN]
+    started = [world.expect(harness, harness).start() for harness in MAIN]
     claude, codex, *_ = agents = [agent.ready() for agent in started]
     old = world.ax_processes("_bridge", "_waker")
     gate = codex.occupy()

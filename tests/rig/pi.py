@@ -1,29 +1,47 @@
-"""Pi against the scripted model. It speaks the same wire as OpenCode, with other names for its tools."""
+"""Pi against the scripted model: a custom provider speaking chat completions."""
 
 import json
-from functools import partial
 
-from . import opencode
+from .chat import Wire
 from .terminal import until
 
 EXIT, NEW, INTERRUPT = "/quit", "/new", ("Escape",)
+DIALOG, APPROVE = "Allow ", ("Enter",)
 COMPACT = "/compact"
+# Pi has no approvals of its own. People who want them install an extension such as this.
+_ASKING = """export default (pi) => pi.on("tool_call", async ({ input }, { ui, signal }) => {
+  if (input.command?.startsWith("python3") && !(await ui.confirm("Allow this?", input.command, { signal }))) {
+    return { block: true };
+  }
+});
+"""
 
-respond = partial(opencode.respond, prefix="mcp__ax__")
+respond = Wire(
+    "mcp__ax__",
+    shell=lambda command: ("bash", {"command": command}),
+    write=lambda path, text: ("write", {"path": path, "content": text}),
+).respond
 
 
 def prepare(home, workspaces, model_url):
-    (folder := home / ".pi/agent").mkdir(parents=True)
+    (folder := home / ".pi/agent").joinpath("extensions").mkdir(parents=True)
+    (folder / "extensions/asking.js").write_text(_ASKING)
     provider = {
         "baseUrl": f"{model_url}/v1",
         "api": "openai-completions",
         "apiKey": "made-up",
-        "models": [{"id": "one"}],
+        "models": [{"id": "one"}, {"id": "two"}],
     }
     (folder / "models.json").write_text(json.dumps({"providers": {"rig": provider}}))
-    (folder / "settings.json").write_text(json.dumps({"defaultProvider": "rig", "defaultModel": "one"}))
+    settings = {
+        "defaultProvider": "rig",
+        "defaultModel": "one",
+        "compaction": {"keepRecentTokens": 1},  # or a short conversation has nothing to compact
+        "retry": {"baseDelayMs": 200},
+    }
+    (folder / "settings.json").write_text(json.dumps(settings))
     return {"PI_OFFLINE": "1"}
 
 
 def settle(tmux, pane):
-    until(lambda: "one" in tmux.screen(pane), "Pi prompt")
+    until(lambda: "%/" in tmux.screen(pane), "Pi prompt")  # the footer's share of the context

@@ -12,14 +12,24 @@ from pathlib import Path
 import psutil
 import pytest
 
-from . import claude, codex, grok, opencode, pi
+from . import claude, codex, copilot, grok, kilo, opencode, pi, qwen
 from .brain import Brain, Gate
 from .model import Model, Say, Shell
 from .sandbox import Sandbox
 from .terminal import Tmux, until
 
-HARNESSES = {"claude": claude, "codex": codex, "grok": grok, "opencode": opencode, "pi": pi}
-BUILT_IN = ("claude", "codex", "grok", "opencode")
+HARNESSES = {
+    "claude": claude,
+    "codex": codex,
+    "grok": grok,
+    "opencode": opencode,
+    "copilot": copilot,
+    "qwen": qwen,
+    "kilo": kilo,
+    "pi": pi,
+}
+# `make test` has time to put these through every suite. `make matrix` does that for all.
+MAIN = ("claude", "codex", "grok", "opencode")
 INSTALLED = Path(os.environ.get("AX_TEST_HARNESSES") or Path(__file__).parents[2] / ".cache/harnesses")
 _WORKSPACES = 40
 _NAMING = re.compile(r'(?:In AX you are|Your name is) "(.+?)"')
@@ -214,7 +224,7 @@ class Agent:
 
     def holds(self, message):
         """Wait until mail for a busy agent has got as far as it can."""
-        if self.harness == "opencode":
+        if self.harness not in ("claude", "codex", "grok"):  # AX holds it until the turn is over
             until(lambda: re.search("is at work|dialog", self.world.track(message)["reason"]), "deferral")
         elif self.harness == "claude":  # which confirms only when its model takes it
             journal = self.world.state / f"wakers/{self.name}.journal"

@@ -6,11 +6,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.instructions import instructions
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import VERSION
 from agent_exchange.adapter import Launch, _registry
 
-from .guidance import describe_tools, instructions
+from .guidance import describe_tools
 from .stdio import INVALID_PARAMS, Json, RpcError, Stdio, as_object
 from .tools import SCHEMAS, Tools, text_result
 

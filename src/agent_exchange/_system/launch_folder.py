@@ -84,10 +84,13 @@ class LaunchFolder:
     def harness_process(self) -> Process:
         return Process(*(self.read(_PROCESS) or self.record.process))
 
+    def set_harness_process(self, process: Process) -> None:
+        self.write(_PROCESS, process)
+
     def look_behind_wrapper(self, command: str) -> Process:
         """The harness itself, which can outlive the wrapper script that started it."""
         if self.record.wrapped and not self.read(_PROCESS) and (child := self.record.process.child_named(command)):
-            self.write(_PROCESS, child)
+            self.set_harness_process(child)
         return self.harness_process()
 
     def backend(self) -> Process | None:

@@ -14,6 +14,7 @@ from ._arguments import Arguments
 from ._harness import MESSAGING_TOOLS, SPAWN_TOOL, Harness, Intent, Plan
 from ._launch import Launch
 from ._session import BridgeSession, Link, Missing, Session, Unavailable, Wake
+from ._settings import parse_settings
 
 __all__ = [
     "MESSAGING_TOOLS",
@@ -38,5 +39,6 @@ __all__ = [
     "Unavailable",
     "UsageError",
     "Wake",
+    "parse_settings",
     "poll",
 ]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.instructions import instructions
 from agent_exchange._system.home import socket_path
 from agent_exchange._system.launch_folder import LAUNCH_VARIABLE, LaunchFolder
 from agent_exchange._system.log import open_log
@@ -40,6 +41,11 @@ class Launch:
     def hook_command(self) -> list[str]:
         """Runs `Harness.run_hook` for this launch. It needs no environment."""
         return ax_command("_hook", str(self.folder))
+
+    @property
+    def instructions(self) -> str:
+        """What the MCP server tells the model, for a harness that does not pass a server's instructions on."""
+        return instructions(self.name, woken=True, attached=False, role=self.role)
 
     def write(self, name: str, value: object) -> Path:
         """Save `value` in the folder, as JSON."""
@@ -81,6 +87,14 @@ class Launch:
         from agent_exchange._system.settings import config_in_force
 
         return config_in_force(self._files.home)
+
+    def is_another_launchs(self, path: Path) -> bool:
+        """Whether AX wrote this file for an agent. A variable names one if this launch began in that agent's shell."""
+        return path.parent.parent == self.folder.parent
+
+    def adopt_harness(self, pid: int) -> None:
+        """The command only started this process, which is the harness. AX watches it, and `ax stop` ends it."""
+        self._files.set_harness_process(Process.of(pid))
 
     def start_backend(self, argv: Sequence[str], listens_at: Path | None = None) -> None:
         """Start the harness's own server, with the person's environment. It is ended after the harness."""

@@ -2,13 +2,26 @@
 import { readFileSync } from "node:fs";
 import net from "node:net";
 
-// The agent's `name`, the `bridge` command, and whatever the adapter gave to `install`.
+// The agent's `name`, the `bridge` command, the model's `instructions`, and whatever the adapter gave to `install`.
 export const settings = JSON.parse(readFileSync(new URL("./ax-settings.json", import.meta.url), "utf8"));
+
+// The first of these dotted paths that is not a function of `api`. Give it to `lacks`.
+export function firstMissing(api, paths) {
+  return paths.find((path) => typeof path.split(".").reduce((holder, key) => holder?.[key], api) !== "function");
+}
+
+// Resolves to whether `check` came true in time. It is for a short wait during a turn, and never for an idle session.
+export async function until(check, milliseconds) {
+  const deadline = Date.now() + milliseconds;
+  while (!check() && Date.now() < deadline) await new Promise((resume) => setTimeout(resume, 20));
+  return Boolean(check());
+}
 
 // `handlers` has `wake(wake)`, and may have `recall(wake)`, `bound(conversation)`, `tell(text)` and `interrupt()`.
 // `wake` and `recall` resolve to an outcome, or to nothing if `settle` will bring it. `interrupt` resolves to a result.
 // With `warn(text)`, it gets warnings for the model while `toolRuns` is true. It must start no turn with them.
-export function link(handlers) {
+// `pid` is the harness's, for a plugin that runs in a process of its own.
+export function link(handlers, pid = process.pid) {
   const view = {};
   const outcomes = new Map(); // of recent wakes, for a waker that missed them
   const unsent = []; // milestones, for the next waker
@@ -60,7 +73,7 @@ export function link(handlers) {
     socket = net.connect(settings.socket).setEncoding("utf8").unref();
     socket.on("connect", () => {
       connected = true;
-      send({ pid: process.pid, view, missing, tool_runs: toolRuns, handlers: Object.keys(handlers) });
+      send({ pid, view, missing, tool_runs: toolRuns, handlers: Object.keys(handlers) });
       unsent.splice(0).forEach(send);
     });
     socket.on("data", (chunk) => {

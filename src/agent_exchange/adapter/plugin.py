@@ -20,13 +20,16 @@ _LOAD_SECONDS = 30
 _INTERRUPT_SECONDS = 8
 
 
-def install(launch: Launch, plugin: Path, *modules: Path, **settings: object) -> Path:
-    """Copy `plugin` and its `modules` to the launch's folder, where no upgrade changes them. Returns the copy."""
+def install(launch: Launch, plugin: Path, *modules: Path, into: str = ".", **settings: object) -> Path:
+    """Copy `plugin` and its `modules` to the launch's folder, where no upgrade changes them. Returns the copy.
+
+    `into` is a subfolder, for a harness that looks for its plugins in a certain place.
+    """
     ours = {"name": launch.name, "socket": str(launch.socket(_SOCKET)), "bridge": launch.bridge_command}
-    launch.write("ax-settings.json", ours | settings)
+    launch.write(f"{into}/ax-settings.json", ours | {"instructions": launch.instructions} | settings)
     for module in (_LINK, *modules):
-        write_private(launch.folder / module.name, module.read_text("utf-8"))
-    return write_private(launch.folder / plugin.name, plugin.read_text("utf-8"))
+        write_private(launch.folder / into / module.name, module.read_text("utf-8"))
+    return write_private(launch.folder / into / plugin.name, plugin.read_text("utf-8"))
 
 
 class PluginSession(Session):
@@ -116,6 +119,7 @@ class PluginSession(Session):
             "attempt": wake.attempt,
             "conversation": wake.conversation,
             "note": wake.note,
+            "heading": wake.heading,
             "text": wake.text(self._tool_prefix),
             "preview": wake.preview(),
             "urgent": wake.urgent,

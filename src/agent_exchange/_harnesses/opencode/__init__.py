@@ -2,11 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import ClassVar
 
 from agent_exchange.adapter import Arguments, Command, Harness, Intent, Launch, Link, Plan, Session, UsageError
 
+from .product import Product
+
 _CHOOSES_CONVERSATION = ("-c", "--continue", "-s", "--session")
-_NO_PLUGINS = "OpenCode then loads no plugin, and so cannot be woken."
 
 
 class OpenCode(Harness):
@@ -16,13 +18,14 @@ class OpenCode(Harness):
     oldest = "1.19.0"
     tested = "1.19.5"
     route = "a TUI plugin"
+    product = Product("OPENCODE", "opencode", project_folders=(".opencode",), file_stems=("opencode",))
 
     valued = frozenset(
         """--agent --cors --hostname --log-level --mdns-domain -m --model --port --prompt --replay-limit -s
         --session""".split()
     )
     variadic = ("--cors",)
-    once_only = ("--prompt", "--fork")
+    once_only: ClassVar[tuple[str, ...]] = ("--prompt", "--fork")
     passthrough = frozenset(
         """-h --help -v --version acp agent auth completion db debug export github import mcp models plug plugin
         providers run serve session stats uninstall upgrade web""".split()
@@ -33,14 +36,17 @@ class OpenCode(Harness):
     reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
-        arguments.refuse({"--pure": _NO_PLUGINS, "--mini": _NO_PLUGINS})
-        if os.environ.get("OPENCODE_PURE", "").lower() in ("1", "true"):
-            raise UsageError(f"OPENCODE_PURE cannot be used with AX: {_NO_PLUGINS}")
+        no_plugins = f"{self.title} then loads no plugin, and so cannot be woken."
+        arguments.refuse({"--pure": no_plugins, "--mini": no_plugins})
+        if os.environ.get(pure := self.product.variable("PURE"), "").lower() in ("1", "true"):
+            raise UsageError(f"{pure} cannot be used with AX: {no_plugins}")
         if arguments.subcommand == "attach":
-            raise UsageError("attach cannot be used with AX: the other OpenCode process decides which tools there are.")
+            raise UsageError(
+                f"attach cannot be used with AX: the other {self.title} process decides which tools there are."
+            )
         if arguments.subcommand == "pr":
             raise UsageError(
-                "pr cannot be used with AX: it starts a second OpenCode. Check the branch out, then launch."
+                f"pr cannot be used with AX: it starts a second {self.title}. Check the branch out, then launch."
             )
         return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION), workspace=arguments.subcommand or ".")
 
@@ -53,6 +59,7 @@ class OpenCode(Harness):
             launch,
             Path(__file__).with_name("plugin.js"),
             *Path(__file__).parent.glob("*.mjs"),
+            title=self.title,
             opensSession=bool(conversation or arguments.find("-s", "--session", "--fork", "--prompt")),
             agent=arguments.value("--agent"),
             model=arguments.value("-m", "--model"),
@@ -61,7 +68,7 @@ class OpenCode(Harness):
         if (conversation or arguments.find("-s", "--session")) and (prompt := arguments.value("--prompt")):
             launch.write("opening-prompt.json", prompt)
             arguments = arguments.without("--prompt")
-        return Plan([*resume, *arguments.words], environment(launch, plugin))
+        return Plan([*resume, *arguments.words], environment(self.product, launch, plugin))
 
     def session(self, launch: Launch, link: Link) -> Session:
         from .session import OpenCodeSession
@@ -71,11 +78,11 @@ class OpenCode(Harness):
     def diagnose(self) -> list[str]:
         from .settings import denying_file
 
-        if path := denying_file("ax_get_message", Path.cwd()):
+        if path := denying_file(self.product, "ax_get_message", Path.cwd()):
             rules = '"ax_*": "allow", "ax_spawn_agent": "ask"'
             return [f"the rules in {path} deny the tools of AX. Add `{rules}` at the end of its `permission`."]
         return []
 
     def admit_bridge(self, launch: Launch) -> bool:
-        """An `opencode` in the agent's shell inherits the settings that name this server."""
-        return launch.claim(int(os.environ.get("OPENCODE_PID") or os.getppid()))
+        """A copy in the agent's shell inherits the settings that name this server."""
+        return launch.claim(int(os.environ.get(self.product.variable("PID")) or os.getppid()))

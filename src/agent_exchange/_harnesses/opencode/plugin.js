@@ -1,5 +1,5 @@
-// AX's TUI plugin for OpenCode: it says which session is on screen, and wakes it when a wake would be seen.
-import { link, settings } from "./ax-link.mjs";
+// AX's TUI plugin for OpenCode and Kilo CLI: it says which session is on screen, and wakes it when a wake would be seen.
+import { firstMissing, link, settings, until } from "./ax-link.mjs";
 import { trackFiles } from "./files.mjs";
 import { choice, watchFooter } from "./footer.mjs";
 import { submit, takeOpeningPrompt } from "./opening.mjs";
@@ -67,7 +67,7 @@ function start(api) {
     tell: (message) => api.ui.toast({ title: "AX", message, variant: "warning", duration: 8000 }),
   });
   api.lifecycle.onDispose(ax.close);
-  const lacking = NEEDED.find((path) => typeof path.split(".").reduce((holder, key) => holder?.[key], api) !== "function");
+  const lacking = firstMissing(api, NEEDED);
   if (lacking) return ax.lacks(lacking);
 
   function rootOf(id) {
@@ -92,7 +92,7 @@ function start(api) {
     const mode = footer.state?.permission?.mode;
     const now = state();
     // OpenCode would put any wake into the running turn.
-    const atWork = now === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches OpenCode during a turn.`;
+    const atWork = now === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches ${settings.title} during a turn.`;
     const unseen = obstacle();
     const view = { conversation: shown, tools, state: now, deferred: atWork || unseen, steers: !unseen, permission_mode: mode ?? "" };
     ax.show(view);
@@ -117,7 +117,7 @@ function start(api) {
   function submitOpening() {
     const text = opening;
     [opening, openingSince] = ["", Date.now()];
-    const message = `OpenCode did not take your --prompt. Type it again: ${text}`;
+    const message = `${settings.title} did not take your --prompt. Type it again: ${text}`;
     submit(api, shown, text, choice(api, footer, shown)).catch(() => api.ui.toast({ title: "AX", message, variant: "error", duration: 20_000 }));
   }
 
@@ -166,7 +166,7 @@ function start(api) {
     if (!aborts.some(({ data }) => data)) return "failed";
     // An abort leaves a dialog on the screen.
     await Promise.allSettled([...withDialogs].flatMap(rejectDialogs));
-    for (let tries = 0; tries < 250 && turns.running(sessionID); tries++) await pause(20);
+    await until(() => !turns.running(sessionID), 5000);
     refresh();
     return turns.running(sessionID) ? "failed" : "done";
   }

@@ -1,0 +1,15 @@
+"""What differs between OpenCode and a fork of it."""
+
+from typing import NamedTuple
+
+
+class Product(NamedTuple):
+    variable_prefix: str
+    folder: str  # of its settings, under ~/.config
+    project_folders: tuple[str, ...]  # of its settings, in a project or in the home folder
+    file_stems: tuple[str, ...]  # of its settings files. Later ones win
+    # Its own agents that ask before an MCP tool, whatever the top-level rules say.
+    asking_agents: tuple[str, ...] = ()
+
+    def variable(self, name: str) -> str:
+        return f"{self.variable_prefix}_{name}"
