@@ -20,8 +20,8 @@ from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import UNSEEN, Policy, State, Status
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import system_program
-from agent_exchange._system.settings import read_config
-from agent_exchange._terminals import locate_pane
+from agent_exchange._system.settings import config_in_force, read_config
+from agent_exchange._terminals import KNOWN_TERMINALS, advice_for, find_command, locate_pane, terminal_from
 from agent_exchange.adapter import Arguments, _registry
 
 from .links import troubles
@@ -43,10 +43,21 @@ def findings() -> Iterator[Finding]:
         yield from _exchange()
         for found in harnesses:
             yield from found
-    if terminal := locate_pane(os.environ):
-        yield Finding("ok", "terminal", f"{terminal['kind']}: an agent launched here can open peers.")
-    else:
-        yield Finding("note", "terminal", "neither tmux nor iTerm2. Messaging works, but no pane can be opened.")
+    yield _terminal()
+
+
+def _terminal() -> Finding:
+    try:
+        if location := locate_pane(os.environ):
+            terminal_from(location).check()
+            return Finding("ok", "terminal", f"{location['kind']}: an agent launched here can open peers.")
+        if command := config_in_force(Home.locate()).spawn.command:
+            program = find_command(command)
+            return Finding("ok", "terminal", f"peers open through your `command` under [spawn], which runs {program}.")
+        reason = f"this is not {KNOWN_TERMINALS}. {advice_for(os.environ)}"
+    except AxError as error:
+        reason = error.message
+    return Finding("note", "terminal", f"messaging works, but no pane can be opened: {reason}")
 
 
 def _exchange() -> Iterator[Finding]:

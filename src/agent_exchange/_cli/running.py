@@ -18,7 +18,7 @@ from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.process import poll
 from agent_exchange._team.starting import Report, Starter, Verdict
 from agent_exchange._team.stopping import stop_all
-from agent_exchange._terminals import Unconfirmed, terminal_from
+from agent_exchange._terminals import Unconfirmed, remote_control_advice, terminal_from
 
 from .catalog import DONE, FAILED
 from .parsing import Parser, seconds
@@ -56,12 +56,15 @@ def folder_of(client: Client, session: SavedSession) -> LaunchFolder | None:
 
 def start_and_report(client: Client, tickets: list[Ticket], known: list[Report], options: Namespace) -> int:
     """`known` is about those that are not to be started."""
-    running = filter(None, (folder_of(client, one) for one in client.sessions([]) if "/" in one["address"]))
-    anchors = {Address.parse(one.record.name).team: one.record.terminal for one in running if one.record.terminal}
+    members = {one["address"]: folder_of(client, one) for one in client.sessions([]) if "/" in one["address"]}
+    panes = {name: folder.record.terminal for name, folder in members.items() if folder and folder.record.terminal}
+    anchors = {Address.parse(name).team: pane for name, pane in panes.items()}
     starter, began, reports = Starter(client, anchors, detached=options.detached), time.monotonic(), list(known)
     for report in known:
         say(_describe(report), options)
-    for report in starter.start(tickets, options.timeout, lambda name: say(f"{name}: starting", options)):
+    if tickets and not options.detached and (advice := remote_control_advice(os.environ)):
+        say(advice, options)
+    for report in starter.start(tickets, options.timeout, lambda news: say(news, options)):
         reports.append(report)
         say(_describe(report, time.monotonic() - began), options)
     if options.json:
@@ -69,15 +72,11 @@ def start_and_report(client: Client, tickets: list[Ticket], known: list[Report],
             [{"name": one.name, "status": one.verdict, **({"note": one.note} if one.note else {})} for one in reports]
         )
     needy_first = sorted(reports, key=lambda one: one.verdict is not Verdict.WAITING)
-    panes = [
-        starter.panes.get(one.name) or anchors.get(Address.parse(one.name).team)
-        for one in needy_first
-        if one.verdict is not Verdict.FAILED
-    ]
-    if pane := next(filter(None, panes), None):
-        terminal = terminal_from(pane)
+    panes |= starter.panes
+    if name := next((one.name for one in needy_first if one.verdict is not Verdict.FAILED and one.name in panes), None):
+        terminal = terminal_from(panes[name])
         with suppress(AxError, Unconfirmed):  # it has closed since
-            if advice := terminal.way_there() if options.detached else terminal.focus(os.environ):
+            if advice := terminal.way_there() if options.detached else terminal.focus(os.environ, name):
                 say(advice, options)
     return DONE if all(one.verdict in (Verdict.READY, Verdict.RUNNING) for one in reports) else FAILED
 

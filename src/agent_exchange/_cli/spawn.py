@@ -8,6 +8,7 @@ from agent_exchange._launch.spawning import spawn
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._system.home import Home
+from agent_exchange._terminals import KNOWN_TERMINALS
 from agent_exchange.adapter import _registry
 
 from .catalog import DONE, FAILED
@@ -25,7 +26,8 @@ def run(words: list[str]) -> int:
         "[the harness's own arguments]",
         _registry.fill_in_names("ax spawn {second} -name reviewer"),
         _registry.fill_in_names("ax spawn {first} -name api -cwd ../api --model MODEL"),
-        about="It needs tmux or iTerm2, or --detached for a tmux session of its own.\n"
+        about=f"It needs {KNOWN_TERMINALS}.\n"
+        "Elsewhere, set `command` under [spawn] in the config, or use --detached for tmux.\n"
         "Send the task as mail, which waits while the agent starts.",
     )
     parser.add_argument("harness", metavar="HARNESS")

@@ -5,6 +5,8 @@ the harness, and only during the start.
 """
 
 import json
+import os
+import sys
 import time
 from contextlib import suppress
 from typing import Any
@@ -32,7 +34,9 @@ def start_attendant(folder: LaunchFolder, reservation: str) -> None:
         # As arguments, because the folder goes when the harness does.
         facts = [reservation, was_kept, folder.record.name, folder.record.process, folder.record.terminal]
         command = ax_command("_attend", str(folder.home.root), json.dumps(facts))
-        start_detached(command, clean_environment(), output=log.fileno())
+        # kitty keeps a pane for as long as any process has its tty open.
+        with open(os.dup(sys.stdout.fileno()), "wb") as tty:
+            start_detached(command, clean_environment(), output=log.fileno(), keep=[tty.fileno()])
 
 
 def attend(home: Home, reservation: str, was_kept: bool, name: str, process: list[Any], location: PaneLocation) -> int:
@@ -46,7 +50,7 @@ def attend(home: Home, reservation: str, was_kept: bool, name: str, process: lis
             if not was_kept and harness.alive():
                 terminal.keep_after_exit(False)
             if not harness.alive():
-                output = terminal.last_output() or "none"
+                output = terminal.last_output() or "none that AX could read"
                 if not was_kept:
                     terminal.close()
                 client.opened(reservation, Phase.EXITED, note=f"{LAST_OUTPUT}\n{output}\n")

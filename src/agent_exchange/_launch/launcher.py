@@ -18,7 +18,7 @@ from agent_exchange._system.launch_folder import LAUNCH_VARIABLE, LaunchFolder
 from agent_exchange._system.log import open_log
 from agent_exchange._system.process import start_detached
 from agent_exchange._system.release import ax_command
-from agent_exchange._terminals import locate_pane
+from agent_exchange._terminals import desktop_env, locate_pane
 from agent_exchange.adapter import Arguments, Harness, Intent, Launch, _registry
 from agent_exchange.adapter._launch import MOVED
 
@@ -86,6 +86,7 @@ def launch_agent(
         wrapped=_is_script(executable),
         tty=tty.describe(),
         terminal=locate_pane(os.environ),
+        desktop_env=desktop_env(os.environ),
         inherited_env=inherited_env(adapters),
         harnesses=list(adapters),
     )

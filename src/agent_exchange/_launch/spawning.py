@@ -2,13 +2,15 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from agent_exchange._client import Client
 from agent_exchange._protocol.addresses import Address, check_new_address, check_role
+from agent_exchange._protocol.config import Spawn
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.results import Spawned
@@ -16,13 +18,26 @@ from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.settings import config_in_force
 from agent_exchange._system.working_folder import check_storable
-from agent_exchange._terminals import PaneLocation, Unconfirmed, locate_pane, open_detached, terminal_from
+from agent_exchange._terminals import (
+    KNOWN_TERMINALS,
+    NewPane,
+    Opened,
+    PaneLocation,
+    Unconfirmed,
+    advice_for,
+    desktop_env,
+    locate_pane,
+    open_by_command,
+    open_detached,
+    pane_id,
+    terminal_from,
+)
 from agent_exchange.adapter import _registry
 
 from .inheritance import inherit, inherited_env
 from .launcher import launch_agent, passes_through, read_arguments
 from .providers import provider_digests, word_differences
-from .tickets import Ticket, awaiting_pane, meet_spawner, take_ticket, write_ticket
+from .tickets import Ticket, awaiting_pane, expecting_report, meet_spawner, report_to_opener, take_ticket, write_ticket
 from .versions import find_executable
 from .worktrees import worktree_for
 
@@ -41,12 +56,15 @@ def spawn(
         location, variables = locate_pane(os.environ), inherited_env(adapters)
     inherit(variables)
     cwd = check_launch(adapters, ticket.harness, ticket.name, ticket.cwd, ticket.args)
-    if not location and not detached:
+    desktop, settings = (caller and caller.record.desktop_env) or desktop_env(os.environ), config_in_force(home).spawn
+    if not (location or settings.command or detached):
         raise AxError(
             "no_terminal",
-            "this session did not start in tmux or iTerm2, so AX cannot open a pane. The person can run "
-            f"`ax {ticket.harness} -name {ticket.name}` in another terminal, or use `ax spawn` with --detached.",
+            f"AX cannot open a pane, as this session did not start in {KNOWN_TERMINALS}. The person can run "
+            f"`ax {ticket.harness} -name {ticket.name}` in another terminal, or use `ax spawn` with --detached. "
+            f"{advice_for(desktop)}",
         )
+    opener = _open_detached if detached else partial(_open_near, location, desktop, settings)
     role = ticket.role and check_role(ticket.role)
     project, cwd = cwd, cwd if ticket.branch is None else worktree_for(cwd, ticket.branch, make=False)
     reservation, origin = os.urandom(8).hex(), json.dumps(location or f"shell {os.getppid()}", sort_keys=True)
@@ -56,7 +74,18 @@ def spawn(
         if not spawned.pop("created"):
             return spawned
         ticket = ticket._replace(name=spawned["name"], cwd=cwd, role=role, environment=variables)
-        return _open_pane(client, reservation, ticket, project, caller, None if detached else location)
+        return _open_pane(client, reservation, ticket, project, caller, opener, settings.pass_env)
+
+
+def _open_detached(new: NewPane) -> Opened:
+    location = open_detached(os.environ, Address.parse(new.name).team, new.argv)
+    return Opened(location, f"It is in a detached tmux session. `ax focus {new.name}` goes there.")
+
+
+def _open_near(location: PaneLocation | None, desktop: Mapping[str, str], settings: Spawn, new: NewPane) -> Opened:
+    if location:
+        return terminal_from(location).open(new, window=settings.window)
+    return Opened(open_by_command(settings.command, desktop, new), "It is wherever the person's `command` opened it.")
 
 
 def check_launch(adapters: dict[str, str], harness_name: str, name: str, cwd: str, args: Sequence[str]) -> str:
@@ -84,26 +113,23 @@ def _open_pane(
     ticket: Ticket,
     project: str,
     caller: LaunchFolder | None,
-    beside: PaneLocation | None,
+    opener: Callable[[NewPane], Opened],
+    pass_env: list[str],
 ) -> Spawned:
-    settings = config_in_force(client.home).spawn
     try:
         if ticket.branch is not None:  # only now, so that a refused launch leaves none
             worktree_for(project, ticket.branch)
         with awaiting_pane(client.home, reservation) as tell:
             command = write_ticket(client.home, reservation, ticket)
-            if beside:
-                location, remark = terminal_from(beside).open(command, window=settings.window)
-            else:
-                location = open_detached(os.environ, Address.parse(ticket.name).team, command)
-                remark = f"It is in a detached tmux session. `ax focus {ticket.name}` goes there."
-            remark = f"{remark} {_pass_variables(tell, caller, settings.pass_env)}".strip()
+            with expecting_report(client.home, reservation, ticket.name, command) as new:
+                location, remark = opener(new)
+            remark = f"{remark} {_pass_variables(tell, caller, pass_env)}".strip()
     except Unconfirmed as silence:
         return client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")
     except (AxError, OSError) as error:
         client.home.ticket(reservation).unlink(missing_ok=True)
         return client.opened(reservation, Phase.FAILED, note=str(error))
-    return client.opened(reservation, Phase.PANE_CREATED, pane=terminal_from(location).pane, note=remark)
+    return client.opened(reservation, Phase.PANE_CREATED, pane=pane_id(location), note=remark)
 
 
 def _pass_variables(tell: Callable[[object, float], Any], caller: LaunchFolder | None, names: list[str]) -> str:
@@ -125,6 +151,7 @@ def _take_variables(told: dict[str, Any]) -> dict[str, str]:
 def start_in_pane(path: Path, *, own: bool) -> NoReturn:
     home = Home.at(path.parent.parent)
     try:
+        report_to_opener(path)
         ticket = take_ticket(path, own=own)
         meet_spawner(path, _take_variables)
         inherit({**ticket.environment, "AX_HOME": str(home.root), "PWD": ticket.cwd})

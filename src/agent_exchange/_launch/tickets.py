@@ -15,10 +15,14 @@ from typing import Any, NamedTuple
 
 from agent_exchange._system.home import Home, private_folder, socket_path, write_private
 from agent_exchange._system.release import ax_command
+from agent_exchange._terminals import NewPane, PaneLocation, locate_pane
 
+_SPEAKING_SECONDS = 15
 # These describe the pane, so they stay its own.
 _OF_THE_PANE = """COLORFGBG COLORTERM COLUMNS ITERM_PROFILE ITERM_SESSION_ID LC_TERMINAL LC_TERMINAL_VERSION LINES STY
-    TERM TERM_PROGRAM TERM_PROGRAM_VERSION TERM_SESSION_ID TMUX TMUX_PANE""".split()
+    TERM TERM_PROGRAM TERM_PROGRAM_VERSION TERM_SESSION_ID TMUX TMUX_PANE
+    ALACRITTY_SOCKET ALACRITTY_WINDOW_ID GNOME_TERMINAL_SCREEN KITTY_LISTEN_ON KITTY_PID KITTY_PUBLIC_KEY
+    KITTY_WINDOW_ID WEZTERM_PANE WEZTERM_UNIX_SOCKET WINDOWID ZELLIJ ZELLIJ_PANE_ID ZELLIJ_SESSION_NAME""".split()
 
 
 class Ticket(NamedTuple):
@@ -72,6 +76,28 @@ def meet_spawner(path: Path, answer: Callable[[Any], object]) -> None:
     with suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as spawner:
         spawner.connect(str(socket_path(path.with_suffix(".sock"))))
         spawner.sendall(json.dumps(answer(json.loads(spawner.makefile("rb").readline()))).encode())
+
+
+@contextmanager
+def expecting_report(home: Home, reservation: str, name: str, command: list[str]) -> Iterator[NewPane]:
+    """Gives what a terminal is to open. One that cannot confirm a pane waits for the pane's own report."""
+
+    def await_report(seconds: float) -> PaneLocation | None:
+        listener.settimeout(seconds)
+        with suppress(OSError, ValueError), listener.accept()[0] as pane:
+            pane.settimeout(_SPEAKING_SECONDS)
+            return dict(json.loads(pane.makefile("rb").read()))
+        return None
+
+    with _listening(home.ticket(reservation).with_suffix(".report")) as listener:
+        yield NewPane(name, command, await_report)
+
+
+def report_to_opener(path: Path) -> None:
+    """The pane's side of `expecting_report`. An opener that has its terminal's word has stopped listening."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as opener:
+        opener.connect(str(socket_path(path.with_suffix(".report"))))
+        opener.sendall(json.dumps(locate_pane(os.environ) or {}).encode())
 
 
 @contextmanager

@@ -34,6 +34,7 @@ class Agents(_Section, frozen=True):
 
 class Spawn(_Section, frozen=True):
     window: bool = False
+    command: list[Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")]] = []
     pass_env: list[Annotated[str, Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_]*\Z")]] = []
 
 

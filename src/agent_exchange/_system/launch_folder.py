@@ -44,6 +44,7 @@ class LaunchRecord(NamedTuple):
     tty: Tty | None = None
     # The rest is for the peers that it opens. An attached client has none of it.
     terminal: dict[str, str] | None = None
+    desktop_env: dict[str, str] | None = None
     inherited_env: dict[str, str | None] | None = None
     provider_digests: dict[str, str] | None = None  # keyed with its token
     harnesses: list[str] | None = None

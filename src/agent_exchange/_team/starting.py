@@ -1,20 +1,33 @@
 """Opening the person's own agents side by side, and seeing each of them through to ready, a dialog or a failure."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from enum import StrEnum
+from itertools import filterfalse
 from typing import NamedTuple
 
 from agent_exchange._client import Client
 from agent_exchange._launch.attending import LAST_OUTPUT
-from agent_exchange._launch.tickets import Ticket, hand_over
+from agent_exchange._launch.tickets import Ticket, expecting_report, hand_over
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.states import State
-from agent_exchange._terminals import PaneLocation, Unconfirmed, locate_pane, open_detached, terminal_from
+from agent_exchange._system.settings import config_in_force
+from agent_exchange._terminals import (
+    NewPane,
+    PaneLocation,
+    Unconfirmed,
+    desktop_env,
+    locate_pane,
+    open_by_command,
+    open_detached,
+    pane_id,
+    terminal_from,
+)
 
 # A harness that is not ready, and whose screen has been still for this long, is asking the person something.
 _STILL_SECONDS = 10
@@ -46,7 +59,7 @@ class Starter:
         self._detached = detached
         self._screens: dict[str, tuple[str, float, float]] = {}  # its text, when that changed, and when it was read
 
-    def start(self, tickets: list[Ticket], seconds: float, on_open: Callable[[str], object]) -> Iterator[Report]:
+    def start(self, tickets: list[Ticket], seconds: float, say: Callable[[str], object]) -> Iterator[Report]:
         """One report for each, as soon as it is known."""
         with ExitStack() as handovers:
             awaited = []
@@ -56,14 +69,18 @@ class Starter:
                 except AxError as error:
                     yield Report(ticket.name, Verdict.FAILED, error.message)
                 else:
-                    on_open(ticket.name)
+                    say(f"{ticket.name}: starting")
                     awaited.append(ticket.name)
-            deadline = time.monotonic() + seconds
+            deadline, hint_at = time.monotonic() + seconds, time.monotonic() + _STILL_SECONDS
             while awaited:
                 time.sleep(_POLL_SECONDS)
                 for report in filter(None, [self._look_at(name, deadline) for name in awaited]):
                     awaited.remove(report.name)
                     yield report
+                if time.monotonic() > hint_at:
+                    hint_at = math.inf
+                    for name in filterfalse(self._screen_of, awaited):
+                        say(f"{name}: not ready yet, and AX cannot see why. Look for a dialog in its pane or tab.")
 
     def _open(self, ticket: Ticket, handovers: ExitStack) -> None:
         reservation = os.urandom(8).hex()
@@ -72,24 +89,28 @@ class Starter:
             return
         try:
             command = handovers.enter_context(hand_over(self._client.home, reservation, ticket))
-            location = self._open_pane(Address.parse(ticket.name).team, command)
+            with expecting_report(self._client.home, reservation, ticket.name, command) as new:
+                location = self._open_pane(new)
         except Unconfirmed as silence:
             self._client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")
         except (AxError, OSError) as error:
             self._client.opened(reservation, Phase.FAILED, note=str(error))
         else:
-            self.panes[ticket.name] = location
-            self._client.opened(reservation, Phase.PANE_CREATED, pane=terminal_from(location).pane)
+            if location:
+                self.panes[ticket.name] = self._anchors[Address.parse(ticket.name).team] = location
+            self._client.opened(reservation, Phase.PANE_CREATED, pane=pane_id(location))
 
-    def _open_pane(self, team: str, command: list[str]) -> PaneLocation:
-        location = None
+    def _open_pane(self, new: NewPane) -> PaneLocation:
+        team = Address.parse(new.name).team
         if anchor := self._anchors.get(team):
             with suppress(AxError):  # that pane has gone
-                location = terminal_from(anchor).open(command, window=False, insist=False).location
-        if not location and not self._detached and (here := locate_pane(os.environ)):
-            location = terminal_from(here).open(command, window=True).location
-        self._anchors[team] = location = location or open_detached(os.environ, team, command)
-        return location
+                return terminal_from(anchor).open(new, window=False, insist=False).location
+        if not self._detached:
+            if here := locate_pane(os.environ):
+                return terminal_from(here).open(new, window=True).location
+            if command := config_in_force(self._client.home).spawn.command:
+                return open_by_command(command, desktop_env(os.environ), new)
+        return open_detached(os.environ, team, new.argv)
 
     def _look_at(self, name: str, deadline: float) -> Report | None:
         (spawned,) = self._client.reservations(name)
@@ -103,8 +124,11 @@ class Starter:
         if not (is_still or spawned["ready"] or time.monotonic() > deadline):
             return None
         fact = "It seems to wait at a dialog." if is_still or spawned["ready"] else "It is not ready yet."
-        screen = self._screens.get(name, ("",))[0]
-        return Report(name, Verdict.WAITING, f"{fact} Go to it with `ax focus {name}`." + (screen and f"\n{screen}"))
+        remedy = f"Go to it with `ax focus {name}`." if name in self.panes else "Look at its terminal."
+        return Report(name, Verdict.WAITING, f"{fact} {remedy}\n{self._screen_of(name)}".rstrip())
+
+    def _screen_of(self, name: str) -> str:
+        return self._screens.get(name, ("",))[0]
 
     def _is_still(self, name: str) -> bool:
         """The screen is read only to be shown to the person, and to know when to stop waiting."""

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from agent_exchange._protocol.errors import AxError
 
-from .terminal import Opened, PaneLocation, Unconfirmed, run_client
+from .terminal import NewPane, Opened, PaneLocation, Unconfirmed, run_client
 
 # The first use waits for the person to answer the system's question about automation.
 _SECONDS = 45
@@ -68,8 +68,11 @@ class ITerm:
             return {"executable": executable, "session": session}
         return None
 
-    def open(self, argv: Sequence[str], *, window: bool, insist: bool = True) -> Opened:
-        command = shlex.join(_in_login_shell(argv))
+    def check(self) -> None:
+        """Any question to iTerm2 could raise the system's dialog about automation."""
+
+    def open(self, new: NewPane, *, window: bool, insist: bool = True) -> Opened:
+        command = shlex.join(_in_login_shell(new.argv))
         if "\\" in command or "$$" in command:
             raise AxError("terminal_failed", "iTerm2 would expand the \\ or $$ in the path of AX or of AX_HOME.")
         done = run_client([self._osascript, "-e", _SPLIT, self.pane, command], _SECONDS)
@@ -86,7 +89,7 @@ class ITerm:
             )
         raise Unconfirmed(f"iTerm2 did not name a new session ({done.stderr.strip()[-200:] or 'no answer'})")
 
-    def focus(self, environment: Mapping[str, str]) -> str:
+    def focus(self, environment: Mapping[str, str], name: str) -> str:
         done = run_client([self._osascript, "-e", _FOCUS, self.pane], _SECONDS)
         if done.stdout.strip() != "focused":
             raise AxError(

@@ -1,7 +1,8 @@
 """What AX asks of a terminal. Silence is never taken for a no, as that could open a second pane."""
 
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from agent_exchange._protocol.errors import AxError
@@ -9,6 +10,17 @@ from agent_exchange._system.process import clean_environment
 
 # How to find one pane again. Each terminal has its own keys.
 PaneLocation = dict[str, str]
+
+REPORT_SECONDS = 20
+OUTPUT_LINES = 20
+_OUTPUT_CHARACTERS = 1500
+
+
+class NewPane(NamedTuple):
+    name: str  # of its agent
+    argv: Sequence[str]
+    # Waits that many seconds for `argv` to say where it runs. None if it has not, and empty in an unknown terminal.
+    await_report: Callable[[float], PaneLocation | None]
 
 
 class Opened(NamedTuple):
@@ -28,14 +40,17 @@ class Terminal(Protocol):
     @staticmethod
     def detect(environment: Mapping[str, str]) -> PaneLocation | None: ...
 
-    def open(self, argv: Sequence[str], *, window: bool, insist: bool = True) -> Opened:
-        """Run `argv` beside this pane, without taking the focus. AxError means that nothing was opened.
+    def check(self) -> None:
+        """Raises AxError if nothing could be opened from this pane now."""
+
+    def open(self, new: NewPane, *, window: bool, insist: bool = True) -> Opened:
+        """Open it beside this pane, without taking the focus. AxError means that nothing was opened.
 
         With `insist`, this pane's first peer opens beside it however narrow that makes them.
         """
 
-    def focus(self, environment: Mapping[str, str]) -> str:
-        """Show this pane to the person whose environment this is. Returns what is left for them to do."""
+    def focus(self, environment: Mapping[str, str], name: str) -> str:
+        """Show this pane, of the agent `name`, to the person whose environment this is. Returns what they must do."""
 
     def way_there(self) -> str:
         """How the person can go to it later, as a sentence."""
@@ -51,6 +66,20 @@ class Terminal(Protocol):
 
     def announce(self, text: str) -> bool:
         """Show the person a line. False if this terminal has no way, or nobody is looking."""
+
+
+@contextmanager
+def before_any_change() -> Iterator[None]:
+    """Silence after a mere question leaves no doubt that nothing has opened."""
+    try:
+        yield
+    except Unconfirmed as silence:
+        raise AxError("terminal_failed", f"{silence}, so nothing was done.") from None
+
+
+def last_lines(screen: Sequence[str]) -> str:
+    lines = [line.rstrip() for line in screen if line.strip()]
+    return "\n".join(lines[-OUTPUT_LINES:])[-_OUTPUT_CHARACTERS:]
 
 
 def run_client(

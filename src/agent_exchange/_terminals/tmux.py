@@ -13,7 +13,16 @@ from typing import NamedTuple
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.process import Process
 
-from .terminal import Opened, PaneLocation, Unconfirmed, run_client
+from .terminal import (
+    OUTPUT_LINES,
+    NewPane,
+    Opened,
+    PaneLocation,
+    Unconfirmed,
+    before_any_change,
+    last_lines,
+    run_client,
+)
 
 _SECONDS = 10
 _NO_ROOM = re.compile(r"no space for|too small")
@@ -23,7 +32,6 @@ _ALERT = "@ax_alert"
 _ALERT_LINE = f"#[fill=yellow,bg=yellow,fg=black]#{{{_ALERT}}}"
 _LEAST_COLUMNS = 40
 _UNSEEN_SIZE = (200, 50)
-_OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 1500
 # An option of each pane that AX has opened: the pane that asked for it.
 _OPENER = "@ax_opener"
 
@@ -53,14 +61,18 @@ class Tmux:
         pane = environment.get("TMUX_PANE", "")
         if not server or not re.fullmatch(r"%\d+", pane) or not (executable := shutil.which("tmux")):
             return None
-        return _location(executable, server[1], server[2], pane)
+        # A program that was started from tmux keeps these after the server has ended.
+        return _location(executable, server[1], server[2], pane) if Process.of(int(server[2])).alive() else None
 
-    def open(self, argv: Sequence[str], *, window: bool, insist: bool = True) -> Opened:
+    def check(self) -> None:
+        self._panes()
+
+    def open(self, new: NewPane, *, window: bool, insist: bool = True) -> Opened:
         panes = self._panes()
         own = next(pane for pane in panes if pane.id == self.pane)
         peers = [pane for pane in panes if pane.opener == self.pane]
         beside = own if insist and not peers else next((one for one in (own, *peers) if _has_room(one, panes)), None)
-        command = ("-d", "-P", "-F", "#{pane_id}", "--", *argv)
+        command = ("-d", "-P", "-F", "#{pane_id}", "--", *new.argv)
         remark = ""
         if not window and beside and (pane := self._create("split-window", "-h", "-t", beside.id, *command)):
             remark = "" if beside.row == own.row else "It is in another tmux window, as there was no room in this one."
@@ -75,10 +87,8 @@ class Tmux:
 
     def _panes(self) -> list[_Pane]:
         """Raises unless this one is among them."""
-        try:
+        with before_any_change():
             listing = self._run("list-panes", "-a", "-F", _PANE_FORMAT)
-        except Unconfirmed as silence:
-            raise AxError("terminal_failed", f"{silence}, so nothing was done.") from None
         panes = [_Pane(*line.split(" ", 5)) for line in listing.splitlines()]
         if self._server.alive() and any((int(one.server), one.id) == (self._server.pid, self.pane) for one in panes):
             return panes
@@ -98,7 +108,7 @@ class Tmux:
             return None
         raise AxError("terminal_failed", f"tmux opened no pane: {done.stderr.strip()}")
 
-    def focus(self, environment: Mapping[str, str]) -> str:
+    def focus(self, environment: Mapping[str, str], name: str) -> str:
         self._panes()
         self._run("select-window", "-t", self.pane, ";", "select-pane", "-t", self.pane)
         here = self.detect(environment)
@@ -118,9 +128,8 @@ class Tmux:
     def last_output(self) -> str:
         if not self._server.alive():
             return ""
-        screen = self._run("capture-pane", "-p", "-J", "-S", f"-{_OUTPUT_LINES}", "-t", self.pane).splitlines()
-        lines = [line.rstrip() for line in screen if line.strip() and not line.startswith("Pane is dead")]
-        return "\n".join(lines[-_OUTPUT_LINES:])[-_OUTPUT_CHARACTERS:]
+        screen = self._run("capture-pane", "-p", "-J", "-S", f"-{OUTPUT_LINES}", "-t", self.pane).splitlines()
+        return last_lines([line for line in screen if not line.startswith("Pane is dead")])
 
     def keep_after_exit(self, keep: bool) -> bool:
         if not self._server.alive():
