@@ -76,7 +76,7 @@ def doctor(box, env=None):
 
 def launch_lead(box, prompt, *before):
     """Returns its bridge, which has none of the terminal's variables. The prompt stays free."""
-    prompt.run("sh", "-c", '"$@" &', "sh", *before, "ax", "claude", "-name", "lead")
+    prompt.start(*before, "ax", "claude", "-name", "lead")
     return McpClient(box.start("_bridge", stand_in.runs(box, 1)[0]["env"]["AX_LAUNCH"]))
 
 
@@ -121,7 +121,7 @@ def test_the_two_lines_that_ax_names_turn_on_kittys_remote_control(box, display,
     # It was started from tmux, where no peer of its own belongs.
     outer = Prompt(box, "outer")
     tmux.open(outer.argv, box.root)
-    outer.type(*Kitty.command(box, display, prompt.argv, config=""))
+    outer.start(*Kitty.command(box, display, prompt.argv, config=""))
     refusal = prompt.json(*SPAWN, "peer")
     lines = re.search(r"two lines `(.+?)` and `(.+?)` to kitty.conf", refusal["message"])
     level, finding = terminal_finding(prompt.json("doctor"))
@@ -130,10 +130,9 @@ def test_the_two_lines_that_ax_names_turn_on_kittys_remote_control(box, display,
     assert lines[0] in prompt.run("ax", "up", "--yes")[1]
     assert lines[0] not in prompt.run("ax", "up", "--detached")[1]
     assert "\n".join(lines.groups()) + "\n" in blocks("spawning", "text")
-    prompt.type("exit")
 
     restarted = Prompt(box, "restarted")
-    outer.type(*Kitty.command(box, display, restarted.argv, config="\n".join(lines.groups())))
+    outer.start(*Kitty.command(box, display, restarted.argv, config="\n".join(lines.groups())))
     assert restarted.json(*SPAWN, "peer")["pane"] == stand_in.runs(box, 2)[1]["env"]["KITTY_WINDOW_ID"]
 
 
@@ -195,7 +194,8 @@ def test_a_renamed_zellij_session_opens_nothing_until_it_has_its_name_back(box, 
     result = prompt.json(*SPAWN, "first")
     assert (result["phase"], terminal_finding(prompt.json("doctor"))[0]) == ("failed", "note")
     remedy = shlex.split(quoted(result["note"], "zellij"))
-    assert prompt.run(zellij.executable, *remedy[1:]) == (0, "")
+    # zellij takes a moment to see that the old name is free.
+    until(lambda: prompt.run(zellij.executable, *remedy[1:])[0] == 0, "renaming")
     until(zellij.tabs, "return of the old name")
     assert "new zellij tab named second" in prompt.json(*SPAWN, "second")["note"]
 

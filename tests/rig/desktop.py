@@ -21,18 +21,23 @@ class Prompt:
         os.mkfifo(self._typed)
         self.argv = ["sh", "-c", 'while line=$(cat "$0"); do eval "$line"; done', str(self._typed)]
 
-    def type(self, *words):
-        self._typed.write_text(shlex.join(map(str, words)))
+    def start(self, *words):
+        """In the background."""
+        self._enter(f"{shlex.join(words)} & true")
 
     def run(self, *words):
         """Its status, and all that it printed."""
+        return self._enter(shlex.join(words))
+
+    def _enter(self, line):
         self._status.write_text("")
-        command = f"cd {self._box.root}; {shlex.join(words)} >{self._output} 2>&1; echo $? >{self._status}"
-        self._typed.write_text(command)
-        return int(until(self._status.read_text, f"end of {words}")), self._output.read_text()
+        self._typed.write_text(f"cd {self._box.root}; {line} >{self._output} 2>&1; echo $? >{self._status}")
+        return int(until(self._status.read_text, f"end of {line}")), self._output.read_text()
 
     def json(self, *words):
-        return json.loads(self.run("ax", *words, "--json")[1].splitlines()[-1])
+        """Its lines for the person, on standard error, are passed over."""
+        lines = self.run("ax", *words, "--json")[1].splitlines()
+        return json.loads(next(line for line in lines if line.startswith(("{", "["))))
 
 
 def start_x_server():
@@ -80,7 +85,7 @@ class Zellij:
     def __init__(self, box, argv):
         self._box, self.executable = box, shutil.which("zellij")
         (folder := box.home / ".config/zellij").mkdir(parents=True, exist_ok=True)
-        settings = "show_startup_tips false\nshow_release_notes false\nsession_serialization false\n"
+        settings = "show_startup_tips false\nshow_release_notes false\n"
         (folder / "config.kdl").write_text(settings)
         pane = f"pane command={json.dumps(argv[0])} {{ args {' '.join(map(json.dumps, argv[1:]))}; }}"
         (layout := box.root / "first.kdl").write_text(f'layout {{ tab name="first" {{ {pane}; }}; }}')
