@@ -24,6 +24,6 @@ jobs:
       - if: runner.os == 'Linux'
         run: |
           sudo apt-get update
-          sudo apt-get install --yes tmux zsh fish nats-server openssh-server
+          sudo apt-get install --yes tmux zsh fish nats-server openssh-server kitty xvfb fontconfig libxcursor1
           sudo mkdir -p /run/sshd
       - run: make quick

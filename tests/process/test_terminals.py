@@ -6,6 +6,8 @@ import re
 import shlex
 import shutil
 import signal
+import sys
+from select import select
 
 import pytest
 
@@ -32,6 +34,8 @@ def box(more_boxes):
 
 @pytest.fixture(scope="module")
 def display():
+    if sys.platform == "darwin":
+        pytest.skip("kitty for macOS cannot run on a private X server")
     needs("kitty", "Xvfb")
     server, name = start_x_server()
     yield name
@@ -52,9 +56,13 @@ def kitty(box, display, prompt):
 @pytest.fixture
 def zellij(box, tmux, prompt):
     """tmux shows it, so each of its panes also has tmux's variables."""
+    return make_zellij(box, prompt).show_in(tmux)
+
+
+def make_zellij(box, prompt):
     if not shutil.which("zellij"):  # Debian has no package of it, so CI may lack it too
         pytest.skip("zellij must be installed for this")
-    return Zellij(box, prompt.argv).show_in(tmux)
+    return Zellij(box, prompt.argv)
 
 
 def write_team(box, **members):
@@ -147,6 +155,13 @@ def test_a_terminal_inside_kitty_wins_and_inherited_variables_do_not_count(box, 
     assert len(kitty.look()[0][0]) == 2
 
 
+def test_zellij_inside_kitty_wins(box, display, prompt):
+    zellij = make_zellij(box, prompt)
+    Kitty(box, display, zellij.command)
+    zellij.await_focus("0")
+    assert "new zellij tab" in prompt.json(*SPAWN, "peer")["note"]
+
+
 def test_the_doctor_sees_that_kitty_does_not_answer(kitty, prompt):
     kitty.look()
     kitty.socket.unlink()
@@ -203,7 +218,8 @@ def test_a_renamed_zellij_session_opens_nothing_until_it_has_its_name_back(box, 
 def test_the_command_gets_axs_own_appended_and_may_last_as_long_as_its_window(box):
     box.program("my-terminal", f'#!/bin/sh\nprintf "%s\\n" "$WEZTERM_PANE" "$@" > {box.root}/given\nshift; "$@"\n')
     use_command(box, "my-terminal", "two $words")
-    assert doctor(box) == ("ok", f"peers open through your `command` under [spawn], which runs {box.bin}/my-terminal.")
+    level, finding = doctor(box)
+    assert (level, f"peers open through {box.bin}/my-terminal" in finding) == ("ok", True)
     box.start("claude", "-name", "lead", env={"WEZTERM_PANE": "7"})
     lead = McpClient(box.start("_bridge", stand_in.runs(box, 1)[0]["env"]["AX_LAUNCH"], env={"MY_KEY": "hunter2"}))
     result = lead.call("spawn_agent", harness="claude", name="peer", args=["the task"])
@@ -212,6 +228,27 @@ def test_the_command_gets_axs_own_appended_and_may_last_as_long_as_its_window(bo
     assert (given[:2], given[-2], "the task" in given) == (["7", "two $words"], "_pane", False)
     assert ("the task" in peer["args"], "MY_KEY" in peer["env"]) == (True, False)
     assert "does not know the pane" in box.refusal("focus", "peer")
+
+
+def test_keys_that_were_typed_as_the_pane_opened_do_not_reach_the_harness(box):
+    keyboard, tty = os.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(tty, "rb") as unread:
+        keys.write(b"y\n")
+        until(lambda: select([unread], [], [], 0)[0], "typed line")
+        use_command(box, "sh", "-c", '"$@" < "$0"', os.ttyname(tty))
+        box.ax(*SPAWN, "peer")
+        stand_in.runs(box, 1)
+        assert select([unread], [], [], 0)[0] == []
+
+
+def test_a_member_whose_screen_cannot_be_read_is_named_while_it_waits(box):
+    use_command(box, "env")
+    write_team(box, asks=["--dialog"])
+    with box.start("up", "--yes") as up:
+        assert any(b"shop/asks: not ready yet. AX cannot see its screen" in line for line in up.stdout)
+        box.ax("down")
+    printed = box.run("up", "--timeout", "1s").stdout
+    assert ("Look at its terminal" in printed, "ax focus" in printed) == (True, False)
 
 
 def test_a_team_opens_through_a_command_that_returns_at_once(box):

@@ -52,8 +52,8 @@ def _terminal() -> Finding:
             terminal_from(location).check()
             return Finding("ok", "terminal", f"{location['kind']}: an agent launched here can open peers.")
         if command := config_in_force(Home.locate()).spawn.command:
-            program = find_command(command)
-            return Finding("ok", "terminal", f"peers open through your `command` under [spawn], which runs {program}.")
+            fact = f"peers open through {find_command(command)}, your `command` under [spawn]."
+            return Finding("ok", "terminal", f"{fact} This check does not run it.")
         reason = f"this is not {KNOWN_TERMINALS}. {advice_for(os.environ)}"
     except AxError as error:
         reason = error.message

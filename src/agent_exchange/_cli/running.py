@@ -18,7 +18,7 @@ from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.process import poll
 from agent_exchange._team.starting import Report, Starter, Verdict
 from agent_exchange._team.stopping import stop_all
-from agent_exchange._terminals import Unconfirmed, remote_control_advice, terminal_from
+from agent_exchange._terminals import Unconfirmed, locate_pane, remote_control_advice, terminal_from
 
 from .catalog import DONE, FAILED
 from .parsing import Parser, seconds
@@ -62,7 +62,12 @@ def start_and_report(client: Client, tickets: list[Ticket], known: list[Report],
     starter, began, reports = Starter(client, anchors, detached=options.detached), time.monotonic(), list(known)
     for report in known:
         say(_describe(report), options)
-    if tickets and not options.detached and (advice := remote_control_advice(os.environ)):
+    if (
+        tickets
+        and not options.detached
+        and (advice := remote_control_advice(os.environ))
+        and not locate_pane(os.environ)
+    ):
         say(advice, options)
     for report in starter.start(tickets, options.timeout, lambda news: say(news, options)):
         reports.append(report)

@@ -2,8 +2,9 @@
 
 import json
 import os
+import termios
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import chdir
+from contextlib import chdir, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -154,6 +155,8 @@ def start_in_pane(path: Path, *, own: bool) -> NoReturn:
         report_to_opener(path)
         ticket = take_ticket(path, own=own)
         meet_spawner(path, _take_variables)
+        with suppress(termios.error):  # a new pane may take the focus, and keys meant for another must answer no dialog
+            termios.tcflush(0, termios.TCIFLUSH)
         inherit({**ticket.environment, "AX_HOME": str(home.root), "PWD": ticket.cwd})
         os.chdir(ticket.cwd)
         launch_agent(_registry.installed(), ticket, reservation=path.name)

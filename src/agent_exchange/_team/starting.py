@@ -79,8 +79,8 @@ class Starter:
                     yield report
                 if time.monotonic() > hint_at:
                     hint_at = math.inf
-                    for name in filterfalse(self._screen_of, awaited):
-                        say(f"{name}: not ready yet, and AX cannot see why. Look for a dialog in its pane or tab.")
+                    for name in filterfalse(self._can_read_screen, awaited):
+                        say(f"{name}: not ready yet. AX cannot see its screen, so look there for a dialog.")
 
     def _open(self, ticket: Ticket, handovers: ExitStack) -> None:
         reservation = os.urandom(8).hex()
@@ -125,10 +125,11 @@ class Starter:
             return None
         fact = "It seems to wait at a dialog." if is_still or spawned["ready"] else "It is not ready yet."
         remedy = f"Go to it with `ax focus {name}`." if name in self.panes else "Look at its terminal."
-        return Report(name, Verdict.WAITING, f"{fact} {remedy}\n{self._screen_of(name)}".rstrip())
+        screen = self._screens.get(name, ("",))[0]
+        return Report(name, Verdict.WAITING, f"{fact} {remedy}\n{screen}".rstrip())
 
-    def _screen_of(self, name: str) -> str:
-        return self._screens.get(name, ("",))[0]
+    def _can_read_screen(self, name: str) -> bool:
+        return name in self.panes and terminal_from(self.panes[name]).can_read_screen
 
     def _is_still(self, name: str) -> bool:
         """The screen is read only to be shown to the person, and to know when to stop waiting."""

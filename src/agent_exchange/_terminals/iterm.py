@@ -55,6 +55,8 @@ return "focused"
 
 
 class ITerm:
+    can_read_screen = False
+
     def __init__(self, location: PaneLocation) -> None:
         self._osascript = location["executable"]
         self._location = location

@@ -24,6 +24,8 @@ _TURN_ON = (
 
 
 class Kitty:
+    can_read_screen = True
+
     def __init__(self, location: PaneLocation) -> None:
         self.pane = location["pane"]
         self._location = location

@@ -35,6 +35,8 @@ class Unconfirmed(Exception):
 class Terminal(Protocol):
     pane: str  # its id
 
+    can_read_screen: bool
+
     def __init__(self, location: PaneLocation) -> None: ...
 
     @staticmethod

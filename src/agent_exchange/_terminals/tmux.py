@@ -49,6 +49,8 @@ _PANE_FORMAT = "#{pid} #{pane_id} #{session_id} #{window_id}:#{pane_top}:#{pane_
 
 
 class Tmux:
+    can_read_screen = True
+
     def __init__(self, location: PaneLocation) -> None:
         self.pane = location["pane"]
         self._location = location

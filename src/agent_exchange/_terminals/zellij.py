@@ -32,6 +32,8 @@ _LAYOUT = """layout {{
 
 
 class Zellij:
+    can_read_screen = False
+
     def __init__(self, location: PaneLocation) -> None:
         self.pane = location["pane"]
         self._location = location
