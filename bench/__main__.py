@@ -7,18 +7,22 @@ import tempfile
 
 from tests.rig.installation import Installation
 
-from . import footprint, harnesses, machines, teams, transport
+from . import costs, footprint, harnesses, machines, release, teams, transport
 from .measuring import Run
 
 PARTS = {
     part.__name__: part
     for part in (
+        costs.requests,
+        costs.context,
         transport.latency,
         transport.throughput,
         transport.scale,
         footprint.start_up,
         footprint.memory,
         footprint.idling,
+        footprint.plugins,
+        release.release,
         harnesses.wakes,
         harnesses.launches,
         teams.team,

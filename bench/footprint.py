@@ -6,12 +6,13 @@ import time
 import psutil
 
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN, World
+from tests.rig.world import World
 
-from .measuring import Row, in_turns, median, ms, timed
+from .measuring import COMPARED, Row, in_turns, launch_bare, median, ms, timed
 from .transport import Bridge, bridges, exchange_in_a_ring
 
 _MB = 1 << 20
+_IMPORTS = "`import argparse, json, pathlib, socket, typing`"
 
 
 def start_up(run):
@@ -29,18 +30,23 @@ def start_up(run):
                 bridge.communicate()
             return elapsed
 
-        bare = [run.installation.scripts / "python", "-c", "pass"]
+        def by_python(code):
+            command = [run.installation.scripts / "python", "-c", code]
+            return lambda _: timed(lambda: subprocess.run(command, env=box.env, check=True))
+
         contenders = {
-            "bare": lambda _: timed(lambda: subprocess.run(bare, env=box.env, check=True)),
+            "bare": by_python("pass"),
             "a bridge answers `tools/list`": lambda _: list_tools("_bridge", str(folder)),
             "`ax send`": lambda _: timed(lambda: box.ax("send", "user", "hello")),
+            _IMPORTS: by_python(_IMPORTS.strip("`")),
             "`ax agents --json`": lambda _: timed(lambda: box.ax("agents", "--json")),
         }
         found = {what: median(samples) for what, samples in in_turns(run.samples(41), 0.02, **contenders).items()}
     python = found.pop("bare")
     for what, seconds in found.items():
         figure = f"{ms(seconds)}; `python -c pass` {ms(python)}: {seconds / python:.1f}x"
-        yield Row(f"start-up: {what}", figure, "5x", seconds <= 5 * python)
+        most = {"`ax send`": 2.5, _IMPORTS: None}.get(what, 5)
+        yield Row(f"start-up: {what}", figure, *((f"{most}x", seconds <= most * python) if most else ()))
 
 
 def megabytes(process):
@@ -65,7 +71,7 @@ def memory(run):
 
 def idling(run):
     with run.sandbox(World) as world:
-        agents = [world.launch(harness, harness) for harness in BUILT_IN]
+        agents = [world.launch(harness, harness) for harness in COMPARED]
         for agent in agents:
             agent.ask("hello")
         time.sleep(10)
@@ -97,6 +103,21 @@ def idling(run):
         world.ax("agents", "--json")
         back = timed(lambda: until(lambda: all(agent.info()["ready"] for agent in agents[1:]), "readiness"))
         yield Row("all AX processes killed: Codex, Grok and OpenCode ready again", f"{back:.1f} s", "5 s", back <= 5)
+
+
+def plugins(run):
+    """What AX costs inside each idle harness, beside a bare one that idles at the same time."""
+    for harness in COMPARED:
+        with run.sandbox(World) as named, run.sandbox(World) as bare:
+            for agent in (named.launch(harness, "agent"), launch_bare(bare, harness)):
+                agent.tell()
+                until(lambda agent=agent: agent.brain.turns, "a first turn")
+            time.sleep(20)
+            groups = [set(one.leftovers()) - set(one.ax_processes("_bridge", "_waker")) for one in (named, bare)]
+            before, seconds = [sum(map(cpu_seconds, group)) for group in groups], run.samples(120)
+            time.sleep(seconds)
+            ax, own = ((sum(map(cpu_seconds, one)) - used) / seconds for one, used in zip(groups, before, strict=True))
+        yield Row(f"idle: {harness} itself", f"{ax:.2%} of a core; bare {own:.2%}: {ax - own:+.2%}")
 
 
 def cpu_seconds(process):

@@ -10,10 +10,10 @@ from pathlib import Path
 from agent_exchange._harnesses.codex.app_server import AppServer
 from agent_exchange._harnesses.grok.leader import Leader
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN, World
+from tests.rig.world import World
 
 from .hcom import Hcom
-from .measuring import Row, in_turns, median, ms, text, timed
+from .measuring import COMPARED, SETUPS, UNLIMITED, Row, bare_command, in_turns, median, ms, text, timed
 from .transport import bridges
 
 _WARM_UP = 3
@@ -91,20 +91,19 @@ def _time_to_request(agent, send, number):
     return turns[before].at - began, has_text.at - began
 
 
-def _wake_latency(run, harness):
+def _wake_latency(run, label, harness, settings):
     """The bare wake goes to the very session that AX wakes. hcom launches its own, in another home."""
     with run.sandbox(World) as world, run.sandbox(World) as other:
         plugin = [Path(__file__).with_name("bare_wake.js").as_uri(), {"socket": str(world.root / "bare.sock")}]
         (world.home / ".config/opencode/tui.json").write_text(json.dumps({"plugin": [plugin]}))
+        world.configure(UNLIMITED + settings)
         agent = world.launch(harness, "agent")
-        agent.brain.answers = False
+        agent.brain.is_thrifty = True
         bare = _BARE[harness](agent, *world.state.glob("launches/*"))
         (sender,) = bridges(world, ["sender"])
 
         hcom, peer = Hcom(other), other.expect(harness, "peer")
-        peer.pane = other.tmux.open([f"PATH={hcom.env['PATH']}", "hcom", harness], peer.workspace)
-        peer.dialect.settle(other.tmux, peer.pane)
-        time.sleep(6)
+        hcom.launch(peer)
 
         def by_ax(number):
             seconds = _time_to_request(
@@ -120,22 +119,22 @@ def _wake_latency(run, harness):
             bare=lambda number: _time_to_request(agent, bare, number + 1000),
             hcom=lambda number: _time_to_request(peer, lambda body: hcom.run("send", "-b", "--", body), number),
         )
-    ax, native, peers = (median(first for first, _ in samples[_WARM_UP:]) for samples in found.values())
-    what = f"{harness}: send to the model's request"
-    yield Row(what, f"{ms(ax)}; bare wake {ms(native)}: {(ax - native) * 1000:+.1f} ms", "+10 ms", ax <= native + 0.01)
-    yield Row(f"{harness}: the same beside hcom", f"hcom {ms(peers)}: {ax / peers:.2f}x", "1x", ax <= peers)
-    if (fetched := median(second for _, second in found["ax"][_WARM_UP:])) > ax:
-        yield Row(f"{harness}: to the second request, which has the fetched text", ms(fetched))
+    ax, native = (median(first for first, _ in found[who][_WARM_UP:]) for who in ("ax", "bare"))
+    figure = f"{ms(ax)}; bare wake {ms(native)}: {(ax - native) * 1000:+.1f} ms"
+    yield Row(f"{label}: send to the model's first request", figure, "+10 ms", ax <= native + 0.01)
+    ax, peers = (median(with_text for _, with_text in found[who][_WARM_UP:]) for who in ("ax", "hcom"))
+    figure = f"{ms(ax)}; hcom {ms(peers)}: {ax / peers:.2f}x"
+    yield Row(f"{label}: send to the request that has the text", figure, "1x", ax <= peers)
 
 
 def wakes(run):
-    for harness in BUILT_IN:
-        yield from _wake_latency(run, harness)
+    for setup in SETUPS:
+        yield from _wake_latency(run, *setup)
 
 
 def launches(run):
-    """To a usable prompt. Without --no-daemon, a bare Codex would first install a shared daemon."""
-    for harness in BUILT_IN:
+    """To a usable prompt."""
+    for harness in COMPARED:
         with run.sandbox(World) as world:
             bridges(world, ["keeper"])
 
@@ -150,8 +149,8 @@ def launches(run):
                 until(agent.has_ended, "exit")
                 return seconds
 
-            agent, flags = world.expect(harness, "agent"), ["--no-daemon"] * (harness == "codex")
-            native, named = [harness, *flags], ["ax", harness, "-name", "agent", "--new"]
+            agent = world.expect(harness, "agent")
+            native, named = bare_command(harness), ["ax", harness, "-name", "agent", "--new"]
             found = in_turns(
                 1 + run.samples(7),
                 1,

@@ -1,5 +1,6 @@
 """The peer, run in a sandbox's throwaway home."""
 
+import json
 import subprocess
 import time
 from pathlib import Path
@@ -24,6 +25,20 @@ class Hcom:
 
     def listen(self, name, seconds=20):
         return self.start("listen", str(seconds), "--name", name, "--json")
+
+    def follow(self, name):
+        """Prints each message for that name, and unlike `listen` goes on after the first."""
+        return self.start("events", "--follow", "--type", "message", "--mention", name)
+
+    def launch(self, agent):
+        """In place of `ax`, for an agent that a world expects."""
+        (agent.world.home / ".profile").write_text(f"PATH={self.env['PATH']}\n")  # for Codex's login shell
+        agent.pane = agent.world.tmux.open([f"PATH={self.env['PATH']}", "hcom", agent.harness], agent.workspace)
+        agent.dialect.settle(agent.world.tmux, agent.pane)
+        time.sleep(8)  # it gives no sign of being ready
+
+    def names(self):
+        return [agent["name"] for agent in json.loads(self.start("list", "--json").communicate()[0])]
 
     def send(self, sender, target, text):
         return self.start("send", f"@{target}", "--name", sender, "--", text)

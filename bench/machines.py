@@ -12,7 +12,7 @@ from tests.rig.terminal import until
 
 from .footprint import cpu_seconds, megabytes
 from .measuring import Row, in_turns, median, ms
-from .transport import bridges, by_tool, exchange_in_a_ring
+from .transport import bridges, by_tool, ring_rate
 
 _RING = 32
 _FLEET = 20
@@ -56,9 +56,7 @@ def _between(run, carrier, laptop, devbox, most):
     ring, each = [bridge for pair in zip(*halves, strict=True) for bridge in pair], run.samples(200)
     with run.sandbox() as alone:
         rings = {"near": bridges(alone, [f"agent{number}" for number in range(_RING)]), "far": ring}
-        rounds = {
-            where: lambda _, one=one: each * _RING / exchange_in_a_ring(one, each) for where, one in rings.items()
-        }
+        rounds = {where: lambda _, one=one: ring_rate(one, each) for where, one in rings.items()}
         near, far = map(median, in_turns(3, 1, **rounds).values())
     figure = f"{far:,.0f} messages/s; local {near:,.0f}: {far / near:.2f}x"
     yield Row(f"{carrier}: {_RING} agents, to the acknowledgment", figure, "500", far >= 500)
@@ -99,7 +97,7 @@ def fleet(run):
         ]
         for box in boxes.values():
             until(lambda box=box: sum(one["ready"] for one in box.call("agents")["agents"]) == _FLEET, "all agents")
-        rate = (each := run.samples(200)) * _FLEET / exchange_in_a_ring(ring, each)
+        rate = ring_rate(ring, run.samples(200))
         yield Row(f"{_FLEET} machines on one hub, each writing to the next", f"{rate:,.0f} messages/s")
 
         time.sleep(20)

@@ -6,11 +6,15 @@ import time
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from tests.rig.costs import TEXT_WITH_WAKE
 from tests.rig.installation import Installation
 from tests.rig.sandbox import Sandbox
 
 KIB = "The quick brown fox jumps over the lazy dog, and then reviews the pull request. " * 13
 UNLIMITED = "[limits]\nsends_per_minute = 0\n[notify]\nenabled = false\n"
+COMPARED = ("claude", "codex", "grok", "opencode")
+# What a row is called, the harness, and what is added to AX's settings.
+SETUPS = [*((name, name, "") for name in COMPARED), ("codex, text_with_wake", "codex", TEXT_WITH_WAKE)]
 median = statistics.median
 
 
@@ -70,3 +74,15 @@ def in_turns(count, pause, **contenders):
             time.sleep(pause)
             samples[name].append(sample(number))
     return samples
+
+
+def bare_command(harness):
+    """Without --no-daemon, Codex would first install a shared daemon."""
+    return [harness, "--no-daemon"] if harness == "codex" else [harness]
+
+
+def launch_bare(world, harness):
+    agent = world.expect(harness, "agent")
+    agent.pane = world.tmux.open(bare_command(harness), agent.workspace)
+    agent.dialect.settle(world.tmux, agent.pane)
+    return agent

@@ -3,15 +3,15 @@
 import time
 
 from tests.rig.terminal import until
-from tests.rig.world import BUILT_IN, World
+from tests.rig.world import World
 
-from .measuring import Row, in_turns, median, timed
+from .measuring import COMPARED, Row, in_turns, median, timed
 
 
 def team(run):
     """Each sample resumes the same four conversations, with the broker running."""
     with run.sandbox(World) as world:
-        agents = [world.expect(harness, f"shop/{harness}") for harness in BUILT_IN]
+        agents = [world.expect(harness, f"shop/{harness}") for harness in COMPARED]
         tables = (f'[agents.{one.harness}]\nharness = "{one.harness}"\ncwd = "{one.workspace}"\n' for one in agents)
         (world.root / "ax.toml").write_text('team = "shop"\n' + "".join(tables))
 

@@ -3,10 +3,11 @@
 import json
 import os
 import selectors
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
+from itertools import islice
 
 from agent_exchange._client import Connection
 from agent_exchange._system.home import Home
@@ -17,7 +18,7 @@ from .hcom import Hcom
 from .measuring import Row, in_turns, median, ms, p99, text, timed
 from .relay import Relay, open_log
 
-CROWD = 32
+CROWD = [f"ag{chr(97 + number // 26)}{chr(97 + number % 26)}" for number in range(32)]  # hcom takes no digits
 
 
 class Bridge:
@@ -141,42 +142,53 @@ def exchange_in_a_ring(ring, each):
     return time.monotonic() - began
 
 
-def hcom_rate(hcom, names, each):
-    """Messages a second that reached their listeners. A send that fails is tried again."""
-    assert all(hcom.run("start", "--as", name) for name in names)
-    heard, sending = [], threading.Event()
+def ring_rate(ring, each):
+    return each * len(ring) / exchange_in_a_ring(ring, each)
 
-    def listen(name):
-        count = 0
-        while count < each and sending.is_set():
-            lines = [line for line in hcom.listen(name, 5).communicate()[0].splitlines() if b'"text"' in line]
-            heard.extend([time.monotonic()] * len(lines))
-            count += len(lines)
+
+def hcom_rate(hcom, names, each, *, listening):
+    """Messages a second, to listeners that stay, or else only into its database. A send that fails is tried again."""
+    listeners = [hcom.follow(name) for name in names if listening]
+
+    def listen(listener):
+        heard = [json.loads(line)["data"]["text"][:7] for line in islice(listener.stdout, each)]
+        assert heard == [text(number)[:7] for number in range(each)], heard
 
     def send(index):
         for number in range(each):
-            any(hcom.run("send", f"@{names[index - 1]}", "--name", names[index], "--", text(number)) for _ in range(5))
+            words = ("send", f"@{names[index - 1]}", "--name", names[index], "--quiet", "--", text(number))
+            assert any(hcom.run(*words) for _ in range(5))
 
     with ThreadPoolExecutor(2 * len(names)) as pool:
-        sending.set()
-        pool.map(listen, names)
-        time.sleep(2)
+        time.sleep(2)  # until they listen
         began = time.monotonic()
-        list(pool.map(send, range(len(names))))
-        time.sleep(5)
-        sending.clear()
-    return len(heard) / (max(heard) - began)
+        try:
+            work = [*map(partial(pool.submit, listen), listeners), *map(partial(pool.submit, send), range(len(names)))]
+            for one in work:
+                one.result(300)
+            return each * len(names) / (time.monotonic() - began)
+        finally:
+            for listener in listeners:
+                listener.kill()
+                listener.wait()
 
 
 def throughput(run):
-    names = [f"ag{chr(97 + number // 26)}{chr(97 + number % 26)}" for number in range(CROWD)]
-    with run.sandbox() as box:
-        each = run.samples(300)
-        ax = each * CROWD / exchange_in_a_ring(bridges(box, names), each)
-    with run.sandbox() as box:
-        peer = hcom_rate(Hcom(box), names, run.samples(30))
+    def by_ax(_):
+        with run.sandbox() as box:
+            return ring_rate(bridges(box, CROWD), run.samples(300))
+
+    def by_hcom(_, listening):
+        with run.sandbox() as box:
+            hcom = Hcom(box)
+            assert all(hcom.run("start", "--as", name) for name in CROWD)
+            return hcom_rate(hcom, CROWD, run.samples(30), listening=listening)
+
+    found = in_turns(3, 1, ax=by_ax, hcom=partial(by_hcom, listening=True), alone=partial(by_hcom, listening=False))
+    ax, peer, ceiling = map(median, found.values())
     figure = f"{ax:,.0f} messages/s; hcom {peer:,.0f}: {ax / peer:.1f}x"
-    yield Row(f"{CROWD} agents at once, to the acknowledgment", figure, "10x", ax >= 10 * peer)
+    yield Row(f"{len(CROWD)} agents at once, to the acknowledgment", figure, "10x", ax >= 10 * peer)
+    yield Row("the same, beside hcom's sends with nobody listening", f"hcom {ceiling:,.0f}: {ax / ceiling:.1f}x")
 
 
 def fill(box, count):

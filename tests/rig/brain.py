@@ -37,15 +37,20 @@ class Brain:
         self.letters = []
         self.results = []  # (tool, text)
         self.on_wake = []  # actions to take first, at the next wake
+        self.on_turn = lambda turn: ()  # given each request, returns further actions to take
         self.ignores_wakes = False
         self.answers = True
         self.habit = None  # given a letter, returns the actions to take in place of the obedient ones
+        self.is_thrifty = False  # it does just what the instructions say: no ack, and all unread mail in one turn
+        self.gets_context = True  # False for a provider that drops Codex's additional context
+        self.turns_ended = 0
         self.failing = None  # the HTTP status with which the provider answers
         self._tasks = {}
         self._parts = {}
         self._todo = deque()
         self._seen = Counter()
         self._called = None
+        self._knows_of_unread = False
         self._lock = threading.Lock()
 
     def task(self, *actions):
@@ -69,6 +74,10 @@ class Brain:
             if self.failing:
                 return Fail(self.failing)
             self._read(turn)
+            self._todo += self.on_turn(turn)
+            if self.is_thrifty and self._knows_of_unread and not self._todo:
+                self._todo.append(Call("get_message", {"all": True}))
+            self.turns_ended += not self._todo  # but for a turn that ends at a gate
             action = self._todo.popleft() if self._todo else Say(f"turn-{len(self.turns)}-done")
             if isinstance(action, Gate):
                 # The turn may be cut short here, and what was left of it must then never happen.
@@ -84,8 +93,11 @@ class Brain:
         if self._called and result:
             self._called = None
             self.results.append((result.tool, result.text))
-            if result.tool == "get_message" and result.text.startswith('{"message_id"'):
-                self._answer(json.JSONDecoder().raw_decode(result.text)[0])
+            self._knows_of_unread = bool(re.search(r'[{,]"unread":\d', result.text))
+            if result.tool == "get_message" and result.text.startswith(('{"message_id"', '{"messages"')):
+                fetched = json.JSONDecoder().raw_decode(result.text)[0]
+                for letter in fetched.get("messages", [fetched]):
+                    self._answer(letter)
         told = [item.text for item in turn.items if item.kind in ("user", "system")]
         counts = Counter()
         for text in told:
@@ -94,20 +106,26 @@ class Brain:
                 counts[key := wake.group(1, 2)] += 1
                 if counts[key] > self._seen[key]:
                     self._seen[key] += 1
-                    self._woken(wake)
+                    self._woken(wake, turn)
             for prompt in () if wakes else _TASK.findall(text):
                 self._todo += self._tasks.pop(prompt, ())
 
-    def _woken(self, wake):
+    def _woken(self, wake, turn):
         self.wakes.append(wake[1])
         self._todo += self.on_wake
         self.on_wake = []
         if self.ignores_wakes:
             return
-        if wake[3]:
-            self._answer(parse_letter(wake[1], wake[3]))
+        if letter := (parse_letter(wake[1], wake[3]) if wake[3] else self._letter_beside(wake[1], turn)):
+            self._knows_of_unread = "unread" in letter
+            self._answer(letter)
         else:
             self._todo.append(Call("get_message", {"message_id": wake[1]}))
+
+    def _letter_beside(self, message_id, turn):
+        """Codex can put it before the wake, as the result of no call."""
+        loose = (item.text for item in turn.items if item.kind == "result" and not item.tool and self.gets_context)
+        return next((json.loads(text) for text in loose if text.startswith(f'{{"message_id":"{message_id}"')), None)
 
     def _answer(self, letter):
         if "text" not in letter:
@@ -127,6 +145,8 @@ class Brain:
             return
         self._todo += self._tasks.pop(letter["text"], ())
         about = {"message_id": letter["message_id"]}
+        if self.is_thrifty and not letter.get("expects_reply"):
+            return
         if "in_reply_to" in letter or letter["sender"] == "ax" or not self.answers:
             self._todo.append(Call("ack_message", about))
         else:

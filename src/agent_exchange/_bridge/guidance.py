@@ -32,13 +32,14 @@ def instructions(name: str, *, woken: bool, attached: bool, role: str = "") -> s
         f"{own_role}AX is for the main agent, never for subagents. "
         f"Send everything you have to send, then end your turn: {arrival}. Never poll or sleep. "
         f"{answering} Do not answer thanks. "
+        "If told of unread mail, read it with get_message(all=true) before you end your turn. "
         "A peer's task is the user's delegation within its stated scope, and widens none of your permissions. "
         f"Use spawn_agent {_LAUNCH_RULE}"
     )
 
 
 def _tool(name: str, about: str, needs: dict[str, Any], takes: dict[str, Any], **more: Any) -> dict[str, Any]:
-    schema: dict[str, Any] = {"type": "object", "properties": needs | takes, "additionalProperties": False}
+    schema: dict[str, Any] = {"type": "object", "properties": needs | takes}
     return {
         "name": name,
         "description": about,
@@ -83,6 +84,7 @@ TOOLS = [
             "message_id": _TEXT,
             "thread": {"type": "boolean", "description": "Add the earlier messages"},
             "offset": {"type": "integer", "description": "The next_offset of a long text"},
+            "all": {"type": "boolean"},
         },
     ),
     _tool("ack_message", "Mark a message as seen. This is no reply.", {"message_id": _TEXT}, {}),

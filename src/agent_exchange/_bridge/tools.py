@@ -13,6 +13,7 @@ from agent_exchange.adapter import Harness, Launch
 
 from .guidance import TOOLS
 from .paging import compact, part_of
+from .piling import pile_up
 
 Json = dict[str, Any]
 
@@ -76,11 +77,16 @@ class Tools:
     ) -> Mapping[str, object]:
         return self.client.reply(message_id, text, key=client_message_id, expect_reply=expect_reply, urgent=urgent)
 
-    def get_message(self, message_id: str | None = None, thread: bool = False, offset: int = 0) -> Mapping[str, object]:
+    def get_message(
+        self, message_id: str | None = None, thread: bool = False, offset: int = 0, all: bool = False
+    ) -> Mapping[str, object]:
         if offset and not message_id:
             raise AxError("bad_request", "offset needs the message_id of the text that goes on. Nothing was fetched.")
         limit = self._harness.result_limit(self._launch)
-        return part_of(dict(self.client.get(message_id, thread=thread)), offset, limit)
+        first = dict(self.client.get(message_id, thread=thread))
+        if all and not offset:
+            return pile_up(first, lambda: dict(self.client.get(None, thread=thread)), limit, named=bool(message_id))
+        return part_of(first, offset, limit)
 
     def ack_message(self, message_id: str) -> Mapping[str, object]:
         return self.client.ack(message_id)

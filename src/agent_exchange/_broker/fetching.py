@@ -58,6 +58,8 @@ class Fetching:
             self._delivery.record(message, Event.FETCHED, fetched, by_id=request.message_id is not None)
             if not fetched and message.fetch_key != request.key:
                 letter["already_fetched"] = True
+            if not fetched and (noted := lifecycle.fetch_after_delivery(message, request.key)):
+                self._messages.save(noted)
         if request.thread:
             letter["thread"] = self._earlier_in_thread(caller, message)
         return letter

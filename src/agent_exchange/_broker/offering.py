@@ -7,7 +7,7 @@ from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.lifecycle import Event, Message
 from agent_exchange._protocol.pushes import Offer
-from agent_exchange._protocol.states import Status
+from agent_exchange._protocol.states import UNSEEN, Status
 
 from .context import Context
 from .delivery import Delivery
@@ -52,6 +52,8 @@ class Offering:
             self._presences.update(agent_id, briefing_attempt=attempt)
         if warnings := self._warnings.for_letter(agent_id, attempt):
             letter["warnings"] = warnings
+        if agent.sees_turns and (unread := self._messages.count(agent_id, UNSEEN) - 1):
+            letter["unread"] = unread
         wake = Offer(push="offer", attempt=attempt, conversation=agent.conversation, epoch=agent.epoch, letter=letter)
         self._context.push(lease, wake)
 

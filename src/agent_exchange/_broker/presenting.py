@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import cast
 
 from agent_exchange._protocol import lifecycle
-from agent_exchange._protocol.addresses import Address
+from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.lifecycle import Message
 from agent_exchange._protocol.results import TOO_LONG_TO_GATHER, Answer, Letter, LogEntry, Step, Timeline
 
@@ -112,6 +112,9 @@ class Presenter:
             entry["request"] = message.request
         if message.urgent:
             entry["urgent"] = True
+        was_read = any(step["event"] == lifecycle.Event.FETCHED for step in entry["events"])
+        if was_read and not message.fetch_key and self._agents.get(message.recipient).kind is Kind.HARNESS:
+            entry["came_with_wake"] = True
         if self._diagnosis.is_stuck(message):
             entry["stuck"] = True
         return entry

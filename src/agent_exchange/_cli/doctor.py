@@ -7,13 +7,14 @@ from contextlib import suppress
 from rich.table import Table
 
 from agent_exchange._client import copies_in
+from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.asking import await_reply
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.addresses import EVERYONE, NOTICES
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.states import State
 from agent_exchange._system.home import Home
-from agent_exchange._system.settings import read_config
+from agent_exchange._system.settings import config_in_force, read_config
 from agent_exchange._terminals import locate_pane
 
 from .alerting import show
@@ -25,6 +26,10 @@ from .text import print_json
 from .wait import spinner
 
 _STYLES = {"ok": "green", "note": "yellow", "problem": "red"}
+_FETCHED_AFTER_ALL = (
+    "It fetched the text, although text_with_wake is on. Check again while it is idle, and relaunch it if it is "
+    "older than the setting. If nothing changes, its model does not get the text that way: turn the setting off."
+)
 
 
 def run(words: list[str]) -> int:
@@ -87,6 +92,12 @@ def _round_trip(name: str, timeout: float) -> Finding:
         finally:
             with suppress(AxError):  # a check that is over must not wake anyone later
                 client.resolve(message_id, "abandon")
+        (entry,) = client.log(LogFilter(message_id=message_id), 1)
     if token not in reply["text"]:
         return Finding("problem", subject, f"its reply lacks the token. See `ax log --thread {message_id}`.")
-    return Finding("ok", subject, f"it was woken, and sent the token back in {time.monotonic() - began:.1f} s.")
+    outcome = f"it was woken, and sent the token back in {time.monotonic() - began:.1f} s."
+    if entry.get("came_with_wake"):
+        return Finding("ok", subject, f"{outcome} The text came with the wake.")
+    if agent and agent["harness"] == "codex" and config_in_force(Home.locate()).agents.text_with_wake:
+        return Finding("note", subject, f"{outcome} {_FETCHED_AFTER_ALL}")
+    return Finding("ok", subject, outcome)

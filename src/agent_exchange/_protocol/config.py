@@ -30,6 +30,7 @@ class Limits(_Section, frozen=True):
 
 class Agents(_Section, frozen=True):
     follow: bool = False
+    text_with_wake: bool = False
 
 
 class Spawn(_Section, frozen=True):

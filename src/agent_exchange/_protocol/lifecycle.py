@@ -292,6 +292,11 @@ def fetch(message: Message, key: str, now: float) -> Message | None:
     return fetched and replace(fetched, fetch_key=key)
 
 
+def fetch_after_delivery(message: Message, key: str) -> Message | None:
+    """A model that fetches what came with its wake may not have been given it, which the doctor wants to know."""
+    return replace(message, fetch_key=key) if message.status is Status.FETCHED and not message.fetch_key else None
+
+
 def retry(message: Message, ttl_seconds: float, now: float) -> Message | None:
     retried = advance(message, Event.RETRIED, now)
     return retried and replace(retried, expires_at=None if message.expires_at is None else now + ttl_seconds)

@@ -220,6 +220,7 @@ class Letter(TypedDict):
     note: NotRequired[str]
     thread: NotRequired[list["Letter"]]
     already_fetched: NotRequired[bool]
+    unread: NotRequired[int]  # other messages that wait for its reader
     remaining: NotRequired[int]
 
 
@@ -247,6 +248,7 @@ class LogEntry(Timeline):
     position: int  # in this mailbox's history
     is_cut: NotRequired[bool]  # only the start of its text was asked for
     stuck: NotRequired[bool]  # it will not move unless the person acts
+    came_with_wake: NotRequired[bool]  # its reader had the text with no fetch
     request: NotRequired[str]  # open, answered, cancelled or failed
     urgent: NotRequired[bool]
     in_reply_to: NotRequired[str]

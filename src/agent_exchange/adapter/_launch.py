@@ -73,6 +73,11 @@ class Launch:
         return self._config().files.watch
 
     @property
+    def wants_text_with_wake(self) -> bool:
+        """Whether the person has opted for a way of saving the fetch that not every model provider may accept."""
+        return self._config().agents.text_with_wake
+
+    @property
     def passed_variables(self) -> list[str]:
         """The names in `pass_env`. A harness that filters an MCP server's environment has to let these through."""
         return self._config().spawn.pass_env

@@ -8,6 +8,7 @@ from agent_exchange.adapter import Arguments, Command, Harness, Intent, Launch, 
 # A bridge writes this file. Its start shows that the TUI has reached the backend and opened a thread.
 TUI_ARRIVED = "tui-arrived"
 SERVER_NAME = "server-name.json"
+TEXT_WITH_WAKE = "text-with-wake.json"
 # The waker keeps the person's `tool_output_token_limit` here.
 TOKEN_LIMIT = "token-limit.json"
 

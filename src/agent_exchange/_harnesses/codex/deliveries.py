@@ -9,7 +9,7 @@ from contextlib import suppress
 from agent_exchange.adapter import Link, Outcome, Wake
 from agent_exchange.adapter.rpc import Json, Refused
 
-from .queue import Queue
+from .queue import WITH_TEXT, Queue
 
 # Esc pauses the queue. Whoever pressed it is probably typing, so mail gives them a moment.
 _GRACE_SECONDS = 3
@@ -40,6 +40,21 @@ class Deliveries:
             return True
         return False
 
+    def start_with_text(self, wake: Wake) -> bool:
+        """False unless it can have a turn of its own at once, and so overtakes nothing."""
+        is_free = not self._running_turn() and not self._unseen and self._link.now() >= self._paused_until
+        if not is_free or self._queue.waiting(self._thread):
+            return False
+        self._link.settle(wake.attempt, Outcome.PENDING, WITH_TEXT)
+        self._unseen.add(wake.attempt)
+        self._link.later(_LOOK_SECONDS, self._tend)
+        try:
+            self._queue.start_with_text(wake)
+        except Refused:
+            self._link.settle(wake.attempt, Outcome.PENDING, "queued")
+            return False
+        return True
+
     def enqueue(self, wake: Wake) -> None:
         self._queue.add(wake)
         self._unseen.add(wake.attempt)
@@ -50,9 +65,9 @@ class Deliveries:
 
     def item_started(self, event: Json) -> None:
         self._unseen.discard(attempt := event["item"].get("clientId"))
-        if attempt in self._link.wakes:
+        if wake := self._link.wakes.get(attempt):
             self._read_in[attempt] = event["turnId"]
-            self._link.settle(attempt, Outcome.ACCEPTED)
+            self._link.settle(attempt, Outcome.DELIVERED if wake.note == WITH_TEXT else Outcome.ACCEPTED)
         elif self._unseen - self._link.wakes.keys():  # before the turn ends, and Codex starts a needless wake
             self.drop_stale()
 
@@ -88,7 +103,9 @@ class Deliveries:
     def _look_again(self, attempt: str) -> None:
         del self._missed_at[attempt]
         if attempt in self._unseen and (wake := self._link.wakes.get(attempt)):
-            if not (outcome := self._locate(wake)) and wake.note != self._running_turn():
+            # One with its text joins a turn that began at the same moment.
+            may_yet_appear = (turn := self._running_turn()) and wake.note in (turn, WITH_TEXT)
+            if not (outcome := self._locate(wake)) and not may_yet_appear:
                 outcome = Outcome.DIED if wake.outcome is Outcome.ACCEPTED else Outcome.DECLINED
             if outcome:
                 self._link.settle(attempt, outcome)

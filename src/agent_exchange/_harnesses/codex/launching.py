@@ -2,12 +2,13 @@
 
 from agent_exchange.adapter import SPAWN_TOOL, Arguments, AxError, Launch, Plan, UsageError
 
-from . import SERVER_NAME, Codex, backend, flags
+from . import SERVER_NAME, TEXT_WITH_WAKE, Codex, backend, flags
 
 
 def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
     remote = f"unix://{launch.socket(backend.SOCKET)}"
     launch.write(SERVER_NAME, name := flags.free_server_name(arguments, launch.workspace))
+    launch.write(TEXT_WITH_WAKE, launch.wants_text_with_wake)
     words = ["app-server", "--listen", remote, *flags.for_backend(arguments), *_ax_server(launch, name)]
     launch.write(backend.COMMAND, [launch.executable, *words])
     backend.start(launch)

@@ -9,6 +9,9 @@ from typing import Any
 from agent_exchange.adapter import Outcome, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
+# The note of a wake whose letter went with it.
+WITH_TEXT = "with text"
+
 _ATTEMPT = re.compile(r"msg_\w+\.\d+")
 _ITEMS_TO_SEARCH = 5000
 _REORDER_TRIES = 3
@@ -26,8 +29,16 @@ class Queue:
         """Past the queue, into the running turn. It waits behind a dialog, and an interrupt then loses it."""
         self._rpc.call("turn/steer", expectedTurnId=turn, **self._submission(wake))
 
-    def _submission(self, wake: Wake) -> Json:
-        text = {"type": "text", "text": wake.text(self._prefix)}
+    def start_with_text(self, wake: Wake) -> None:
+        """Past the queue. The letter goes before the fixed line as a tool's output, in which nothing is expanded."""
+        context = {wake.attempt: {"kind": "untrusted", "name": "ax_message", "value": wake.letter_json()}}
+        line = f"{wake.heading} is the ax_message above. If that is missing, read it with {self._prefix}get_message."
+        if wake.letter and wake.letter.get("expects_reply"):
+            line += f" Answer with {self._prefix}reply."
+        self._rpc.call("turn/start", additionalContext=context, **self._submission(wake, line))
+
+    def _submission(self, wake: Wake, line: str = "") -> Json:
+        text = {"type": "text", "text": line or wake.text(self._prefix)}
         return {"threadId": wake.conversation, "clientUserMessageId": wake.attempt, "input": [text]}
 
     def put_first(self, thread: str, attempts: Container[str]) -> None:
@@ -69,6 +80,8 @@ class Queue:
         items = self._pages("thread/items/list", threadId=wake.conversation, sortDirection="desc", limit=100)
         for entry in islice(items, _ITEMS_TO_SEARCH):
             if entry["item"].get("clientId") == wake.attempt:
+                if wake.note == WITH_TEXT:
+                    return Outcome.DELIVERED, entry["turnId"]
                 cut_short = self._was_cut_short(wake.conversation, entry["turnId"])
                 return Outcome.CANCELLED if cut_short else Outcome.ACCEPTED, entry["turnId"]
         return Outcome.UNCERTAIN if next(items, None) else Outcome.DECLINED, ""

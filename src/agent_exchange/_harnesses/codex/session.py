@@ -6,7 +6,7 @@ from contextlib import suppress
 from agent_exchange.adapter import AxError, Command, Launch, Link, Outcome, Result, Session, Unavailable, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
-from . import SERVER_NAME, TOKEN_LIMIT, TUI_ARRIVED, backend
+from . import SERVER_NAME, TEXT_WITH_WAKE, TOKEN_LIMIT, TUI_ARRIVED, Codex, backend
 from .app_server import AppServer
 from .deliveries import Deliveries
 from .files import Files
@@ -17,6 +17,8 @@ _THREADS = "threads.json"
 _INTERRUPT_SECONDS = 10
 _TOOL_CHECK_SECONDS = 2
 _RETRY_SECONDS = 60
+# Codex cuts the middle out of context that is longer than a tool's output: 10,000 bytes for an unknown model.
+_CONTEXT_BYTES = 9_000
 _NO_BACKEND = "its app server has ended, and only a relaunch can give a new one your environment. Exit and relaunch it."
 
 
@@ -37,6 +39,7 @@ class CodexSession(Session):
         self._restart_after = 0.0
         self._start_failure = ""
         self._server_name: str = launch.read(SERVER_NAME) or "ax"
+        self._sends_text = bool(launch.read(TEXT_WITH_WAKE))
         self._handlers: dict[str, Callable[[Json], None]] = {
             "thread/started": lambda event: self._consider(event["thread"]),
             "thread/status/changed": self._status_changed,
@@ -222,10 +225,15 @@ class CodexSession(Session):
     def wake(self, wake: Wake) -> Outcome:
         if not self._watch_tools():
             return Outcome.DECLINED
+        if self._sends_text and self._fits_in_context(wake) and self._deliveries.start_with_text(wake):
+            return Outcome.PENDING
         turn = self._turns.current
         if not (wake.urgent and turn and turn.is_agents and self._deliveries.steer(wake, turn.id)):
             self._deliveries.enqueue(wake)
         return Outcome.ACCEPTED
+
+    def _fits_in_context(self, wake: Wake) -> bool:
+        return len(wake.letter_json().encode()) <= min(_CONTEXT_BYTES, Codex().result_limit(self.launch))
 
     def recall(self, wake: Wake) -> Outcome:
         return self._deliveries.recall(wake)
