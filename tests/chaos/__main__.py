@@ -3,6 +3,7 @@ import tempfile
 import time
 
 from .across import ACROSS
+from .real import RealStorm
 from .storm import MUTATIONS, Storm
 
 parser = argparse.ArgumentParser(prog="make chaos ARGS=", description="Exits 1 if the ledger finds a fault.")
@@ -10,20 +11,29 @@ for option, default in (("messages", 10_000), ("agents", 16), ("kills", 200), ("
     parser.add_argument(f"--{option}", type=int, default=default)
 parser.add_argument("--without", choices=MUTATIONS, help="run a copy of AX that lacks this safeguard")
 parser.add_argument("--across", choices=["nothing", *ACROSS], help="one run, on one machine or on this carrier")
+parser.add_argument("--real", action="store_true", help="only the short run on the real harnesses")
 options = vars(parser.parse_args())
-mutation, across = options.pop("without"), options.pop("across")
+mutation, across, only_real = options.pop("without"), options.pop("across"), options.pop("real")
 storms = {"nothing": Storm, **ACROSS}
-has_faults = False
 
-for name in [across] if across else storms:
-    with tempfile.TemporaryDirectory() as folder:
-        storm, began = storms[name](folder, mutation, **options), time.monotonic()
-        verdict = storm.run()
+
+def report(title, storm):
+    """True if the ledger finds a fault."""
+    began = time.monotonic()
+    verdict = storm.run()
     count, seconds = len(storm.ledger.confirmed), time.monotonic() - began
-    print(f"Across {name}: {count:,} messages among {storm.agent_count} agents in {seconds:.0f} s")
+    print(f"{title}: {count:,} messages among {storm.agent_count} agents in {seconds:.0f} s")
     print("  killed or cut: " + ", ".join(f"{count} {victims}" for victims, count in storm.killed.items()))
-    print("  " + ", ".join(f"{count} {fault}" for fault, count in verdict.items()))
+    print("  " + ", ".join(f"{count} {fault}" for fault, count in verdict.items()), flush=True)
+    return any(verdict.values())
+
+
+has_faults = False
+for name in () if only_real else [across] if across else storms:
+    with tempfile.TemporaryDirectory() as folder:
+        has_faults |= report(f"Across {name}", storm := storms[name](folder, mutation, **options))
     print(f"  {len(storm.uncertain)} left uncertain, for the person to resolve")
     print(f"  {storm.proofs_repeated} times an agent had to prove its Channel again", flush=True)
-    has_faults |= any(verdict.values())
+if only_real or not (across or mutation):
+    has_faults |= report("On the real harnesses", RealStorm(messages=240, kills=60, seed=options["seed"]))
 raise SystemExit(has_faults)

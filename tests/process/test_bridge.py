@@ -113,6 +113,19 @@ def test_a_bridge_outlives_bad_lines(box):
     assert codes == [-32700, -32700, -32700, -32600, -32601, -32602, -32602, None]
 
 
+def test_all_unread_mail_comes_in_one_result_and_only_once(box):
+    reader = McpClient.attach(box, "reader", woken=False)
+    assert reader.call("get_message", all=True) == {"messages": []}
+    first, *_ = [box.send("reader", text) for text in ("one", "two", "three")]
+    box.send("reader", "now", urgent=True)
+    letters = reader.call("get_message", all="true")["messages"]
+    assert [letter["text"] for letter in letters] == ["now", "one", "two", "three"]
+    assert reader.call("get_message", all=True) == {"messages": []}
+    box.send("reader", "four")
+    again, fresh = reader.call("get_message", message_id=first, all=True)["messages"]
+    assert (again["text"], again["already_fetched"], fresh["text"]) == ("one", True, "four")
+
+
 def test_what_a_model_pays_for_stays_small(web):
     def size(value):
         return len(json.dumps(value, separators=(",", ":")).encode())
