@@ -15,7 +15,7 @@ _READS = {"readOnlyHint": True, **_HARMLESS}
 
 
 def _tool(name: str, about: str, needs: dict[str, Any], takes: dict[str, Any], **more: Any) -> dict[str, Any]:
-    schema: dict[str, Any] = {"type": "object", "properties": needs | takes, "additionalProperties": False}
+    schema: dict[str, Any] = {"type": "object", "properties": needs | takes}
     return {
         "name": name,
         "description": about,
@@ -60,6 +60,7 @@ TOOLS = [
             "message_id": _TEXT,
             "thread": {"type": "boolean", "description": "Add the earlier messages"},
             "offset": {"type": "integer", "description": "The next_offset of a long text"},
+            "all": {"type": "boolean"},
         },
     ),
     _tool("ack_message", "Mark a message as seen. This is no reply.", {"message_id": _TEXT}, {}),
