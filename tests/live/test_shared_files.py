@@ -101,7 +101,6 @@ def test_four_harnesses_in_one_checkout_each_hear_of_it_and_of_each_other(world)
         write(agent, "shared.txt")
         agent.rest()
         agent.reach("idle")
-    print("REQUESTS", [(len(agent.brain.turns), agent.conversation().count("AX warning")) for agent in agents])
     assert [len(agent.brain.turns) for agent in agents] == [2] * len(agents)
     for agent in agents:
         agent.ask("anything new?")
@@ -109,5 +108,4 @@ def test_four_harnesses_in_one_checkout_each_hear_of_it_and_of_each_other(world)
         assert set(agent.info()["shares_checkout"]) == others
         assert heard.count("works in your git checkout") == 1
         assert [heard.count(f"the agent {other} edited") for other in others] == [1] * len(others)
-    print(agents[-1].screen(), agents[1].screen(), world.ax("agents"))
     assert world.ax("agents").count('both edited "shared.txt"') == 6
