@@ -6,8 +6,10 @@ EXTRAS ?=
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := scripts/offline $(BIN)/pytest -n 2 --dist loadgroup
+MAIN := claude codex grok opencode
+OTHERS := copilot qwen kilo pi
 
-.PHONY: install uninstall demo test quick lint chaos bench harnesses
+.PHONY: install uninstall demo test quick lint matrix canary chaos bench harnesses
 
 install:
 	$(MAKE_VENV) "$(PREFIX)/share/ax"
@@ -34,6 +36,16 @@ lint: $(VENV)/tools
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+matrix: $(VENV)/tools harnesses
+	AX_TEST_WITH="$(MAIN) $(OTHERS)" $(PYTEST) tests/live/test_waking.py -k asks_every_other
+	AX_TEST_WITH="$(OTHERS)" $(PYTEST) tests/live -k "not asks_every_other"
+
+canary: $(VENV)/tools
+	rm -rf .cache/canary
+	scripts/install-harnesses .cache/canary latest
+	AX_TEST_HARNESSES="$(CURDIR)/.cache/canary" AX_TEST_WITH="$(MAIN) $(OTHERS)" \
+	  $(PYTEST) tests/live/test_waking.py tests/live/test_sessions.py -k "not asks_every_other"
 
 chaos: $(VENV)/tools
 	scripts/offline $(BIN)/python -m tests.chaos $(ARGS)

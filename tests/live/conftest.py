@@ -2,7 +2,18 @@ import pytest
 
 from tests.conftest import has_failed
 from tests.rig.cast import Cast
-from tests.rig.world import MAIN, World
+from tests.rig.world import CHOSEN, MAIN, World
+
+
+def pytest_collection_modifyitems(items):
+    """When other harnesses are chosen, only the tests that follow that choice are run."""
+
+    def follows_the_choice(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        return "cast" in item.fixturenames or any(parameters.get(name) in CHOSEN for name in ("harness", "asker"))
+
+    if CHOSEN != MAIN:
+        items[:] = filter(follows_the_choice, items)
 
 
 class Stage:
@@ -52,7 +63,7 @@ def world(request):
         world.close()
 
 
-@pytest.fixture(params=MAIN)
+@pytest.fixture(params=CHOSEN)
 def harness(request):
     return request.param
 

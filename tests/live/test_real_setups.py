@@ -33,7 +33,7 @@ def test_a_relaunch_in_a_renamed_folder_has_its_conversation_its_mail_and_its_pr
     agent.workspace = agent.workspace.rename(world.workspace())
     message = world.send("api", "while you were away")
     prompt = agent.brain.task(Shell("touch made-here"))
-    words = ["--prompt", prompt] if harness == "opencode" else [prompt]
+    words = agent.opening(prompt)
     words += ["--allowedTools", "Bash"] if harness == "claude" else []
     if harness in ("claude", "codex"):
         agent.start(*words)

@@ -10,8 +10,9 @@ from tests.rig.terminal import until
 
 pytestmark = pytest.mark.live
 
-NATIVE_RESUME = {"claude": "--resume", "codex": "resume", "grok": "-r", "opencode": "-s"}
-SETTINGS = (".claude/settings*.json", ".codex/*.toml", ".grok/*.toml", ".config/opencode/*.json*")
+NATIVE_RESUME = {"codex": "resume", "opencode": "-s", "kilo": "-s", "pi": "--session"}
+SETTINGS = """.claude/settings*.json .codex/*.toml .grok/*.toml .config/opencode/*.json* .config/kilo/*.json*
+    .copilot/*.json .qwen/settings.json .pi/agent/*.json""".split()
 
 
 def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world, harness):
@@ -37,7 +38,7 @@ def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world,
     assert "heron" in agent.conversation()
     agent.exit()
 
-    agent.start(NATIVE_RESUME[harness], agent.conversation_id()).ready().ask("by your own syntax")
+    agent.start(NATIVE_RESUME.get(harness, "--resume"), agent.conversation_id()).ready().ask("by your own syntax")
     assert "heron" in agent.conversation()
     agent.exit()
 
@@ -49,10 +50,9 @@ def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world,
     until(lambda: not any(world.state.glob("launches/*")), "removal of the launches' folders", 15)
     settings = [path for pattern in SETTINGS for path in world.home.glob(pattern)]
     assert len(settings) >= len(SETTINGS)
+    signs_of_ax = ("agent_exchange", "ax__", "ax_get", '"experimental": true', str(world.state))
     for path in (*settings, world.home / ".claude.json", *filter(lambda p: p.is_file(), agent.workspace.rglob("*"))):
-        assert not any(sign in path.read_text() for sign in ("agent_exchange", "ax__", "ax_get", str(world.state))), (
-            path
-        )
+        assert not [sign for sign in signs_of_ax if sign in path.read_text()], path
 
 
 def test_a_new_conversation_gets_the_name_only_from_the_person(world, harness):
@@ -128,10 +128,9 @@ def test_the_npm_wrapper_works_too(world, harness):
     until(lambda: not world.leftovers(), "end of all that the launch started", 15)
 
 
-def test_pi_joins_through_the_entry_point_alone(world):
-    pi, claude = world.launch("pi", "pi"), world.launch("claude", "api")
-    pi.tell(Call("send_message", {"target": "api", "text": "from the example"}))
-    until(lambda: pi.brain.texts() == ["api read: from the example"], "reply to Pi")
-    claude.rest()
-    claude.tell(Call("send_message", {"target": "pi", "text": "to the example"}))
-    until(lambda: claude.brain.texts()[-1] == "pi read: to the example", "reply from Pi")
+def test_the_example_adapter_joins_through_its_entry_point_alone(world):
+    agent = world.expect("pi", "helper")
+    agent.adapter = "pi-example"
+    agent.start().ready()
+    assert world.ax("ask", "helper", "hello", "--timeout", "60") == "helper read: hello\n"
+    assert agent.info()["harness"] == "pi-example"

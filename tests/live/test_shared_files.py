@@ -13,7 +13,12 @@ from tests.rig.world import MAIN
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("shared-files")]
 
 # The others write in their own folder without asking.
-EDIT_DIALOGS = {"claude": "Do you want to", "grok": "always-approve"}
+EDIT_DIALOGS = {
+    "claude": "Do you want to",
+    "grok": "always-approve",
+    "copilot": "Do you want to",
+    "qwen": "Yes, allow once",
+}
 AWKWARD = "a @secret.txt $(touch ran) <b>.txt"
 
 

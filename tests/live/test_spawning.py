@@ -6,6 +6,7 @@ import pytest
 
 from tests.rig.model import Call
 from tests.rig.terminal import until
+from tests.rig.world import HARNESSES, MAIN
 
 pytestmark = pytest.mark.live
 
@@ -47,6 +48,16 @@ def test_each_harness_launches_and_is_launched(world):
     assert world.json("spawn-status", lead.name)["phase"] == "exited"
     lead.brain.results.clear()
     open_peers(lead.start().ready(), world.expect("claude", "last"))
+
+
+@pytest.mark.parametrize("harness", [name for name in HARNESSES if name not in MAIN])
+def test_claude_code_opens_each_other_harness_and_they_ask_one_another(world, harness):
+    open_peers(lead := world.launch("claude", "lead"), peer := world.expect(harness, "peer"))
+    world.tmux.run("break-pane", "-d", "-s", peer.pane)  # for room
+    peer.rest()
+    peer.tell(Call("send_message", {"target": "lead", "text": "a question back"}))
+    until(lambda: peer.brain.texts() == ["a task for peer", "lead read: a question back"], "reply to the peer")
+    assert (len(lead.brain.wakes), len(peer.brain.wakes)) == (2, 2)
 
 
 def test_a_lead_collects_replies_from_three_worktrees(world):

@@ -20,6 +20,11 @@ def steps_begun(actor, mark):
     return sum(item.kind == "call" and mark in item.text for item in actor.brain.turns[-1].items)
 
 
+def interruptible(cast):
+    """Qwen Code has no way to be interrupted."""
+    return [actor for actor in cast.actors if actor.name != "qwen"]
+
+
 def has_seen(actor, message):
     return message in actor.brain.wakes
 
@@ -49,7 +54,11 @@ def test_urgent_mail_closes_no_dialog_and_an_interrupt_does(cast):
         urgent = actor.world.send(actor.name, "under the dialog", urgent=True)
         time.sleep(2)  # for the dialog to close, if it were going to
         assert (actor.agent.dialect.DIALOG in actor.agent.screen(), actor.agent.info()["state"]) == (True, "waiting")
-        assert actor.world.json("interrupt", actor.name)["result"] == "done"
+        if actor in interruptible(cast):
+            assert actor.world.json("interrupt", actor.name)["result"] == "done"
+        else:
+            assert "do that in its terminal" in actor.world.refusal("interrupt", actor.name)
+            actor.agent.interrupt()
         actor.agent.read_once(urgent)
         assert not made.exists()
 
@@ -73,7 +82,7 @@ def test_an_interrupt_puts_the_persons_text_first_and_loses_no_mail(cast):
         gate.open()
         assert actor.world.json("interrupt", actor.name)["result"] == "needless"
 
-    cast.play(scene)
+    cast.play(scene, interruptible(cast))
 
 
 def test_an_interrupt_ends_a_running_command_wherever_the_harness_can(cast):
@@ -88,7 +97,7 @@ def test_an_interrupt_ends_a_running_command_wherever_the_harness_can(cast):
         until(lambda: not actor.world.processes("time.sleep(8)"), "end of all the commands")
         assert ended.exists() == (actor.name == "claude")
 
-    cast.play(scene)
+    cast.play(scene, interruptible(cast))
 
 
 def test_a_cancelled_request_reaches_its_reader_at_work(cast):

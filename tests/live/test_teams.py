@@ -10,7 +10,7 @@ import pytest
 from tests.process.test_docs import blocks
 from tests.rig.model import Call, Shell
 from tests.rig.terminal import until
-from tests.rig.world import MAIN
+from tests.rig.world import CHOSEN
 
 pytestmark = pytest.mark.live
 
@@ -35,8 +35,9 @@ def bring_up(world, agents):
         agent.pane = world.json("spawn-status", agent.name)["pane"]
 
 
-def test_a_team_comes_up_gathers_goes_down_and_comes_back(world):
-    agents = write_team(world, dict(zip(("lead", "api", "web", "qa"), MAIN, strict=True)))
+@pytest.mark.parametrize("harness", CHOSEN[:1])
+def test_a_team_comes_up_gathers_goes_down_and_comes_back(world, harness):
+    agents = write_team(world, dict(zip(("lead", "api", "web", "qa"), (harness, *CHOSEN[1:]), strict=True)))
     lead, *peers = agents.values()
     bring_up(world, agents)
     places = [
@@ -94,6 +95,10 @@ OPTIONS = {
     "codex": ["-s", "read-only"],
     "grok": ["--permission-mode", "bypassPermissions"],
     "opencode": ["-m", "rig/two"],
+    "copilot": ["--allow-all"],
+    "qwen": ["--approval-mode", "auto-edit"],
+    "kilo": ["-m", "rig/two"],
+    "pi": ["--model", "rig/two"],
 }
 
 
@@ -103,8 +108,7 @@ def test_a_stop_mid_turn_leaves_a_usable_terminal_and_a_resume_has_the_options(w
     # A shell that does nothing to mend its terminal.
     script = ['"$@"; echo ended; exec cat', "sh", world.executable, harness, "-name", "api", *OPTIONS[harness]]
     prompt = agent.brain.task()
-    opening = ["--prompt", prompt] if harness == "opencode" else [prompt]
-    agent.pane = world.tmux.open(["sh", "-c", *script, *opening], agent.workspace)
+    agent.pane = world.tmux.open(["sh", "-c", *script, *agent.opening(prompt)], agent.workspace)
     until(lambda: agent.ready().brain.turns, "turn of the opening prompt")
     agent.rest()
     agent.ask("remember the word heron")
@@ -126,7 +130,7 @@ def test_a_stop_mid_turn_leaves_a_usable_terminal_and_a_resume_has_the_options(w
     agent.ready().ask("are you back?")
     assert ("heron" in agent.conversation(), agent.conversation().count(prompt)) == (True, 1)
     assert (agent.info()["permission_mode"], agent.info()["branch"]) == (mode, "main")
-    assert harness != "opencode" or agent.brain.turns[-1].raw["model"] == "two"
+    assert "rig/two" not in OPTIONS[harness] or agent.brain.turns[-1].raw["model"] == "two"
 
 
 def test_a_branch_gives_any_harness_a_worktree(world, harness):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.rig.model import Call
 from tests.rig.terminal import until
-from tests.rig.world import MAIN
+from tests.rig.world import CHOSEN
 
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("stage")]
 
@@ -17,8 +17,8 @@ TRICKY = [
 ]
 
 
-@pytest.mark.parametrize("answerer", MAIN)
-@pytest.mark.parametrize("asker", MAIN)
+@pytest.mark.parametrize("answerer", CHOSEN)
+@pytest.mark.parametrize("asker", CHOSEN)
 def test_every_harness_asks_every_other_and_is_woken_by_the_reply(stage, asker, answerer):
     first = stage[asker]
     second = stage.world.launch(answerer, f"{answerer}-twin") if asker == answerer else stage[answerer]

@@ -8,8 +8,8 @@ from mcp import Client, ClientSession, StdioServerParameters, stdio_client
 from mcp_types.version import LATEST_PROTOCOL_VERSION
 
 from agent_exchange._bridge.guidance import TOOLS
-from agent_exchange._protocol.instructions import instructions
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.instructions import instructions
 from agent_exchange.adapter import MESSAGING_TOOLS, Wake
 from tests.rig.mcp_client import McpClient
 

@@ -12,7 +12,7 @@ from agent_exchange._broker.upkeep import TICK_SECONDS
 from .mcp_client import McpClient
 from .model import Call
 from .terminal import until
-from .world import MAIN, World
+from .world import CHOSEN, World
 
 PROMISED_SECONDS = 10
 # Nothing shows that something will not happen, so this is how long AX is given to do it.
@@ -26,7 +26,7 @@ class Cast:
         self._alerts = world.root / "alerts"
         self._alerts.touch()
         world.configure(f"[limits]\nretry_seconds = 4\n[notify]\ncommand = 'cat >> {self._alerts}'\n")
-        started = [world.expect(harness, harness).start() for harness in MAIN]
+        started = [world.expect(harness, harness).start() for harness in CHOSEN]
         self.actors = [Actor(self, agent.ready()) for agent in started]
 
     def play(self, scene, actors=None):
@@ -34,7 +34,7 @@ class Cast:
         for actor in self.actors:
             actor.begin()
         with ThreadPoolExecutor() as pool:
-            takes = {actor.name: pool.submit(scene, actor) for actor in actors or self.actors}
+            takes = {actor.name: pool.submit(scene, actor) for actor in (self.actors if actors is None else actors)}
         if failures := {name: take.exception() for name, take in takes.items() if take.exception()}:
             raise ExceptionGroup(f"failed on {', '.join(failures)}", list(failures.values()))
 

@@ -89,7 +89,9 @@ def _answer(body: Json, content: Json, finish: str) -> Response:
     head = {"id": uuid.uuid4().hex, "created": 0, "model": body["model"]}
     if not body.get("stream"):
         choice = {"index": 0, "message": message, "finish_reason": finish}
-        return Response(json.dumps({**head, "object": "chat.completion", "choices": [choice], "usage": _USAGE}).encode())
+        return Response(
+            json.dumps({**head, "object": "chat.completion", "choices": [choice], "usage": _USAGE}).encode()
+        )
     chunk = {**head, "object": "chat.completion.chunk"}
     return sse(
         (None, {**chunk, "choices": [{"index": 0, "delta": message}]}),

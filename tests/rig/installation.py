@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
+import tomllib
 import venv
 from pathlib import Path
 
@@ -33,6 +34,11 @@ class Installation:
         libraries = Path(folder) / f"lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
         borrowed = [sysconfig.get_path("purelib"), source / "examples/pi"]
         (libraries / "borrowed.pth").write_text("\n".join(map(str, borrowed)))
+        example = tomllib.loads((source / "examples/pi/pyproject.toml").read_text())["project"]
+        (metadata := libraries / f"ax_pi-{example['version']}.dist-info").mkdir()
+        (metadata / "METADATA").write_text(f"Name: ax-pi\nVersion: {example['version']}\n")
+        ((group, points),) = example["entry-points"].items()
+        (metadata / "entry_points.txt").write_text("\n".join([f"[{group}]", *map(" = ".join, points.items())]))
         (self.scripts / "ax").write_text(f"#!{self.scripts}/python\nimport agent_exchange.__main__\n")
         (self.scripts / "ax").chmod(0o755)
         self.package = libraries / "agent_exchange"

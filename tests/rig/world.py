@@ -28,8 +28,9 @@ HARNESSES = {
     "kilo": kilo,
     "pi": pi,
 }
-# `make test` has time to put these through every suite. `make matrix` does that for all.
+# `make test` has time to put these through every suite. `make matrix` chooses the others, with the variable.
 MAIN = ("claude", "codex", "grok", "opencode")
+CHOSEN = tuple(os.environ.get("AX_TEST_WITH", "").split()) or MAIN
 INSTALLED = Path(os.environ.get("AX_TEST_HARNESSES") or Path(__file__).parents[2] / ".cache/harnesses")
 _WORKSPACES = 40
 _NAMING = re.compile(r'(?:In AX you are|Your name is) "(.+?)"')
@@ -118,13 +119,14 @@ class Agent:
         self.world, self.harness, self.name, self.workspace = world, harness, name, workspace
         self.dialect = HARNESSES[harness]
         self.brain = Brain(name)
+        self.adapter = harness
         self.pane = None
 
     def start(self, *words, env=None, wrapper=False):
         env = dict(env or {})
         if wrapper:
             env["PATH"] = f"{INSTALLED / 'node_modules/.bin'}{os.pathsep}{self.world.env['PATH']}"
-        command = [self.world.executable, self.harness, "-name", self.name, *words]
+        command = [self.world.executable, self.adapter, "-name", self.name, *words]
         command = self.world.managed(command)
         self.pane = self.world.tmux.open([*(f"{key}={value}" for key, value in env.items()), *command], self.workspace)
         return self
@@ -145,6 +147,11 @@ class Agent:
         """
         logs = self.world.home.glob(".grok/logs/unified.jsonl") if self.harness == "grok" else ()
         return any("leader.ipc.reconnected" in log.read_text() for log in logs)
+
+    def opening(self, prompt):
+        """The arguments that give it an opening prompt."""
+        flag = {"opencode": "--prompt", "kilo": "--prompt", "copilot": "-i", "qwen": "-i"}.get(self.harness)
+        return [flag, prompt] if flag else [prompt]
 
     def info(self):
         return self.world.info(self.name)

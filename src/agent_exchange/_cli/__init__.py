@@ -74,12 +74,13 @@ def _run(command: str, words: list[str]) -> int:
 
         if internal := find(command):
             return internal(*words)
-    from agent_exchange.adapter._registry import installed
+    from agent_exchange.adapter._registry import installed, refuse_unwakeable
 
     if command in (adapters := installed()):
         from agent_exchange._launch.launcher import run_command_line
 
         run_command_line(adapters, command, words)
+    refuse_unwakeable(command)
     raise no_such_command(command, [*adapters, *COMMANDS])
 
 

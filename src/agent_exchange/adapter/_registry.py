@@ -8,18 +8,35 @@ from ._harness import Harness
 
 GROUP = "agent_exchange.harnesses"
 
+_BUILT_IN = "agent_exchange."
+_UNWAKEABLE = {"gemini": "Gemini CLI"}
+
 
 def installed() -> dict[str, str]:
-    """Each harness's name, and its adapter as `module:class`."""
+    """Each harness's name, and its adapter as `module:class`. An outside one whose name is taken goes by its module."""
     from importlib.metadata import entry_points
 
-    return {point.name: point.value for point in sorted(entry_points(group=GROUP), key=lambda point: point.name)}
+    adapters: dict[str, str] = {}
+    for point in sorted(entry_points(group=GROUP), key=lambda point: not point.value.startswith(_BUILT_IN)):
+        is_taken = adapters.get(point.name, point.value) != point.value
+        adapters[point.module if is_taken else point.name] = point.value
+    return dict(sorted(adapters.items()))
 
 
 def find(adapters: dict[str, str], harness: str) -> str:
     if harness not in adapters:
+        refuse_unwakeable(harness)
         raise UsageError(f"there is no harness {harness[:60]!r}. Choose from: {', '.join(adapters)}.")
     return adapters[harness]
+
+
+def refuse_unwakeable(harness: str) -> None:
+    if title := _UNWAKEABLE.get(harness):
+        raise UsageError(
+            f"{title} has no way to be woken when it is idle, so AX does not launch it. It can still send mail, and "
+            f"read its own when you tell it to. To give it AX's tools under the name NAME, run "
+            f"`{harness} mcp add ax ax attach --name=NAME` in your project."
+        )
 
 
 def load(adapter: str) -> Harness:
@@ -33,5 +50,6 @@ def load(adapter: str) -> Harness:
 
 def fill_in_names(example: str) -> str:
     """Put installed harnesses in the place of `{first}` and `{second}`."""
-    first, second = ([*installed()] * 2 or ["HARNESS"] * 2)[:2]
+    built_in = [name for name, adapter in installed().items() if adapter.startswith(_BUILT_IN)]
+    first, second = (built_in * 2 or ["HARNESS"] * 2)[:2]
     return example.replace("{first}", first).replace("{second}", second)

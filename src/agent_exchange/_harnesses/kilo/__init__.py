@@ -21,7 +21,9 @@ class Kilo(OpenCode):
 
     valued = OpenCode.valued | {"--worktree"}
     once_only = (*OpenCode.once_only, "--cloud-fork")
-    passthrough = OpenCode.passthrough | set("cloud config console daemon help profile remote roll-call worktree".split())
+    passthrough = OpenCode.passthrough | set(
+        "cloud config console daemon help profile remote roll-call worktree".split()
+    )
     settings_variables = ("KILO_CONFIG", "KILO_CONFIG_DIR", "KILO_TUI_CONFIG")
 
     def check(self, arguments: Arguments) -> Intent:

@@ -1,0 +1,75 @@
+"""GitHub Copilot CLI: an extension for this launch only, which wakes the session on screen."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Command, Harness, Intent, Launch, Link, Plan, Session
+
+_CHOOSES_CONVERSATION = ("--continue", "-r", "--resume", "--session-id")
+_REFUSED = dict.fromkeys(("--connect", "--environment-host"), "the session would not run in this terminal.")
+_FEATURES = "COPILOT_CLI_ENABLED_FEATURE_FLAGS"
+_LISTS = """--allow-tool --allow-url --available-tools --deny-tool --deny-url --excluded-tools
+    --secret-env-vars""".split()
+
+
+class Copilot(Harness):
+    title = "GitHub Copilot CLI"
+    command = "copilot"
+    install = "npm install -g @github/copilot"
+    oldest = "1.0.102"
+    tested = "1.0.102"
+    route = "an extension"
+
+    valued = frozenset(
+        """--add-dir --add-github-mcp-tool --add-github-mcp-toolset --additional-mcp-config --agent --attachment
+        --auto-tier -C --context --disable-mcp-server --dynamic-retrieval --enable-mcp-server --environment-compute-id
+        --environment-host --extension-sdk-path -i --interactive --log-dir --log-level --max-ai-credits
+        --max-autopilot-continues --mcp-github-auth --mode --model --output-format --plugin-dir --reasoning-effort
+        --session-id --stream --usage-output-file""".split()
+    )
+    optional = frozenset(["--bash-env", "--connect", "--mouse", "-r", "--resume", "--share", *_LISTS])
+    variadic = frozenset(_LISTS)
+    once_only = ("-i", "--interactive", "--attachment")
+    passthrough = frozenset(
+        """-h --help -v --version -p --prompt --acp app completion config help init instruction login lsp mcp memories
+        plugin sandbox sessions skill update version workflow""".split()
+    )
+    settings_variables = ("COPILOT_HOME",)
+    result_bytes = 19_000
+    commands = (Command.TELL, Command.INTERRUPT)
+    reports_turns = True
+
+    def check(self, arguments: Arguments) -> Intent:
+        arguments.refuse(_REFUSED)
+        return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION), workspace=arguments.value("-C") or ".")
+
+    def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
+        from agent_exchange.adapter.plugin import install
+
+        here = Path(__file__).parent
+        modules = [path for path in here.glob("*.mjs") if path.stem != "extension"]
+        install(launch, here / "extension.mjs", *modules, into="plugin/extensions/ax")
+        manifest = launch.write("plugin/plugin.json", {"name": "ax", "version": "0.0.0"})
+        command, *rest = launch.bridge_command
+        server = {"type": "local", "command": command, "args": rest, "tools": ["*"]}
+        ours = [
+            f"--plugin-dir={manifest.parent}",
+            f"--additional-mcp-config={json.dumps({'mcpServers': {'ax': server}})}",
+            *(f"--allow-tool=ax({tool})" for tool in MESSAGING_TOOLS),
+            *([f"--session-id={conversation}"] if conversation else []),
+        ]
+        # `--experimental` would load extensions too, but it saves itself in the person's settings.
+        features = ",".join(filter(None, [os.environ.get(_FEATURES), "EXTENSIONS"]))
+        return Plan([*ours, *arguments.words], {_FEATURES: features})
+
+    def session(self, launch: Launch, link: Link) -> Session:
+        from agent_exchange.adapter.plugin import PluginSession
+
+        return PluginSession(launch, link, "ax-")
+
+    def caller(self, meta: Mapping[str, Any]) -> str | None:
+        """Each session of the TUI starts a bridge of its own."""
+        return os.environ.get("COPILOT_AGENT_SESSION_ID")

@@ -1,0 +1,138 @@
+// AX's extension for Copilot CLI. Each session runs it in a process of its own, and only the one on screen is linked
+// to the waker. Copilot does not restart an extension, so no error may end this one.
+import { joinSession } from "@github/copilot-sdk/extension"; // Copilot supplies this
+import { firstMissing, link, settings, until } from "./ax-link.mjs";
+import { trackTurns } from "./turns.mjs";
+import { trackWakes } from "./wakes.mjs";
+
+const NEEDED = [
+  "connection.onNotification",
+  "connection.sendRequest",
+  "getEvents",
+  "rpc.abort",
+  "rpc.mcp.list",
+  "rpc.mcp.restartServer",
+  "rpc.permissions.pendingRequests",
+  "rpc.queue.pendingItems",
+  "send",
+];
+const INTERRUPT_MILLISECONDS = 5000;
+const LONGEST_RESTART_MILLISECONDS = 10_000;
+const TITLE_END = " (AX)";
+
+process.on("unhandledRejection", () => {}).on("uncaughtException", () => {});
+
+let ax; // the link, while this session is on screen
+let serverStatus;
+let restartPause = 125;
+let permissionMode = "";
+const warnings = [];
+
+const session = await joinSession({
+  // Copilot does not pass a server's instructions on to the model.
+  systemMessage: { mode: "append", content: settings.instructions },
+  hooks: { onPreToolUse: guardTools, onPostToolUse: addWarnings },
+});
+const conversation = session.sessionId;
+const wakes = trackWakes(session, (attempt, outcome) => ax?.settle(attempt, outcome), show);
+const turns = trackTurns(session, {
+  changed: show,
+  ended: (...ending) => ax?.turnEnded(...ending),
+  wrapUp: wakes.turnEnded,
+});
+
+function guardTools({ toolName, sessionId }) {
+  if (!toolName.startsWith("ax-")) return;
+  if (sessionId !== conversation) {
+    return { permissionDecision: "deny", permissionDecisionReason: "AX is for the main agent. Give it your result, and it will pass that on." };
+  }
+  if (toolName === "ax-spawn_agent") return { permissionDecision: "ask", permissionDecisionReason: "AX opens a new agent only with your approval." };
+}
+
+function addWarnings({ sessionId }) {
+  if (sessionId === conversation && warnings.length) return { additionalContext: warnings.splice(0).join("\n") };
+}
+
+function show() {
+  const state = turns.isWaiting() ? "waiting" : turns.isBusy() || wakes.areOut() ? "busy" : "idle";
+  const isOff = ["disabled", "stopped", "not_configured"].includes(serverStatus);
+  ax?.show({
+    conversation,
+    state,
+    tools: serverStatus === "connected",
+    problem: isOff ? "its MCP server `ax` is turned off. Turn it on with /mcp." : "",
+    // An Esc at a dialog drops whatever is queued, so mail waits in AX.
+    deferred: state === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches Copilot CLI during a turn.`,
+    steers: state === "busy",
+    permission_mode: permissionMode,
+  });
+  ax?.toolRuns(turns.toolRuns());
+  return state;
+}
+
+// `connection` is private, but nothing public says which session is on screen.
+async function isOnScreen() {
+  return (await session.connection.sendRequest("session.getForeground", {})).sessionId === conversation;
+}
+
+function setOnScreen(now) {
+  if (!now) ax = void ax?.close();
+  else ax ??= link(handlers, Number(process.env.COPILOT_EXTENSION_PARENT_PID));
+  show();
+}
+
+const handlers = {
+  async wake(offer) {
+    const state = (await isOnScreen()) && offer.conversation === conversation && show();
+    return state === "idle" || (state === "busy" && offer.urgent) ? wakes.send(offer) : "declined";
+  },
+  recall: wakes.recall,
+  warn: (text) => warnings.push(text),
+  tell: (text) => session.log(`AX: ${text}`, { level: "warning", ephemeral: true }),
+  async interrupt() {
+    await until(() => turns.isBusy() || !wakes.areOut(), INTERRUPT_MILLISECONDS); // a wake is about to start a turn
+    if (!turns.isBusy()) return "needless";
+    await session.rpc.abort({});
+    return (await until(() => !turns.isBusy(), INTERRUPT_MILLISECONDS)) ? "done" : "failed";
+  },
+  async bound(bound) {
+    if (bound !== conversation) return;
+    const { name } = await session.rpc.name.get();
+    if (!name || name.endsWith(TITLE_END)) await session.rpc.name.set({ name: settings.name + TITLE_END });
+  },
+};
+
+// Copilot does not restart a dead MCP server unless it is asked to.
+function setServerStatus(status) {
+  serverStatus = status;
+  restartPause = status === "connected" ? 125 : restartPause;
+  if (status === "failed") {
+    restartPause = Math.min(restartPause * 2, LONGEST_RESTART_MILLISECONDS);
+    setTimeout(() => serverStatus === "failed" && session.rpc.mcp.restartServer({ serverName: "ax" }).finally(readServerStatus), restartPause);
+  }
+  show();
+}
+
+async function readServerStatus() {
+  setServerStatus((await session.rpc.mcp.list()).servers.find(({ name }) => name === "ax")?.status);
+}
+
+async function readPermissionMode() {
+  permissionMode = (await session.rpc.permissions.getMode()).mode;
+  show();
+}
+
+const lacking = firstMissing(session, NEEDED);
+if (lacking) {
+  setOnScreen(true);
+  ax.lacks(lacking);
+} else {
+  session.on("session.mcp_server_status_changed", ({ data }) => data.serverName === "ax" && setServerStatus(data.status));
+  session.on("session.mcp_servers_loaded", readServerStatus);
+  session.on("session.permissions_changed", readPermissionMode);
+  session.on("session.compaction_complete", ({ data, agentId }) => data.success && !agentId && ax?.compacted());
+  session.on("tool.execution_complete", ({ data }) => data.fileEdits?.length && ax?.edited(data.fileEdits.map(({ path }) => path)));
+  // This replaces a handler of the SDK's, which only serves listeners that an extension cannot add.
+  session.connection.onNotification("session.lifecycle", ({ type }) => /ground$/.test(type) && isOnScreen().then(setOnScreen));
+  await Promise.allSettled([isOnScreen().then(setOnScreen), readServerStatus(), readPermissionMode(), turns.catchUp()]);
+}

@@ -1,0 +1,191 @@
+"""The waker's side of Qwen Code. Hooks and the inbox's receipts both arrive on one socket, a line for each connection.
+
+The inbox queues a wake for the next turn. So an urgent one for a running turn waits here, for the next tool boundary.
+"""
+
+import json
+import socket
+from contextlib import suppress
+from typing import Any
+
+from agent_exchange.adapter import Ending, Launch, Link, Outcome, Session, State, Unavailable, Wake
+
+from . import INBOX_FILE, PREFIX
+from .hook import LATEST_FILE, SOCKET
+from .turns import Turns
+
+_WAIT_SECONDS = 5
+_TOOLS_SECONDS = 0.5  # from the bridge's start until Qwen Code has listed its tools
+_HOOK_SECONDS = 20
+_BY_HOOK = "by hook"  # the note of a wake that went into a running turn. Any other has the inbox's path
+_NO_HOOKS = "Qwen Code has not run AX's hooks (is disableAllHooks set?), so it has to call get_message."
+_NO_INBOX = "this Qwen Code has no inbox (is agents.crossSessionMessaging off?), so it has to call get_message."
+_REFUSES = "its setting agents.crossSessionInbound refuses wakes. Remove it, and launch the agent again."
+_LATE = "If Qwen Code holds the wake for your review, release it with /peers."
+_UNSENT = ("refused", "expired", "misaddressed", "dropped")
+
+
+class QwenSession(Session):
+    def __init__(self, launch: Launch, link: Link) -> None:
+        super().__init__(launch, link)
+        self._turns = Turns(link, self._show_state, self._turn_ended)
+        self._listener: socket.socket | None = None
+        self._inbox = self._token = ""
+        self._shown: str | None = None
+        self._held: list[Wake] = []  # for the next tool boundary
+        self._in_turn: set[str] = set()  # the wakes that the running turn has
+
+    def connect(self) -> None:
+        if not (inbox := self.launch.read(INBOX_FILE)):
+            raise Unavailable
+        self._inbox, self._token = inbox
+        (path := self.launch.socket(SOCKET)).unlink(missing_ok=True)
+        self._listener = listener = socket.create_server(str(path), family=socket.AF_UNIX)
+        path.chmod(0o600)
+        self.link.listen(lambda: _accept_line(listener), lambda arrival: self._arrived(*arrival))
+        self.link.show(unconfirmed=_LATE, takes_warnings=True, problem="" if self._inbox else _NO_INBOX)
+        self.link.later(_TOOLS_SECONDS, self._show_tools)
+        self.link.later(_HOOK_SECONDS, self._miss_hooks)
+        if latest := self.launch.read(LATEST_FILE):
+            self._follow(latest)
+
+    def disconnect(self) -> None:
+        if self._listener:
+            with self._listener, suppress(OSError):
+                self._listener.shutdown(socket.SHUT_RDWR)
+
+    def _show_tools(self) -> None:
+        self.link.show(tools=True)
+
+    def _miss_hooks(self) -> None:
+        if not self._shown:
+            self.link.show(problem=_NO_HOOKS)
+
+    def _arrived(self, connection: socket.socket, frame: dict[str, Any]) -> None:
+        with connection:
+            if frame.get("action") == "delivery_status":
+                for native_id in (frame["origMsgId"], *frame.get("droppedMsgIds", ())):
+                    self._take_receipt(".".join(native_id.rsplit("-", 1)), frame["status"])
+            elif "hook_event_name" in frame:
+                self._take_hook(frame, connection)
+
+    def _take_hook(self, event: dict[str, Any], connection: socket.socket) -> None:
+        self._follow(event)
+        name, is_main = event["hook_event_name"], "agent_id" not in event
+        if name == "PostToolUse" and event["path"]:
+            self.link.edited([event["path"]])
+        elif name == "PostCompact" and is_main:
+            self.link.compacted()
+        elif name == "UserPromptSubmit" and is_main:
+            self._join_turn(connection)
+
+    def _follow(self, event: dict[str, Any]) -> None:
+        if "agent_id" not in event:
+            if event["session_id"] != self._shown:
+                self._change_conversation(event["session_id"])
+            self.link.show(permission_mode=event.get("permission_mode", ""))
+        elif event["hook_event_name"] not in ("PreToolUse", "Notification"):  # a subagent's dialogs are shown too
+            return
+        self._turns.take(event)
+
+    def _change_conversation(self, conversation: str) -> None:
+        if not self._shown and self._inbox:
+            self.link.show(problem="")
+        self._shown = conversation
+        self.link.show(conversation=conversation)
+        self._turns.start_afresh()
+        self._turn_ended(Ending.INTERRUPTED)
+        self._show_state()
+
+    def _show_state(self) -> None:
+        state = self._turns.state
+        at_work = f"{self.launch.name} is at work, and only urgent mail reaches Qwen Code during a turn."
+        self.link.show(state=state, deferred="" if state is State.IDLE else at_work, steers=state is State.BUSY)
+
+    def wake(self, wake: Wake) -> Outcome:
+        self.link.settle(wake.attempt, Outcome.PENDING, self._inbox)
+        if self._turns.state is State.IDLE:
+            return self._post(wake)
+        self._held.append(wake)
+        return Outcome.PENDING
+
+    def recall(self, wake: Wake) -> Outcome:
+        """Until Qwen Code exits, its inbox answers a repeated id with the first receipt, and starts no second turn."""
+        if any(held.attempt == wake.attempt for held in self._held):
+            return Outcome.PENDING
+        if wake.outcome is not Outcome.ACCEPTED and wake.note == self._inbox:
+            return self._post(wake)
+        return super().recall(wake)
+
+    def _post(self, wake: Wake) -> Outcome:
+        auth = {"type": "auth", "token": self._token}
+        post = {
+            "type": "user",
+            "msgId": wake.attempt.replace(".", "-"),
+            "from": str(self.launch.socket(SOCKET)),
+            "fromName": "AX",
+            "toSessionId": wake.conversation,
+            "message": {"role": "user", "content": wake.text(PREFIX)},
+        }
+        with socket.socket(socket.AF_UNIX) as inbox:
+            inbox.settimeout(_WAIT_SECONDS)
+            if inbox.connect_ex(self._inbox):
+                return Outcome.DECLINED if wake.letter else Outcome.UNCERTAIN
+            inbox.sendall("".join(json.dumps({"msgV": 1, **frame}) + "\n" for frame in (auth, post)).encode())
+        if wake.letter:  # a repeat may start no turn
+            self._turns.presume_begun()
+        return Outcome.PENDING
+
+    def _take_receipt(self, attempt: str, status: str) -> None:
+        if not (wake := self.link.wakes.get(attempt)):
+            return
+        if status == "delivered":
+            self._in_turn.add(attempt)
+            self.link.settle(attempt, Outcome.ACCEPTED)
+            return
+        if status == "denied":
+            self.link.settle(attempt, Outcome.CANCELLED)
+        elif status in _UNSENT:
+            self.link.settle(attempt, Outcome.DIED if wake.outcome is Outcome.ACCEPTED else Outcome.DECLINED)
+        if status == "refused":
+            self.link.show(problem=_REFUSES)
+        self._turns.never_began()
+        self._show_state()
+
+    def _take_held(self) -> list[Wake]:
+        held, self._held = self._held, []
+        return [wake for wake in held if wake.attempt in self.link.wakes]
+
+    def _join_turn(self, hook: socket.socket) -> None:
+        """The hook's answer goes to the model with its next request."""
+        wakes = self._take_held()
+        for wake in wakes:
+            self.link.settle(wake.attempt, Outcome.PENDING, _BY_HOOK)
+        lines = [*(wake.text(PREFIX) for wake in wakes), self.link.take_warnings()]
+        try:
+            hook.sendall("\n".join(filter(None, lines)).encode())
+        except OSError:  # it has given up waiting
+            outcome = Outcome.DECLINED
+        else:
+            outcome = Outcome.ACCEPTED
+        for wake in wakes:
+            self._in_turn.add(wake.attempt)
+            self.link.settle(wake.attempt, outcome)
+
+    def _turn_ended(self, ending: Ending) -> None:
+        in_turn, self._in_turn = self._in_turn, set()
+        for attempt in in_turn & self.link.wakes.keys() if ending is Ending.INTERRUPTED else ():
+            self.link.settle(attempt, Outcome.CANCELLED)
+        self.close()
+
+    def close(self) -> None:
+        for wake in self._take_held():
+            self.link.settle(wake.attempt, Outcome.DECLINED)
+
+
+def _accept_line(listener: socket.socket) -> tuple[socket.socket, dict[str, Any]]:
+    connection = listener.accept()[0]
+    connection.settimeout(_WAIT_SECONDS)
+    with suppress(OSError, ValueError), connection.makefile("rb") as lines:
+        return connection, json.loads(lines.readline())
+    return connection, {}
