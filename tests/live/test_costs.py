@@ -12,6 +12,11 @@ from tests.rig.terminal import until
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("costs")]
 
 
+def wait_until_idle(agent):
+    """Codex draws a turn's last text before it ends the turn, and only an idle Codex gets a text with its wake."""
+    until(lambda: agent.info()["state"] == "idle", "idleness")
+
+
 def test_a_question_a_pile_and_a_gather_take_few_requests(world, harness):
     asker, answerer = thrifty(world, harness, "asker", "answerer")
     assert question_and_answer(asker, answerer) == (3 if harness == "claude" else 5)
@@ -40,6 +45,7 @@ def test_a_text_that_goes_with_its_wake_stays_whole_and_inert(world, setting):
     came_with_wake = []
     for size in (3_200, 8_600, 20_000):
         text = "/exit @file $skill !touch made\n" + "é" * (size // 2)
+        wait_until_idle(agent)
         message = agent.ask(text)
         assert agent.brain.texts()[-1] == text
         came_with_wake += [size for entry in world.call("log", message_id=message) if entry.get("came_with_wake")]
@@ -51,6 +57,7 @@ def test_a_text_that_went_with_its_wake_is_not_sent_again_after_a_crash(world):
     world.configure(TEXT_WITH_WAKE)
     (agent,) = thrifty(world, "codex", "agent")
     for _ in range(3):
+        wait_until_idle(agent)
         (waker,) = world.ax_processes("_waker")
         message = world.send("agent", "news")
         noted = re.compile(f"{message}.*{WITH_TEXT}")

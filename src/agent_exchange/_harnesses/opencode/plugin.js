@@ -38,6 +38,7 @@ function start(api) {
   let openingSince = 0; // when it was submitted, until its turn has begun
   let toolsChecked = false;
   let listedStatus; // of AX's server, as the TUI last knew it
+  let reconnecting = null;
   let reconnectPause = 250;
   const news = []; // of the bound session, still to be told
   const retitle = keepTitle(api);
@@ -134,21 +135,28 @@ function start(api) {
     setTimeout(() => (creating = false), 2000).unref();
   }
 
+  async function serverStatus() {
+    return (await api.client.mcp.status().catch(() => ({}))).data?.ax?.status;
+  }
+
   // OpenCode does not restart a dead MCP server unless it is asked to.
   async function checkTools() {
-    const status = (await api.client.mcp.status().catch(() => ({}))).data?.ax?.status;
+    const status = await serverStatus();
     tools = status === "connected";
     toolsChecked = true;
     const off = status === "disabled";
     ax.show({ problem: off ? "its MCP server `ax` is turned off. Turn it on with /mcps." : "" });
     refresh();
     if (tools) return void (reconnectPause = 250);
-    if (status === "failed") await api.client.mcp.connect({ name: "ax" }).catch(() => {});
+    // One at a time, since a second bridge would replace the first under a running turn.
+    if (status === "failed") await (reconnecting ??= api.client.mcp.connect({ name: "ax" }).catch(() => {}).finally(() => (reconnecting = null)));
     clearTimeout(checkTools.timer);
     checkTools.timer = setTimeout(checkTools, (reconnectPause = Math.min(reconnectPause * 2, 10_000))).unref();
   }
 
-  function wake(offer) {
+  async function wake(offer) {
+    // On a busy machine, the event that the bridge has died can come after the next wake.
+    if ((await serverStatus()) !== "connected") await checkTools();
     const view = refresh();
     if (view.conversation !== offer.conversation || !view.tools) return "declined";
     if (view.deferred && !(offer.urgent && view.steers)) return "declined";
