@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import time
-from functools import partial
 
 from tests.rig.brain import Gate
 from tests.rig.costs import PILE, gathered_question, pile_up, question_and_answer, thrifty
@@ -87,10 +86,10 @@ def requests(run):
             yield Row(f"{label}: {job}", f"{ax}; hcom {hcom}", str(most), ax <= most)
 
 
-def _second_request(agent, first_prompt):
+def _second_request(agent):
     """The bytes of the request that a second prompt leads to."""
-    for prompt, send in (("Hello.", first_prompt), ("Go on.", agent.type)):
-        send(prompt)
+    for prompt in ("Hello.", "Go on."):
+        agent.type(prompt)
         until(lambda prompt=prompt: agent.brain.turns and prompt in agent.conversation(), "the request")
         time.sleep(2)
     return len(json.dumps(agent.brain.turns[-1].raw, ensure_ascii=False, separators=(",", ":")).encode())
@@ -99,13 +98,16 @@ def _second_request(agent, first_prompt):
 def context(run):
     for harness in COMPARED:
         with run.sandbox(World) as world:
-            bare = _second_request(agent := launch_bare(world, harness), agent.type)
+            bare = _second_request(launch_bare(world, harness))
         with run.sandbox(World) as world:
-            ax = _second_request(agent := world.launch(harness, "agent"), agent.type) - bare
+            ax = _second_request(world.launch(harness, "agent")) - bare
         with run.sandbox(World) as world:
-            (peer := Hcom(world)).launch(agent := world.expect(harness, "agent"))
-            # hcom gives Grok its instructions only with the first message.
-            hcom = _second_request(agent, partial(peer.run, "send", "-b", "--") if harness == "grok" else agent.type)
-            hcom -= bare
-        figure = f"{ax:,}; hcom {hcom:,}: {ax / hcom:.2f}x; the bare request has {bare:,}"
-        yield Row(f"{harness}: bytes added to a request", figure, "0.5x, 4,500", ax <= min(hcom / 2, _MOST_BYTES))
+            Hcom(world).launch(agent := world.expect(harness, "agent"))
+            hcom = _second_request(agent) - bare
+            is_instructed = "<hcom_system_context>" in json.dumps(agent.brain.turns[-1].raw)
+        what, size = f"{harness}: bytes added to a request", f"the bare request has {bare:,}"
+        if is_instructed:
+            figure = f"{ax:,}; hcom {hcom:,}: {ax / hcom:.2f}x; {size}"
+            yield Row(what, figure, "0.5x, 4,500", ax <= min(hcom / 2, _MOST_BYTES))
+        else:
+            yield Row(what, f"{ax:,}; hcom's instructions did not reach the model; {size}", "4,500", ax <= _MOST_BYTES)
