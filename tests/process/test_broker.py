@@ -174,7 +174,8 @@ def test_a_version_1_mailbox_opens_whole(box):
     assert box.call("log", search="lock") == entries[:1]
     assert box.send("web", "Still waiting", client_message_id="kept") == entries[4]["message_id"]
     assert box.json("spawn-status", "tester")["launches_left"] == 7
-    assert "cd /project && ax claude -name api" in box.refusal("attach", "-name", "api")
+    assert box.info("api")["workspace"] == "/project"
+    assert '"api" is a conversation of claude.' in box.refusal("attach", "-name", "api")
     box.ax("resolve", entries[3]["message_id"], "abandon")
     assert McpClient.attach(box, "web").wake()["text"] == "Still waiting"
 
