@@ -1,6 +1,7 @@
 """Each command that a launch advises is run here, and does what was promised."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,23 @@ def test_a_renamed_folder_keeps_its_conversation_and_its_mail(box, harness, link
     assert (last_run(box), box.events(message)) == ((new, True), ["queued"])
     box.ax("resume", "api", env=AT_ONCE)
     assert (len(stand_in.runs(box)), last_run(box)) == (3, (new, True))
+
+
+def test_an_agent_can_be_resumed_before_its_waker_has_noticed_the_exit(box):
+    converse(box, "opencode", box.root / "work")
+    with box.start("resume", "api") as harness:
+        until(lambda: len(stand_in.runs(box)) == 2 and box.ax_processes("_waker"), "a waker")
+        time.sleep(2)  # for it to take its lease, which nothing shows
+        wakers = box.ax_processes("_waker")
+        for waker in wakers:
+            waker.suspend()
+        harness.kill()
+    with box.start("resume", "api", env=AT_ONCE) as again:
+        time.sleep(2)
+        for waker in wakers:
+            waker.resume()
+        said = again.communicate()
+    assert (again.returncode, len(stand_in.runs(box))) == (0, 3), said
 
 
 def test_a_harness_that_cannot_move_is_told_of_the_link_each_time_that_it_is_missing(box):

@@ -16,6 +16,7 @@ from agent_exchange._protocol.states import State
 from agent_exchange._system.home import Home
 from agent_exchange._system.settings import config_in_force, read_config
 from agent_exchange._terminals import locate_pane
+from agent_exchange.adapter import _registry
 
 from .alerting import show
 from .catalog import DONE, FAILED
@@ -98,6 +99,13 @@ def _round_trip(name: str, timeout: float) -> Finding:
     outcome = f"it was woken, and sent the token back in {time.monotonic() - began:.1f} s."
     if entry.get("came_with_wake"):
         return Finding("ok", subject, f"{outcome} The text came with the wake.")
-    if agent and agent["harness"] == "codex" and config_in_force(Home.locate()).agents.text_with_wake:
+    if agent and _should_get_text_with_wake(agent["harness"]):
         return Finding("note", subject, f"{outcome} {_FETCHED_AFTER_ALL}")
     return Finding("ok", subject, outcome)
+
+
+def _should_get_text_with_wake(harness: str) -> bool:
+    if not config_in_force(Home.locate()).agents.text_with_wake:
+        return False
+    adapter = _registry.installed().get(harness)
+    return adapter is not None and _registry.load(adapter).offers_text_with_wake

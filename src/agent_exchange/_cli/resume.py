@@ -14,7 +14,7 @@ from agent_exchange._team.starting import Report, Verdict
 from agent_exchange.adapter import _registry
 
 from .parsing import Parser
-from .running import add_start_options, report_running, say, start_and_report
+from .running import add_start_options, report_running, say, settled_sessions, start_and_report
 
 
 def run(words: list[str]) -> int:
@@ -34,7 +34,7 @@ def run(words: list[str]) -> int:
     opens_here = len(options.names) == 1 and not options.detached and not options.json
     adapters, tickets, known = _registry.installed(), [], []
     with person(in_team=not options.all) as client:
-        for session in {one["address"]: one for one in client.sessions(options.names)}.values():
+        for session in {one["address"]: one for one in settled_sessions(client, options.names)}.values():
             if options.all and (session["is_attached"] or session["launch"] or not session["has_conversation"]):
                 continue
             if session["launch"]:

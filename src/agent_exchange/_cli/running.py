@@ -54,6 +54,19 @@ def folder_of(client: Client, session: SavedSession) -> LaunchFolder | None:
     return None
 
 
+def settled_sessions(client: Client, names: list[str]) -> list[SavedSession]:
+    """An agent counts as running until its waker has noticed that its harness has ended, so this waits for that."""
+
+    def is_ending(session: SavedSession) -> bool:
+        if session["is_attached"] or not session["launch"]:
+            return False
+        folder = folder_of(client, session)
+        return not folder or not folder.harness_process().alive()
+
+    poll(lambda: not any(map(is_ending, client.sessions(names))), _OFFLINE_SECONDS)
+    return client.sessions(names)
+
+
 def start_and_report(client: Client, tickets: list[Ticket], known: list[Report], options: Namespace) -> int:
     """`known` is about those that are not to be started."""
     running = filter(None, (folder_of(client, one) for one in client.sessions([]) if "/" in one["address"]))

@@ -21,7 +21,7 @@ from agent_exchange._team.starting import Report, Verdict
 from agent_exchange.adapter import _registry
 
 from .parsing import Parser
-from .running import add_start_options, confirm, report_running, say, start_and_report
+from .running import add_start_options, confirm, report_running, say, settled_sessions, start_and_report
 
 
 def run(words: list[str]) -> int:
@@ -44,7 +44,7 @@ def run(words: list[str]) -> int:
             fault = f"there is no harness {member.harness[:60]!r}. Choose from: {', '.join(adapters)}."
             raise bad_team_file(team.path, f"in [agents.{member.name}]: {fault}")
     with person(in_team=False) as client:
-        sessions = {session["address"].lower(): session for session in client.sessions([])}
+        sessions = {session["address"].lower(): session for session in settled_sessions(client, [])}
         _get_approval(client, team, sessions, options)
         tickets, known = [], []
         for member in members:

@@ -74,6 +74,8 @@ class Harness:
     commands: ClassVar[Collection[Command]] = (Command.TELL,)
     # Its session calls `Link.turn_ended`. Otherwise each step from busy to idle counts as a completed turn.
     reports_turns: ClassVar[bool] = False
+    # It obeys `Launch.wants_text_with_wake`, so `ax doctor` reports a text that was fetched all the same.
+    offers_text_with_wake: ClassVar[bool] = False
 
     def check(self, arguments: Arguments) -> Intent:
         """Raise `UsageError` for what cannot work. Nothing has been started or stored yet."""

@@ -38,6 +38,7 @@ class Codex(Harness):
     result_bytes: ClassVar[int] = 36_000
     commands = (Command.INTERRUPT,)
     reports_turns = True
+    offers_text_with_wake = True
 
     def check(self, arguments: Arguments) -> Intent:
         from .flags import check
