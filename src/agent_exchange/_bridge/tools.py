@@ -7,6 +7,7 @@ from typing import Any
 
 from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.instructions import NOT_FOR_SUBAGENTS
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import ax_command
 from agent_exchange.adapter import Harness, Launch
@@ -43,7 +44,7 @@ class Tools:
         """The MCP result, for a success or a refusal."""
         try:
             if self._harness.is_subagent(self._launch, meta):
-                raise AxError("subagent", "AX is for the main agent. Give it your result, and it will pass that on.")
+                raise AxError("subagent", NOT_FOR_SUBAGENTS)
             self.client.conversation = self._harness.caller(meta)
             return text_result(compact(getattr(self, tool)(**_checked(tool, arguments))))
         except AxError as error:

@@ -6,6 +6,7 @@ LAUNCH_RULE = (
     "only if the user asked for a new agent in so many words. "
     "Wanting to split up work, receiving a task or a peer's plea for help is no such request."
 )
+NOT_FOR_SUBAGENTS = "AX is for the main agent. Give it your result, and it will pass that on."
 
 
 def instructions(name: str, *, woken: bool, attached: bool, role: str = "") -> str:

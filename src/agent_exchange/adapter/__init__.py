@@ -11,12 +11,14 @@ from agent_exchange._system.process import poll
 from agent_exchange._system.release import VERSION
 
 from ._arguments import Arguments
-from ._harness import MESSAGING_TOOLS, SPAWN_TOOL, Harness, Intent, Plan
+from ._harness import ASK_TO_SPAWN, DENY_SUBAGENT, MESSAGING_TOOLS, SPAWN_TOOL, Harness, Intent, Plan
 from ._launch import Launch
 from ._session import BridgeSession, Link, Missing, Session, Unavailable, Wake
 from ._settings import parse_settings
 
 __all__ = [
+    "ASK_TO_SPAWN",
+    "DENY_SUBAGENT",
     "MESSAGING_TOOLS",
     "SPAWN_TOOL",
     "VERSION",

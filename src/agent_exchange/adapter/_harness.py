@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from agent_exchange._protocol.instructions import NOT_FOR_SUBAGENTS
 from agent_exchange._protocol.sessions import Command
 
 from ._arguments import Arguments
@@ -20,6 +21,9 @@ MESSAGING_TOOLS = (
     "cancel_message",
 )
 SPAWN_TOOL = "spawn_agent"
+# What a hook answers before an AX tool runs, in the form that several harnesses share.
+DENY_SUBAGENT = {"permissionDecision": "deny", "permissionDecisionReason": NOT_FOR_SUBAGENTS}
+ASK_TO_SPAWN = {"permissionDecision": "ask", "permissionDecisionReason": "AX opens a new agent only if you approve."}
 
 
 class Intent(NamedTuple):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_exchange.adapter import BridgeSession, Launch, Link, Outcome, Result, Wake, channel
+from agent_exchange.adapter import DENY_SUBAGENT, BridgeSession, Launch, Link, Outcome, Result, Wake, channel
 
 from . import policy
 from .framing import PREFIX
@@ -38,11 +38,7 @@ HOOKS = {
 EDIT_FIELDS = ("tool_name", "tool_input.file_path", "tool_input.notebook_path")
 
 _EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
-_NOT_FOR_SUBAGENTS = {
-    "hookEventName": "PreToolUse",
-    "permissionDecision": "deny",
-    "permissionDecisionReason": "AX is for the main agent. Give it your result, and it will pass that on.",
-}
+_NOT_FOR_SUBAGENTS = {"hookEventName": "PreToolUse", **DENY_SUBAGENT}
 _HIDE_PROMPT = {"hookEventName": "UserPromptSubmit", "suppressOriginalPrompt": True}
 _LATE = (
     "Claude Code confirms a wake when its model takes it, after any running tool or open dialog. "

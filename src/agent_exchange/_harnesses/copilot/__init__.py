@@ -8,6 +8,8 @@ from typing import Any
 
 from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Command, Harness, Intent, Launch, Link, Plan, Session
 
+PREFIX = "ax-"
+
 _CHOOSES_CONVERSATION = ("--continue", "-r", "--resume", "--session-id")
 _REFUSED = dict.fromkeys(("--connect", "--environment-host"), "the session would not run in this terminal.")
 _FEATURES = "COPILOT_CLI_ENABLED_FEATURE_FLAGS"
@@ -49,10 +51,19 @@ class Copilot(Harness):
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         from agent_exchange.adapter.plugin import install
 
+        from . import hooks
+
         here = Path(__file__).parent
         modules = [path for path in here.glob("*.mjs") if path.stem != "extension"]
-        install(launch, here / "extension.mjs", *modules, into="plugin/extensions/ax")
+        install(
+            launch,
+            here / "extension.mjs",
+            *modules,
+            into="plugin/extensions/ax",
+            warnings=str(hooks.warnings_stem(launch)),
+        )
         manifest = launch.write("plugin/plugin.json", {"name": "ax", "version": "0.0.0"})
+        launch.write("plugin/hooks.json", hooks.definitions(launch))
         command, *rest = launch.bridge_command
         server = {"type": "local", "command": command, "args": rest, "tools": ["*"]}
         ours = [
@@ -68,7 +79,12 @@ class Copilot(Harness):
     def session(self, launch: Launch, link: Link) -> Session:
         from agent_exchange.adapter.plugin import PluginSession
 
-        return PluginSession(launch, link, "ax-")
+        return PluginSession(launch, link, PREFIX)
+
+    def run_hook(self, launch: Launch) -> int:
+        from .hooks import run
+
+        return run(launch)
 
     def caller(self, meta: Mapping[str, Any]) -> str | None:
         """Each session of the TUI starts a bridge of its own."""

@@ -1,5 +1,6 @@
 // AX's extension for Copilot CLI. Each session runs it in a process of its own, and only the one on screen is linked
 // to the waker. Copilot does not restart an extension, so no error may end this one.
+import { renameSync, writeFileSync } from "node:fs";
 import { joinSession } from "@github/copilot-sdk/extension"; // Copilot supplies this
 import { firstMissing, link, settings, until } from "./ax-link.mjs";
 import { trackTurns } from "./turns.mjs";
@@ -26,13 +27,9 @@ let ax; // the link, while this session is on screen
 let serverStatus;
 let restartPause = 125;
 let permissionMode = "";
-const warnings = [];
 
-const session = await joinSession({
-  // Copilot does not pass a server's instructions on to the model.
-  systemMessage: { mode: "append", content: settings.instructions },
-  hooks: { onPreToolUse: guardTools, onPostToolUse: addWarnings },
-});
+// Copilot does not pass a server's instructions on to the model.
+const session = await joinSession({ systemMessage: { mode: "append", content: settings.instructions } });
 const conversation = session.sessionId;
 const wakes = trackWakes(session, (attempt, outcome) => ax?.settle(attempt, outcome), show);
 const turns = trackTurns(session, {
@@ -41,16 +38,11 @@ const turns = trackTurns(session, {
   wrapUp: wakes.turnEnded,
 });
 
-function guardTools({ toolName, sessionId }) {
-  if (!toolName.startsWith("ax-")) return;
-  if (sessionId !== conversation) {
-    return { permissionDecision: "deny", permissionDecisionReason: "AX is for the main agent. Give it your result, and it will pass that on." };
-  }
-  if (toolName === "ax-spawn_agent") return { permissionDecision: "ask", permissionDecisionReason: "AX opens a new agent only with your approval." };
-}
-
-function addWarnings({ sessionId }) {
-  if (sessionId === conversation && warnings.length) return { additionalContext: warnings.splice(0).join("\n") };
+// The hook that follows a tool call passes each such file on to the model.
+function leaveWarning(text) {
+  const draft = new URL(`./warning-${process.pid}`, import.meta.url);
+  writeFileSync(draft, text, { mode: 0o600 });
+  renameSync(draft, `${settings.warnings}${conversation}.${process.hrtime.bigint()}`);
 }
 
 function show() {
@@ -87,7 +79,7 @@ const handlers = {
     return state === "idle" || (state === "busy" && offer.urgent) ? wakes.send(offer) : "declined";
   },
   recall: wakes.recall,
-  warn: (text) => warnings.push(text),
+  warn: leaveWarning,
   tell: (text) => session.log(`AX: ${text}`, { level: "warning", ephemeral: true }),
   async interrupt() {
     await until(() => turns.isBusy() || !wakes.areOut(), INTERRUPT_MILLISECONDS); // a wake is about to start a turn

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from agent_exchange.adapter import SPAWN_TOOL, Launch
+from agent_exchange.adapter import ASK_TO_SPAWN, DENY_SUBAGENT, SPAWN_TOOL, Launch
 
 from . import PREFIX
 
@@ -18,7 +18,6 @@ LATEST_FILE = "latest-event.json"
 _FIELDS = """hook_event_name session_id timestamp permission_mode agent_id source notification_type error
     error_details""".split()
 _ANSWER_SECONDS = 2
-_NOT_FOR_SUBAGENTS = "AX is for the main agent. Give it your result, and it will pass that on."
 
 
 def run(launch: Launch) -> int:
@@ -51,11 +50,8 @@ def _permission(event: dict[str, Any]) -> dict[str, str]:
     if event["hook_event_name"] != "PreToolUse" or not event["tool_name"].startswith(PREFIX):
         return {}
     if event.get("agent_id"):
-        return {"permissionDecision": "deny", "permissionDecisionReason": _NOT_FOR_SUBAGENTS}
+        return DENY_SUBAGENT
     # That mode passes over the rule that asks.
     if event["tool_name"] == PREFIX + SPAWN_TOOL and event["permission_mode"] == "yolo":
-        return {
-            "permissionDecision": "ask",
-            "permissionDecisionReason": "AX opens a new agent only with your approval.",
-        }
+        return ASK_TO_SPAWN
     return {}
