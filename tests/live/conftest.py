@@ -2,18 +2,20 @@ import pytest
 
 from tests.conftest import has_failed
 from tests.rig.cast import Cast
-from tests.rig.world import CHOSEN, MAIN, World
+from tests.rig.world import CHOSEN, MAIN, OTHERS, World
 
 
 def pytest_collection_modifyitems(items):
-    """When other harnesses are chosen, only the tests that follow that choice are run."""
+    """No test runs for a harness that is not chosen. With a choice of one's own, only those that follow it run."""
 
-    def follows_the_choice(item):
+    def is_wanted(item):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        return "cast" in item.fixturenames or any(parameters.get(name) in CHOSEN for name in ("harness", "asker"))
+        harness = parameters.get("harness") or parameters.get("asker")
+        if CHOSEN == MAIN:
+            return harness not in OTHERS or not item.get_closest_marker("live")
+        return harness in CHOSEN or "cast" in item.fixturenames
 
-    if CHOSEN != MAIN:
-        items[:] = filter(follows_the_choice, items)
+    items[:] = filter(is_wanted, items)
 
 
 class Stage:

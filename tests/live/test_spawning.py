@@ -6,7 +6,7 @@ import pytest
 
 from tests.rig.model import Call
 from tests.rig.terminal import until
-from tests.rig.world import HARNESSES, MAIN
+from tests.rig.world import OTHERS
 
 pytestmark = pytest.mark.live
 
@@ -50,9 +50,9 @@ def test_each_harness_launches_and_is_launched(world):
     open_peers(lead.start().ready(), world.expect("claude", "last"))
 
 
-@pytest.mark.parametrize("harness", [name for name in HARNESSES if name not in MAIN])
-def test_claude_code_opens_each_other_harness_and_they_ask_one_another(world, harness):
-    open_peers(lead := world.launch("claude", "lead"), peer := world.expect(harness, "peer"))
+@pytest.mark.parametrize("other", OTHERS)
+def test_claude_code_opens_each_other_harness_and_they_ask_one_another(world, other):
+    open_peers(lead := world.launch("claude", "lead"), peer := world.expect(other, "peer"))
     world.tmux.run("break-pane", "-d", "-s", peer.pane)  # for room
     peer.rest()
     peer.tell(Call("send_message", {"target": "lead", "text": "a question back"}))

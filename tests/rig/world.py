@@ -30,6 +30,7 @@ HARNESSES = {
 }
 # `make test` has time to put these through every suite. `make matrix` chooses the others, with the variable.
 MAIN = ("claude", "codex", "grok", "opencode")
+OTHERS = tuple(name for name in HARNESSES if name not in MAIN)
 CHOSEN = tuple(os.environ.get("AX_TEST_WITH", "").split()) or MAIN
 INSTALLED = Path(os.environ.get("AX_TEST_HARNESSES") or Path(__file__).parents[2] / ".cache/harnesses")
 _WORKSPACES = 40
