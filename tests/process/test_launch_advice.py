@@ -29,6 +29,12 @@ def converse(box, harness, folder, *words):
     return folder
 
 
+def test_gemini_is_refused_with_a_command_that_attaches_it(box):
+    said = box.refusal("gemini", "-name", "api", code=2)
+    assert ("no way to be woken" in said, "`gemini mcp add ax ax attach -- -name NAME`" in said) == (True, True)
+    assert box.call("agents")["agents"] == []
+
+
 def last_run(box):
     """Its folder, and whether it was to reopen the conversation."""
     run = stand_in.runs(box)[-1]

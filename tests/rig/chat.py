@@ -16,7 +16,8 @@ ERRORS = {
     429: ("rate_limit_exceeded", "Rate limit reached for requests."),
     500: ("server_error", "The server had an error."),
 }
-_USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+# Qwen Code compacts a conversation only if that saves tokens.
+_USAGE = {"prompt_tokens": 10_000, "completion_tokens": 1, "total_tokens": 10_001}
 
 Json = dict[str, Any]
 NativeCall = tuple[str, Json]
@@ -32,13 +33,13 @@ class Wire:
     split: Callable[[list[str]], list[Item]] = lambda texts: [Item("user", "\n".join(texts))]
     # Titles and summaries are mostly asked for without tools.
     is_turn: Callable[[Json], bool] = lambda body: bool(body.get("tools"))
-    side_answer: str = "Untitled"
+    server_error: int = 500  # the status that stands for it
 
     def respond(self, method: str, path: str, body: Json, script: Script) -> Response:
         if method != "POST" or not path.endswith("/chat/completions"):
             return Response(b"{}", status=404)
         turn = Turn(list(self._items(body["messages"])), body)
-        match (_run_errand(turn) or script(turn)) if self.is_turn(body) else Say(self.side_answer):
+        match (_run_errand(turn) or script(turn)) if self.is_turn(body) else Say("Untitled"):
             case Say(text):
                 return _answer(body, {"content": text}, "stop")
             case Call(tool, arguments):
@@ -52,6 +53,7 @@ class Wire:
             case Fail(status):
                 code, message = ERRORS[status]
                 error = {"error": {"message": message, "type": code, "code": code}}
+                status = self.server_error if status == 500 else status
                 return Response(json.dumps(error).encode(), status=status, headers={"retry-after-ms": "100"})
 
     def _items(self, messages: list[Json]) -> Iterator[Item]:

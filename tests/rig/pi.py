@@ -44,4 +44,4 @@ def prepare(home, workspaces, model_url):
 
 
 def settle(tmux, pane):
-    until(lambda: "%/" in tmux.screen(pane), "Pi prompt")  # the footer's share of the context
+    until(lambda: "/128k" in tmux.screen(pane), "Pi prompt")  # the footer's share of the context

@@ -19,6 +19,7 @@ respond = Wire(
     delegate=lambda errand: ("agent", _ERRAND | {"prompt": errand}),
     split=lambda texts: [Item("system" if text.startswith("<system-reminder>") else "user", text) for text in texts],
     is_turn=lambda body: any(tool["function"]["name"] == _SHELL for tool in body.get("tools", ())),
+    server_error=503,  # it tries a 500 again for over a minute, whatever the answer's headers say
 ).respond
 
 
@@ -30,6 +31,7 @@ def prepare(home, workspaces, model_url):
         "permissions": {"allow": [f"Bash({command} *)" for command in ("sleep", "touch", "qwen")]},
         "ui": {"enableFollowupSuggestions": False},  # these two would send requests that look like turns
         "memory": {"enableManagedAutoMemory": False},
+        "model": {"generationConfig": {"maxRetries": 0, "retryInitialDelayMs": 100, "retryMaxDelayMs": 200}},
         "general": {"enableAutoUpdate": False},
         "privacy": {"usageStatisticsEnabled": False},
     }

@@ -35,7 +35,7 @@ def refuse_unwakeable(harness: str) -> None:
         raise UsageError(
             f"{title} has no way to be woken when it is idle, so AX does not launch it. It can still send mail, and "
             f"read its own when you tell it to. To give it AX's tools under the name NAME, run "
-            f"`{harness} mcp add ax ax attach --name=NAME` in your project."
+            f"`{harness} mcp add ax ax attach -- -name NAME` in your project."
         )
 
 
