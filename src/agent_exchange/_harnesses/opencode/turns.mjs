@@ -32,16 +32,31 @@ export function trackTurns(report, wrapUp) {
     report(sessionID, "failed", { cause: Object.keys(CAUSES).find((cause) => CAUSES[cause].test(message)), detail: message });
   }
 
+  function endSoon(sessionID, turn) {
+    turn.timer ??= setTimeout(end, SETTLE_MILLISECONDS, sessionID).unref();
+  }
+
   const events = {
     "session.status"({ sessionID, status }) {
       let turn = turns.get(sessionID);
       if (status.type === "idle") {
-        if (turn) turn.timer ??= setTimeout(end, SETTLE_MILLISECONDS, sessionID).unref();
+        if (turn?.hasQueue) turn.isPaused = true;
+        else if (turn) endSoon(sessionID, turn);
         return;
       }
       if (turn?.timer) end(sessionID);
       if (!turns.has(sessionID)) turns.set(sessionID, (turn = {}));
       if (status.type === "retry") retrying(sessionID, turn, status);
+    },
+    // These two are Kilo's. It goes idle for a moment before it takes a queued prompt, and the work then goes on.
+    "session.queue.changed"({ sessionID, queued }) {
+      const turn = turns.get(sessionID) ?? {};
+      turn.hasQueue = queued.length > 0;
+      if (turn.isPaused && !turn.hasQueue) endSoon(sessionID, turn);
+    },
+    "session.turn.open"({ sessionID }) {
+      const turn = turns.get(sessionID);
+      if (turn?.isPaused) [turn.isPaused, turn.timer] = [false, clearTimeout(turn.timer)];
     },
     "message.updated"({ info }) {
       const turn = turns.get(info.sessionID);

@@ -7,6 +7,7 @@ import { trackWakes } from "./wakes.mjs";
 const NEEDED = ["getActiveTools", "registerMcpServer", "sendMessage"];
 const TITLE_END = " (AX)";
 const INTERRUPT_MILLISECONDS = 5000;
+const SHUTDOWN_MILLISECONDS = 250;
 
 export default function (pi) {
   const [command, ...args] = settings.bridge;
@@ -28,12 +29,12 @@ function start(pi, context) {
   let running = false;
   let compacting = false;
   let asking = false;
-  let lastAnswer;
+  let lastAnswer, abortTimer;
 
   const wakes = trackWakes(pi, context, (attempt, outcome) => ax.settle(attempt, outcome));
   const ax = link({
     wake(offer) {
-      const canRun = context.isIdle() ? !compacting && !asking : running && offer.urgent;
+      const canRun = context.isIdle() ? !running && !compacting && !asking : running && offer.urgent;
       if (offer.conversation !== conversation || !canRun || !tools.check()) return "declined";
       wakes.send(offer);
     },
@@ -52,7 +53,10 @@ function start(pi, context) {
       if (bound === conversation && title !== wanted && (!title || title.endsWith(TITLE_END))) pi.setSessionName(wanted);
     },
   });
-  pi.on("session_shutdown", () => ax.close());
+  pi.on("session_shutdown", () => {
+    clearTimeout(abortTimer);
+    ax.close();
+  });
   const lacking = firstMissing(pi, NEEDED);
   if (lacking) return ax.lacks(lacking);
   const tools = watchTools(pi, ax.show);
@@ -61,22 +65,34 @@ function start(pi, context) {
     const state = asking ? "waiting" : running || compacting ? "busy" : "idle";
     const deferred = state === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches Pi during a turn.`;
     ax.show({ conversation, state, deferred, steers: running && !compacting, permission_mode: "never asks" });
+    ax.toolRuns(runningTools.size > 0);
+  }
+
+  function endTurn(aborted) {
+    abortTimer = clearTimeout(abortTimer);
+    running = false;
+    runningTools.clear();
+    ax.turnEnded(...endingOf(lastAnswer, aborted));
+    wakes.turnEnded(aborted);
+    tools.check();
+    showState();
   }
 
   const events = {
     // Pi does not pass a server's instructions on to the model.
     before_agent_start: ({ systemPromptOptions }) => void (systemPromptOptions.sections.ax = settings.instructions),
-    agent_start: () => void (running = true),
+    agent_start() {
+      if (abortTimer) endTurn(true);
+      running = true;
+    },
     message_end({ message }) {
       if (message.role === "assistant") lastAnswer = message;
       wakes.noticeIn(message);
     },
     agent_settled({ aborted }) {
-      running = false;
-      runningTools.clear();
-      ax.turnEnded(...endingOf(lastAnswer, aborted));
-      wakes.turnEnded(aborted);
-      tools.check();
+      // Pi also aborts a turn just before it shuts a session down, and that is no interruption.
+      if (aborted) abortTimer = setTimeout(endTurn, SHUTDOWN_MILLISECONDS, true);
+      else endTurn(false);
     },
     tool_execution_start: ({ toolCallId }) => void runningTools.add(toolCallId),
     tool_execution_end: ({ toolCallId }) => void runningTools.delete(toolCallId),
@@ -97,7 +113,6 @@ function start(pi, context) {
     pi.on(type, (event) => {
       handle(event);
       showState();
-      ax.toolRuns(runningTools.size > 0);
     });
   }
   showState();
