@@ -119,7 +119,7 @@ def test_every_flag_that_takes_a_value_is_known_to_its_adapter(world, harness):
     pattern = r"^ +(?:-\w, )?(--[\w-]+) (?:<|.*\[(?:string|number|array)\])"
     valued = set(re.findall(pattern, text, re.MULTILINE))
     assert len(valued) > 3
-    assert valued - {*adapter.valued, *adapter.optional, "--name"} == set()
+    assert valued - {*adapter.valued, *adapter.optional, *adapter.passthrough, "--name"} == set()
 
 
 def test_grok_stores_no_grant_and_leaves_an_ask_rule_to_the_person(world):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.rig.brain import Gate
 from tests.rig.model import Call, Delegate, Shell
 from tests.rig.terminal import until
 from tests.rig.world import OTHERS
@@ -20,7 +21,9 @@ SPAWN = Call("spawn_agent", {"harness": "nonesuch", "name": "peer"})
 def test_it_outlives_every_ax_process(world, harness):
     agent = world.launch(harness, "api")
     agent.ask("before the crash")
-    gate = agent.occupy()
+    # Qwen Code fails the first call to a server that has died, and starts it again for the next.
+    agent.tell(gate := Gate(), Call("list_agents", {}))
+    assert gate.reached.wait(60)
     agent.holds(outstanding := world.send("api", "sent before the crash"))
     kill(world.ax_processes("_broker", "_bridge", "_waker"))
     world.ax("agents")
@@ -57,7 +60,8 @@ def test_a_launch_reaches_the_person_in_the_most_trusting_mode(world, harness, f
 @pytest.mark.parametrize("harness", ["copilot", "qwen", "kilo"])  # Pi has no subagents
 def test_a_subagent_cannot_use_ax(world, harness):
     agent = world.launch(harness, "api")
-    report = agent.call(Delegate(Call("send_message", {"target": "user", "text": "from a subagent"})))
+    errand = Delegate(Call("send_message", {"target": "user", "text": "from a subagent"}))
+    report = agent.call(errand, approving=harness == "qwen")
     assert ("unavailable tool" if harness == "kilo" else "AX is for the main agent") in report
     assert world.call("log", search="subagent") == []
     agent.ask("the main agent still has its tools")
@@ -67,7 +71,7 @@ def test_a_subagent_cannot_use_ax(world, harness):
 def test_the_model_is_told_its_name_and_the_pane_shows_the_text(world, harness):
     agent = world.launch(harness, "api")
     agent.ask("for all to see")
-    assert 'Your name is \\"api\\"' in json.dumps(agent.brain.turns[0].raw).replace("&quot;", '\\"')
+    assert 'Your name is \\"api\\"' in json.dumps(agent.brain.turns[0].raw)
     agent.shows("for all to see")
 
 

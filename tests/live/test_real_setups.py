@@ -30,15 +30,18 @@ def test_a_relaunch_in_a_renamed_folder_has_its_conversation_its_mail_and_its_pr
     agent = world.launch(harness, "api")
     agent.ask("remember the word heron")
     agent.exit()
-    agent.workspace = agent.workspace.rename(world.workspace())
+    old, agent.workspace = agent.workspace, agent.workspace.rename(world.workspace())
     message = world.send("api", "while you were away")
     prompt = agent.brain.task(Shell("touch made-here"))
     words = agent.opening(prompt)
     words += ["--allowedTools", "Bash"] if harness == "claude" else []
-    if harness in ("claude", "codex"):
+    if harness in ("claude", "codex", "copilot"):
         agent.start(*words)
     else:
-        command = advice.after(world.refusal(harness, "-name", "api", cwd=agent.workspace), "To resume it here")
+        refusal = world.refusal(harness, "-name", "api", cwd=agent.workspace)
+        if must_move_back := harness in ("qwen", "pi"):
+            agent.workspace = agent.workspace.rename(old)
+        command = advice.after(refusal, "move the folder back and run" if must_move_back else "To resume it here")
         agent.pane = world.tmux.open(["sh", "-c", f"{command} {' '.join(words)}"], agent.workspace)
     until((agent.workspace / "made-here").exists, "run of the opening prompt")
     world.reach(message, "acknowledged")

@@ -23,15 +23,15 @@ AWKWARD = "a @secret.txt $(touch ran) <b>.txt"
 
 
 def write(agent, name, *then):
-    agent.tell(Write(name), *then)
+    agent.tell(Write(str(agent.workspace / name) if agent.harness == "qwen" else name), *then)
     if dialog := EDIT_DIALOGS.get(agent.harness):
         agent.approve(dialog)
     until(lambda: name in agent.info().get("files", ()), f"edit of {name} by {agent.name}", 20)
 
 
 def more_work(actor):
-    """Grok has no way into a running turn that could not start another, so it hears with an AX tool's result."""
-    return [Shell("sleep 3"), *[Call("delivery_status", {})] * (actor.name == "grok")]
+    """Grok and Kilo have no way into a turn that could not start another, so they hear with an AX tool's result."""
+    return [Shell("sleep 3"), *[Call("delivery_status", {})] * (actor.name in ("grok", "kilo"))]
 
 
 def times_warned(actor, rival):

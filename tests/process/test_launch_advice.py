@@ -82,6 +82,19 @@ def test_a_harness_that_cannot_move_is_told_of_the_link_each_time_that_it_is_mis
         new = new.rename(f"{new}-again")
 
 
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_harness_that_follows_no_link_is_told_to_move_the_folder_back(box, linked):
+    old = converse(box, "pi", box.root / "my work")
+    new = old.rename(box.root / "renamed")
+    if linked:
+        old.symlink_to(new)
+    refusal = box.refusal("pi", "-name", "api", cwd=new)
+    old.unlink(missing_ok=True)
+    new.rename(old)
+    follow(box, after(refusal, "move the folder back and run"), env=AT_ONCE)
+    assert last_run(box) == (old, True)
+
+
 def test_a_new_folder_is_not_taken_for_one_that_was_deleted(box):
     old = converse(box, "claude", box.root / "work")
     message = box.send("api", "drop the table")

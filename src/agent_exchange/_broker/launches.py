@@ -188,8 +188,9 @@ def _kind_of(request: requests.Enroll) -> Kind:
 
 def _check_same_conversation(agent: Agent, request: requests.Enroll) -> None:
     folders = (agent.workspace, agent.folder)
-    is_here = request.workspace in folders or any(leads_to(folder, request.workspace) for folder in folders)
-    is_gone = not is_here and not any(map(os.path.isdir, folders))
+    is_linked = request.workspace not in folders and any(leads_to(folder, request.workspace) for folder in folders)
+    is_here = request.workspace in folders or (is_linked and not request.needs_same_path)
+    is_gone = not is_here and (is_linked or not any(map(os.path.isdir, folders)))
     if agent.harness != request.harness:
         code, fact = "other_harness", f"is a conversation of {agent.harness}"
     elif request.resumes and not is_here:
@@ -201,6 +202,10 @@ def _check_same_conversation(agent: Agent, request: requests.Enroll) -> None:
     to_folder = f"cd {shlex.quote(request.workspace)} && "
     if agent.kind.is_attached:
         fact, resume = "belongs to a program that AX did not launch", "To go on with it, start that program again."
+    elif is_gone and request.needs_same_path:
+        fact += f". {agent.harness} finds a conversation only at its own path, and not through a link"
+        command = f"cd {shlex.quote(agent.workspace)} && ax {agent.harness} -name {agent.address}"
+        resume = f"To resume it, move the folder back and run: {command}"
     elif is_gone:
         link = _link_command(agent.workspace, request.workspace)
         resume = f"To resume it here:    {link} && {to_folder}{resume_command(agent)}"
@@ -211,7 +216,6 @@ def _check_same_conversation(agent: Agent, request: requests.Enroll) -> None:
 
 
 def _link_command(old: str, new: str) -> str:
-    """Every harness can resume through a link at the old path."""
     link = shlex.join(["ln", "-sfn" if os.path.islink(old) else "-s", new, old])
     return link if os.path.isdir(above := os.path.dirname(old)) else f"mkdir -p {shlex.quote(above)} && {link}"
 

@@ -18,6 +18,7 @@ class Enrolling(NamedTuple):
     options: Options | None = None
     earlier_paths: Sequence[str] = ()
     resumes_elsewhere: bool = False
+    needs_same_path: bool = False
 
 
 class LogFilter(NamedTuple):

@@ -92,8 +92,8 @@ def launch_agent(
     )
     options = to_store(harness, arguments)
     earlier = earlier_paths(home, workspace)
-    asked = Enrolling(
-        new, intent.resumes, reservation, role, ticket.branch, options, earlier, harness.resumes_elsewhere
+    asked = Enrolling(new, intent.resumes, reservation, role, ticket.branch, options, earlier)._replace(
+        resumes_elsewhere=harness.resumes_elsewhere, needs_same_path=harness.needs_same_path
     )
     folder, answer, lock = enroll(home, harness, record, asked)
     note_folder(home, workspace, earlier)

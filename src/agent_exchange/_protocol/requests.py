@@ -57,6 +57,7 @@ class Enroll(Request):
     options: Options | None = None
     earlier_paths: list[Line] = []  # of this very folder
     resumes_elsewhere: bool = False  # its harness can take a conversation to another folder
+    needs_same_path: bool = False  # its harness does not find a conversation through a link
 
 
 class Leave(Request):

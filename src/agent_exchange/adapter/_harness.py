@@ -64,6 +64,8 @@ class Harness:
     leaves_terminal_raw: ClassVar[bool] = False
     # It can resume a conversation in another folder than the one where that began. See `Launch.has_moved`.
     resumes_elsewhere: ClassVar[bool] = False
+    # It files a conversation under its folder's real path, so after a rename not even a link leads to it.
+    needs_same_path: ClassVar[bool] = False
     # With one of these flags or subcommands the harness runs as if AX were not there.
     passthrough: ClassVar[Collection[str]] = ("-h", "--help", "--version")
     # The variables that locate its login and settings. A spawned peer gets them, so none may hold a secret.

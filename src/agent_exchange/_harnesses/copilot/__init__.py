@@ -40,6 +40,7 @@ class Copilot(Harness):
         plugin sandbox sessions skill update version workflow""".split()
     )
     settings_variables = ("COPILOT_HOME",)
+    resumes_elsewhere = True
     result_bytes = 19_000
     commands = (Command.TELL, Command.INTERRUPT)
     reports_turns = True

@@ -17,6 +17,7 @@ class Kilo(OpenCode):
         project_folders=(".kilocode", ".kilo"),
         file_stems=("kilo", "opencode"),
         asking_agents=("ask", "plan"),
+        warns_in_turn=False,
     )
 
     valued = OpenCode.valued | {"--worktree"}

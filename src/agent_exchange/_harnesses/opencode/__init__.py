@@ -60,6 +60,7 @@ class OpenCode(Harness):
             Path(__file__).with_name("plugin.js"),
             *Path(__file__).parent.glob("*.mjs"),
             title=self.title,
+            warnsInTurn=self.product.warns_in_turn,
             opensSession=bool(conversation or arguments.find("-s", "--session", "--fork", "--prompt")),
             agent=arguments.value("--agent"),
             model=arguments.value("-m", "--model"),

@@ -57,7 +57,7 @@ function start(api) {
 
   const ax = link({
     wake,
-    warn: files.warn,
+    ...(settings.warnsInTurn && { warn: files.warn }),
     recall: wakes.recall,
     interrupt,
     bound(conversation) {

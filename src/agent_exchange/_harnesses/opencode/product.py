@@ -10,6 +10,7 @@ class Product(NamedTuple):
     file_stems: tuple[str, ...]  # of its settings files. Later ones win
     # Its own agents that ask before an MCP tool, whatever the top-level rules say.
     asking_agents: tuple[str, ...] = ()
+    warns_in_turn: bool = True  # a prompt that asks for no reply reaches the running turn
 
     def variable(self, name: str) -> str:
         return f"{self.variable_prefix}_{name}"

@@ -29,6 +29,7 @@ class Pi(Harness):
         update""".split()
     )
     settings_variables = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
+    needs_same_path = True
     result_bytes = 19_000
     commands = (Command.TELL, Command.INTERRUPT)
     reports_turns = True

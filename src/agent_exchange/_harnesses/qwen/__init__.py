@@ -43,6 +43,7 @@ class Qwen(Harness):
         sandbox serve sessions update""".split()
     )
     settings_variables = ("QWEN_HOME", "QWEN_RUNTIME_DIR", "QWEN_CODE_SYSTEM_SETTINGS_PATH")
+    needs_same_path = True
     result_bytes = 19_000
     commands = ()
     reports_turns = True

@@ -1,4 +1,4 @@
-"""What Qwen Code is launched with. Two of its inputs take one value each, so AX's go into a copy of the person's."""
+"""What Qwen Code is launched with. Three of its inputs take one value each, so AX's go into a copy of the person's."""
 
 import shlex
 from pathlib import Path
@@ -14,14 +14,17 @@ _HOOK_SECONDS = 10
 
 
 def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
+    # Qwen Code passes a server's instructions on only with a typed prompt, and a peer may never get one.
+    prompt = "\n\n".join(filter(None, [arguments.value("--append-system-prompt"), launch.instructions]))
     ours = [
+        f"--append-system-prompt={prompt}",
         f"--mcp-config={launch.write('mcp.json', _servers(launch, arguments.value('--mcp-config')))}",
         *(f"--allowed-tools={PREFIX}{tool}" for tool in MESSAGING_TOOLS),
     ]
     if conversation:
         ours.append(f"{'--resume' if settings.has_had_a_turn(conversation) else '--session-id'}={conversation}")
     return Plan(
-        [*ours, *arguments.without("--mcp-config").words],
+        [*ours, *arguments.without("--append-system-prompt", "--mcp-config").words],
         {settings.DEFAULTS_VARIABLE: str(launch.write("defaults.json", _defaults(launch)))},
         warnings=[*settings.obstacles(Path(launch.workspace))],
     )
