@@ -85,7 +85,11 @@ def test_an_exit_with_a_wake_outstanding_needs_no_resolving(world, harness):
     agent.occupy()
     message = world.send("api", "just before the exit")
     agent.holds(message)
-    agent.exit()
+    if harness == "copilot":  # which puts /exit off until the turn is over
+        agent.process().terminate()
+        agent.reach("offline")
+    else:
+        agent.exit()
     world.reach(message, "queued", 15)
     agent.start().ready()
     agent.read_once(message)
@@ -107,7 +111,8 @@ def test_a_new_conversation_with_a_wake_outstanding_needs_no_resolving(world, ha
 
 def test_a_wake_that_the_person_interrupts_is_not_repeated(world, harness):
     agent = world.launch(harness, "api")
-    agent.brain.on_wake = [gate := Gate()]
+    # Qwen Code itself runs a wake again if that is interrupted before its first answer.
+    agent.brain.on_wake = [*[Call("list_agents", {})] * (harness == "qwen"), gate := Gate()]
     message = world.send("api", "stopped by the person")
     assert gate.reached.wait(60)
     agent.reach("busy")

@@ -8,7 +8,7 @@ from agent_exchange.adapter import MESSAGING_TOOLS, SPAWN_TOOL, Arguments, Launc
 
 from . import PREFIX, settings
 
-_EVENTS = "SessionStart UserPromptSubmit PreToolUse Notification Stop StopFailure PreCompact PostCompact".split()
+_EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "Notification", "Stop", "StopFailure", "PostCompact")
 _EDITING_TOOLS = "^(write_file|edit|notebook_edit)$"
 _HOOK_SECONDS = 10
 

@@ -89,12 +89,11 @@ class QwenSession(Session):
         self._turns.take(event)
 
     def _change_conversation(self, conversation: str) -> None:
-        if self._shown:
-            self._turns.change_conversation()
-        elif self._inbox:
+        if not self._shown and self._inbox:
             self.link.show(problem="")
         self._shown = conversation
         self.link.show(conversation=conversation)
+        self._turns.start_afresh()
         self._turn_ended(Ending.INTERRUPTED)
         self._show_state()
 

@@ -1,14 +1,12 @@
 """Following Qwen Code's turns through its hooks. None fires as a wake starts a turn, and none says "interrupted"."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 
 from agent_exchange.adapter import Cause, Ending, Link, State
 
 # The hooks for a failure and for idleness run side by side, so the failure can be the later to arrive.
 _FAILURE_SECONDS = 1.5
-_COMMAND_SECONDS = 3
 _CAUSES = {"rate_limit": Cause.RATE_LIMIT, "authentication_failed": Cause.SIGN_IN, "billing_error": Cause.BILLING}
 
 
@@ -23,26 +21,11 @@ class Turns:
         self._ending: tuple[Ending, Cause, str] | None = None
         self._is_over = False  # it has gone idle, and not yet said why
         self._is_presumed = False  # a wake has been posted, and no hook has fired since
-        self._is_command = False  # it is busy with one of the person's commands, which is no turn
         self._latest = ""  # the time of the newest event
 
     def presume_begun(self) -> None:
         self._begin()
         self._is_presumed = True
-        # A hook that is still on its way says nothing of this turn.
-        self._latest = datetime.now(UTC).isoformat(timespec="milliseconds").removesuffix("+00:00")
-
-    def change_conversation(self) -> None:
-        """The command that did it may yet report idleness, which would pass for an interruption of the next wake."""
-        self.start_afresh()
-        self.state, self._is_command = State.BUSY, True
-        self._link.later(_COMMAND_SECONDS, self._end_command)
-
-    def _end_command(self) -> None:
-        if self._is_command:
-            self.start_afresh()
-            self._ended(Ending.COMPLETED)
-            self._changed()
 
     def never_began(self) -> None:
         if self._is_presumed:
@@ -50,8 +33,7 @@ class Turns:
 
     def _begin(self) -> None:
         self.end_if_over()
-        self.start_afresh()
-        self.state = State.BUSY
+        self.state, self._ending, self._is_presumed = State.BUSY, None, False
         self._changed()
 
     def take(self, event: dict[str, Any]) -> None:
@@ -73,13 +55,10 @@ class Turns:
             self.state = State.WAITING
             self._changed()
         elif name == "Stop":  # the person's own hook may yet make the turn go on
-            self.state, self._ending = State.BUSY, (Ending.COMPLETED, Cause.PROVIDER, "")
-        elif name == "PreCompact" and self.state is State.IDLE:
-            self.state, self._is_command = State.BUSY, True
-            self._changed()
-        elif name == "idle_prompt" and self._is_command:
-            self._end_command()
-        elif name == "idle_prompt" and self.state is not State.IDLE:
+            self.state, self._is_presumed = State.BUSY, False
+            self._ending = Ending.COMPLETED, Cause.PROVIDER, ""
+        # Until a wake has had its first answer, Qwen Code runs it again after each interruption.
+        elif name == "idle_prompt" and self.state is not State.IDLE and not self._is_presumed:
             self._is_over = True
             self._link.later(0 if self._ending else _FAILURE_SECONDS, self.end_if_over)
 
@@ -89,7 +68,7 @@ class Turns:
 
     def start_afresh(self) -> None:
         self.state, self._ending = State.IDLE, None
-        self._is_over = self._is_presumed = self._is_command = False
+        self._is_over = self._is_presumed = False
 
     def _end(self) -> None:
         ending = self._ending or (Ending.INTERRUPTED, Cause.PROVIDER, "")
