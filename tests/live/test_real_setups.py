@@ -35,6 +35,7 @@ def test_a_relaunch_in_a_renamed_folder_has_its_conversation_its_mail_and_its_pr
     prompt = agent.brain.task(Shell("touch made-here"))
     words = agent.opening(prompt)
     words += ["--allowedTools", "Bash"] if harness == "claude" else []
+    words += ["--allow-all-tools"] if harness == "copilot" else []
     if harness in ("claude", "codex", "copilot"):
         agent.start(*words)
     else:

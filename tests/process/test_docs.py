@@ -16,7 +16,7 @@ from agent_exchange._team.file import load
 from agent_exchange.adapter import _registry
 from tests.rig.mcp_client import McpClient
 from tests.rig.terminal import until
-from tests.rig.world import MAIN
+from tests.rig.world import MAIN, OTHERS
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
@@ -92,11 +92,13 @@ def test_every_command_and_tool_is_listed():
 
 
 def test_the_versions_are_those_of_the_adapters_and_of_the_tests():
-    adapters = [_registry.load(_registry.installed()[harness]) for harness in MAIN]
-    assert ["Tested with", *(adapter.tested for adapter in adapters)] in rows("harnesses")
-    assert ["Refused below", *(adapter.oldest for adapter in adapters)] in rows("harnesses")
-    pinned = (ROOT / "scripts/install-harnesses").read_text()
-    assert all(f"{adapter.install.split()[-1]}@{adapter.tested}" in pinned for adapter in adapters)
+    pinned = (ROOT / "scripts/install-harnesses").read_text().replace("-$platform@", "@")
+    for table in (MAIN, OTHERS):
+        adapters = [_registry.load(_registry.installed()[harness]) for harness in table]
+        assert ["Tested with", *(adapter.tested for adapter in adapters)] in rows("harnesses")
+        assert ["Refused below", *(adapter.oldest for adapter in adapters)] in rows("harnesses")
+        for adapter in adapters:
+            assert f'"{adapter.install.removeprefix("npm install -g ")}@${{2:-{adapter.tested}}}"' in pinned
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))

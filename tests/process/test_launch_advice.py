@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from agent_exchange.adapter import Wake, _registry
+from agent_exchange.adapter import Wake
 from tests.conftest import needs
 from tests.rig import stand_in
 from tests.rig.advice import after, follow, quoted
 from tests.rig.mcp_client import McpClient
 from tests.rig.terminal import until
-from tests.rig.world import MAIN
 
 AT_ONCE = {"STAND_IN_SECONDS": "0"}
 
@@ -167,13 +166,6 @@ def test_a_launch_with_no_name_shows_one_that_works(box):
     stand_in.install(box)
     follow(box, quoted(box.refusal("claude", code=2), "ax "), env=AT_ONCE)
     assert box.info("api")["harness"] == "claude"
-
-
-@pytest.mark.parametrize("harness", MAIN)
-def test_the_advised_package_is_the_one_that_the_live_tests_run(harness):
-    adapter = _registry.load(_registry.installed()[harness])
-    script = (Path(__file__).parents[2] / "scripts/install-harnesses").read_text()
-    assert f" {adapter.install.removeprefix('npm install -g ')}@{adapter.tested}" in script
 
 
 def test_the_rest_of_a_drawn_message_is_where_the_preview_says(box, web):
