@@ -44,7 +44,7 @@ def test_a_killed_one_leaves_nothing_behind(world, harness):
 
 @pytest.mark.parametrize(
     ("harness", "flags"),
-    [("copilot", ["--yolo"]), ("qwen", ["--yolo"]), ("qwen", ["--approval-mode=auto"]), ("kilo", []), ("pi", [])],
+    [("copilot", ["--yolo"]), ("qwen", ["--yolo"]), ("qwen", ["--approval-mode=auto"]), ("pi", [])],
 )
 def test_a_launch_reaches_the_person_in_the_most_trusting_mode(world, harness, flags):
     agent = world.launch(harness, "api", *flags)
@@ -55,6 +55,11 @@ def test_a_launch_reaches_the_person_in_the_most_trusting_mode(world, harness, f
     agent.approve()
     until(lambda: agent.brain.results, "result of the approved call")
     assert "there is no harness" in agent.brain.results[0][1]
+
+
+@pytest.mark.parametrize("harness", ["kilo"])
+def test_kilo_launches_nobody_while_it_approves_everything(world, harness):
+    assert "spawn_unapproved" in world.launch(harness, "api", "--auto").call(SPAWN)
 
 
 @pytest.mark.parametrize("harness", ["copilot", "qwen", "kilo"])  # Pi has no subagents

@@ -102,6 +102,8 @@ class Tools:
         """In a process of its own, which can afford to load every adapter and terminal."""
         import subprocess
 
+        if self._harness.unasking_modes:
+            self._check_person_was_asked()
         command = ax_command("_spawn", str(self._launch.folder))
         wanted = json.dumps(request | {"conversation": self.client.conversation})
         done = subprocess.run(command, input=wanted, capture_output=True, text=True, errors="replace")
@@ -114,6 +116,16 @@ class Tools:
             news = self.client.outstanding().items()
             result |= {key: value for key, value in news if key in ("unread", "briefing", "warnings")}
         return result
+
+    def _check_person_was_asked(self) -> None:
+        listing = self.client.agents(detail=True, everyone=True)
+        (own,) = (info for info in listing["agents"] if info["name"] == listing["you"])
+        if (mode := own.get("permission_mode")) in self._harness.unasking_modes:
+            raise AxError(
+                "spawn_unapproved",
+                f"a launch needs the person's approval, and {self._harness.title} asks for none in the mode {mode}. "
+                "Ask the person to turn that mode off, or to run `ax spawn` in a terminal of their own.",
+            )
 
 
 def text_result(text: str) -> Json:

@@ -26,6 +26,7 @@ class Kilo(OpenCode):
         "cloud config console daemon help profile remote roll-call worktree".split()
     )
     settings_variables = ("KILO_CONFIG", "KILO_CONFIG_DIR", "KILO_TUI_CONFIG")
+    unasking_modes = ("auto",)
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse({"--worktree": "AX would not know the agent's folder. Use `--branch BRANCH` instead."})
