@@ -18,7 +18,7 @@ HOSTILE = "[red]markup[/red] :smile: \x1b]0;title\x07 \x1b[2J ``` \u202e"
 def test_bare_ax_lists_every_command_and_each_has_examples(box):
     overview = box.ax()
     assert all(f"ax {command} " in overview for command in COMMANDS)
-    assert "claude|codex|grok|opencode" in overview
+    assert "claude|codex|copilot|grok|kilo|opencode|pi" in overview
     assert all("examples:" in box.ax("help", command) for command in COMMANDS.keys() - {"help"})
     assert not box.state.exists()
 
