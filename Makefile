@@ -5,7 +5,9 @@ PREFIX ?= $(HOME)/.local
 EXTRAS ?=
 VENV := .venv
 BIN := $(VENV)/bin
-PYTEST := scripts/offline $(BIN)/pytest -n 2 --dist loadgroup
+PYTEST := scripts/offline $(BIN)/pytest --dist loadgroup
+# A live test keeps a core busy, and most others wait.
+LIVE := $(PYTEST) -n 2 -m live
 MAIN := claude codex grok opencode
 OTHERS := copilot qwen kilo pi
 
@@ -25,11 +27,11 @@ uninstall:
 demo: $(VENV)/product
 	@$(BIN)/ax demo
 
-test: lint harnesses .cache/wheels
-	$(PYTEST)
+test: harnesses .cache/wheels quick
+	$(LIVE)
 
 quick: lint
-	$(PYTEST) -m "not live"
+	$(PYTEST) -n 4 -m "not live"
 
 lint: $(VENV)/tools
 	$(BIN)/ruff check
@@ -38,14 +40,14 @@ lint: $(VENV)/tools
 	$(BIN)/lint-imports
 
 matrix: $(VENV)/tools harnesses
-	AX_TEST_WITH="$(MAIN) $(OTHERS)" $(PYTEST) tests/live/test_waking.py -k asks_every_other
-	AX_TEST_WITH="$(OTHERS)" $(PYTEST) tests/live -k "not asks_every_other"
+	AX_TEST_WITH="$(MAIN) $(OTHERS)" $(LIVE) tests/live/test_waking.py -k asks_every_other
+	AX_TEST_WITH="$(OTHERS)" $(LIVE) tests/live -k "not asks_every_other"
 
 canary: $(VENV)/tools
 	rm -rf .cache/canary
 	scripts/install-harnesses .cache/canary latest
 	AX_TEST_HARNESSES="$(CURDIR)/.cache/canary" AX_TEST_WITH="$(MAIN) $(OTHERS)" \
-	  $(PYTEST) tests/live/test_waking.py tests/live/test_sessions.py -k "not asks_every_other"
+	  $(LIVE) tests/live/test_waking.py tests/live/test_sessions.py -k "not asks_every_other"
 
 chaos: $(VENV)/tools
 	scripts/offline $(BIN)/python -m tests.chaos $(ARGS)

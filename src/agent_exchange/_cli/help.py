@@ -16,7 +16,8 @@ AX names your coding agents, so that they can message and wake one another.
 """
 _LAUNCHING = """\
 Launch an agent
-  ax {harnesses} -name [TEAM/]NAME [--new] [--role TEXT] [--branch BRANCH] [its own arguments]
+  ax HARNESS -name [TEAM/]NAME [--new] [--role TEXT] [--branch BRANCH] [its own arguments]
+  HARNESS is one of {harnesses}.
   A name resumes its own conversation. --new gives it a fresh one. --branch gives it a git worktree.
 """
 
