@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import sys
 import unicodedata
 from datetime import datetime
@@ -43,6 +42,8 @@ class TextPrinter(Printer):
             print(visible(entry["reason"]))
         text = visible(entry["text"]).rstrip("\n")
         if sys.stdout.isatty():
+            import shutil  # here, so that output to a pipe starts sooner
+
             width = max(shutil.get_terminal_size().columns - 2, 20)
             text = re.sub(rf"(?=.{{{width + 1}}})(?:(.{{1,{width}}}) |(.{{{width}}}))|(.+)", _broken, text.expandtabs())
         print(re.sub(r"(?m)^(?=.)", "  ", text), end="\n\n")

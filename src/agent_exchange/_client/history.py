@@ -1,7 +1,6 @@
 """Reading the history, and hearing when it changes. Neither moves any mail."""
 
 import math
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -34,6 +33,7 @@ def _position_before(client: Client, wanted: LogFilter, count: int) -> int:
 
 def follow_changes(listener: Client, on_change: Callable[[], object]) -> None:
     """On a thread of its own, for a screen that draws everything anew. It calls once at the start too."""
+    import threading  # here, so that `ax log` starts sooner
 
     def listen() -> None:
         while True:
