@@ -114,16 +114,21 @@ def plugins(run):
                 until(lambda agent=agent: agent.brain.turns, "a first turn")
             time.sleep(20)
             groups = [set(one.leftovers()) - set(one.ax_processes("_bridge", "_waker")) for one in (named, bare)]
-            before, seconds = [sum(map(cpu_seconds, group)) for group in groups], run.samples(120)
+            before, seconds = [*map(_ticked_seconds, groups)], run.samples(120)
             time.sleep(seconds)
-            ax, own = ((sum(map(cpu_seconds, one)) - used) / seconds for one, used in zip(groups, before, strict=True))
+            ax, own = ((_ticked_seconds(group) - used) / seconds for group, used in zip(groups, before, strict=True))
         yield Row(f"idle: {harness} itself", f"{ax:.2%} of a core; bare {own:.2%}: {ax - own:+.2%}")
 
 
+def _ticked_seconds(processes):
+    """In ticks of 10 ms, and with the threads that have ended."""
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
 def cpu_seconds(process):
-    """Linux counts in nanoseconds here, and elsewhere only in ticks of 10 ms."""
+    """For a process whose threads last. Linux counts their time in nanoseconds."""
     if not psutil.LINUX:
-        return sum(process.cpu_times()[:2])
+        return _ticked_seconds([process])
     total = 0
     for thread in process.threads():
         with open(f"/proc/{process.pid}/task/{thread.id}/schedstat") as counts:
