@@ -60,6 +60,8 @@ def test_a_new_conversation_gets_the_name_only_from_the_person(world, harness):
     agent.ask("remember the word heron")
     agent.type(agent.dialect.NEW)
     agent.reach("detached")
+    if harness == "qwen":  # which tells its hooks first, and drops what is typed until it has drawn the screen anew
+        until(lambda: "heron" not in agent.screen() and "Type your message" in agent.screen(), "a new screen")
     held = world.call("send", target="api", text="for whoever has the name")
     assert "ax rebind api" in held["note"]
     for call in (Call("get_message", {}), Call("send_message", {"target": "user", "text": "from a stranger"})):
