@@ -146,7 +146,13 @@ def test_a_suspended_harness_says_so_and_gets_its_mail_after_fg(world, harness):
     agent.shows("Stopped")
     sent = world.call("send", target="api", text="after fg")
     assert ("`fg`" in sent["note"], agent.info()["ready"]) == (True, False)
-    agent.keys("C-u")
-    agent.keys("fg", "Enter")
+
+    def is_in_front():
+        """Keys can be lost just after the shell has got its terminal back."""
+        agent.keys("C-u", "fg", "Enter")
+        time.sleep(2)
+        return job.status() != "stopped"
+
+    until(is_in_front, "return to the front")
     world.reach(sent["message_id"], "acknowledged")
     assert agent.brain.wakes == [sent["message_id"]]
