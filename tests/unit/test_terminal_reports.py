@@ -5,7 +5,7 @@ import os
 import pytest
 
 from agent_exchange._system.process import Process
-from agent_exchange._terminals import NewPane, Unconfirmed, command, open_by_command, terminal_from
+from agent_exchange._terminals import NewPane, Unconfirmed, command, terminal_from
 
 SILENT = NewPane("peer", ["ax"], await_report=lambda seconds: None)
 
@@ -13,7 +13,7 @@ SILENT = NewPane("peer", ["ax"], await_report=lambda seconds: None)
 def test_a_command_that_succeeds_has_not_opened_a_pane(monkeypatch):
     monkeypatch.setattr(command, "REPORT_SECONDS", 0.2)
     with pytest.raises(Unconfirmed, match="nothing reported"):
-        open_by_command(["true"], {}, SILENT)
+        command.open_by_command(["true"], {}, SILENT)
 
 
 def test_a_zellij_client_that_succeeds_has_not_opened_a_tab():

@@ -3,15 +3,13 @@
 import json
 import os
 import termios
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import chdir, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from agent_exchange._client import Client
-from agent_exchange._protocol.addresses import Address, check_new_address, check_role
-from agent_exchange._protocol.config import Spawn
+from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.results import Spawned
@@ -20,18 +18,14 @@ from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.settings import config_in_force
 from agent_exchange._system.working_folder import check_storable
 from agent_exchange._terminals import (
+    DETACHED,
     KNOWN_TERMINALS,
-    NewPane,
-    Opened,
-    PaneLocation,
+    Place,
     Unconfirmed,
     advice_for,
     desktop_env,
     locate_pane,
-    open_by_command,
-    open_detached,
     pane_id,
-    terminal_from,
 )
 from agent_exchange.adapter import _registry
 
@@ -65,7 +59,7 @@ def spawn(
             f"`ax {ticket.harness} -name {ticket.name}` in another terminal, or use `ax spawn` with --detached. "
             f"{advice_for(desktop)}",
         )
-    opener = _open_detached if detached else partial(_open_near, location, desktop, settings)
+    place = DETACHED if detached else Place(location, settings.window, settings.command, desktop)
     role = ticket.role and check_role(ticket.role)
     project, cwd = cwd, cwd if ticket.branch is None else worktree_for(cwd, ticket.branch, make=False)
     reservation, origin = os.urandom(8).hex(), json.dumps(location or f"shell {os.getppid()}", sort_keys=True)
@@ -75,18 +69,7 @@ def spawn(
         if not spawned.pop("created"):
             return spawned
         ticket = ticket._replace(name=spawned["name"], cwd=cwd, role=role, environment=variables)
-        return _open_pane(client, reservation, ticket, project, caller, opener, settings.pass_env)
-
-
-def _open_detached(new: NewPane) -> Opened:
-    location = open_detached(os.environ, Address.parse(new.name).team, new.argv)
-    return Opened(location, f"It is in a detached tmux session. `ax focus {new.name}` goes there.")
-
-
-def _open_near(location: PaneLocation | None, desktop: Mapping[str, str], settings: Spawn, new: NewPane) -> Opened:
-    if location:
-        return terminal_from(location).open(new, window=settings.window)
-    return Opened(open_by_command(settings.command, desktop, new), "It is wherever the person's `command` opened it.")
+        return _open_pane(client, reservation, ticket, project, caller, place, settings.pass_env)
 
 
 def check_launch(adapters: dict[str, str], harness_name: str, name: str, cwd: str, args: Sequence[str]) -> str:
@@ -114,7 +97,7 @@ def _open_pane(
     ticket: Ticket,
     project: str,
     caller: LaunchFolder | None,
-    opener: Callable[[NewPane], Opened],
+    place: Place,
     pass_env: list[str],
 ) -> Spawned:
     try:
@@ -123,7 +106,7 @@ def _open_pane(
         with awaiting_pane(client.home, reservation) as tell:
             command = write_ticket(client.home, reservation, ticket)
             with expecting_report(client.home, reservation, ticket.name, command) as new:
-                location, remark = opener(new)
+                location, remark = place.open(new)
             remark = f"{remark} {_pass_variables(tell, caller, pass_env)}".strip()
     except Unconfirmed as silence:
         return client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")

@@ -18,13 +18,13 @@ from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.states import State
 from agent_exchange._system.settings import config_in_force
 from agent_exchange._terminals import (
+    DETACHED,
     NewPane,
     PaneLocation,
+    Place,
     Unconfirmed,
     desktop_env,
     locate_pane,
-    open_by_command,
-    open_detached,
     pane_id,
     terminal_from,
 )
@@ -101,16 +101,14 @@ class Starter:
             self._client.opened(reservation, Phase.PANE_CREATED, pane=pane_id(location))
 
     def _open_pane(self, new: NewPane) -> PaneLocation:
-        team = Address.parse(new.name).team
-        if anchor := self._anchors.get(team):
+        if anchor := self._anchors.get(Address.parse(new.name).team):
             with suppress(AxError):  # that pane has gone
                 return terminal_from(anchor).open(new, window=False, insist=False).location
-        if not self._detached:
-            if here := locate_pane(os.environ):
-                return terminal_from(here).open(new, window=True).location
-            if command := config_in_force(self._client.home).spawn.command:
-                return open_by_command(command, desktop_env(os.environ), new)
-        return open_detached(os.environ, team, new.argv)
+        if self._detached:
+            return DETACHED.open(new).location
+        command = config_in_force(self._client.home).spawn.command
+        place = Place(locate_pane(os.environ), window=True, command=command, desktop=desktop_env(os.environ))
+        return place.open(new).location
 
     def _look_at(self, name: str, deadline: float) -> Report | None:
         (spawned,) = self._client.reservations(name)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from agent_exchange._protocol.errors import AxError
 
-from .terminal import NewPane, Opened, PaneLocation, Unconfirmed, run_client
+from .terminal import NewPane, Opened, PaneLocation, Terminal, Unconfirmed, run_client
 
 # The first use waits for the person to answer the system's question about automation.
 _SECONDS = 45
@@ -54,13 +54,10 @@ return "focused"
 )
 
 
-class ITerm:
-    can_read_screen = False
-
+class ITerm(Terminal):
     def __init__(self, location: PaneLocation) -> None:
+        super().__init__(location, location["session"])
         self._osascript = location["executable"]
-        self._location = location
-        self.pane = location["session"]
 
     @staticmethod
     def detect(environment: Mapping[str, str]) -> PaneLocation | None:
@@ -98,21 +95,6 @@ class ITerm:
                 "terminal_failed", f"iTerm2 did not show that session ({done.stderr.strip()[-200:] or _GONE})."
             )
         return ""
-
-    def way_there(self) -> str:
-        return "To see it, run `ax focus NAME`."
-
-    def last_output(self) -> str:
-        return ""
-
-    def keep_after_exit(self, keep: bool) -> bool:
-        return True
-
-    def close(self) -> None:
-        """It was never kept."""
-
-    def announce(self, text: str) -> bool:
-        return False
 
 
 def _in_login_shell(argv: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """kitty: one of its windows, which AX calls a pane, through the socket of its remote control.
 
 Only documented commands are used. They choose the tab of a new pane, and leave its place there to the tab's layout.
+A pane stays for as long as any process has its tty open, so AX has no need to keep or close one.
 """
 
 import json
@@ -13,7 +14,7 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.process import Process
 
 from .ancestry import ancestors
-from .terminal import NewPane, Opened, PaneLocation, Unconfirmed, before_any_change, last_lines, run_client
+from .terminal import NewPane, Opened, PaneLocation, Terminal, Unconfirmed, before_any_change, last_lines, run_client
 
 _SECONDS = 15
 _MOST_PANES_IN_TAB = 4
@@ -23,12 +24,11 @@ _TURN_ON = (
 )
 
 
-class Kitty:
+class Kitty(Terminal):
     can_read_screen = True
 
     def __init__(self, location: PaneLocation) -> None:
-        self.pane = location["pane"]
-        self._location = location
+        super().__init__(location)
         self._server = Process(int(location["server"]), location["server_started"])
 
     @staticmethod
@@ -86,23 +86,11 @@ class Kitty:
             raise AxError("terminal_failed", f"kitty did not show that window ({_complaint(done)}).")
         return ""
 
-    def way_there(self) -> str:
-        return "To see it, run `ax focus NAME`."
-
     def last_output(self) -> str:
         with suppress(Unconfirmed):
             if self._server.alive():
                 return last_lines(self._run("get-text", "--match", f"id:{self.pane}").stdout.splitlines())
         return ""
-
-    def keep_after_exit(self, keep: bool) -> bool:
-        return True  # for as long as any process has its tty open
-
-    def close(self) -> None:
-        """It closes by itself."""
-
-    def announce(self, text: str) -> bool:
-        return False
 
 
 def enclosing_kitty(environment: Mapping[str, str]) -> int | None:

@@ -1,9 +1,10 @@
 """What AX asks of a terminal. Silence is never taken for a no, as that could open a second pane."""
 
 import subprocess
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.process import clean_environment
@@ -32,42 +33,52 @@ class Unconfirmed(Exception):
     """The terminal did not say whether it had done what it was asked."""
 
 
-class Terminal(Protocol):
-    pane: str  # its id
+class Terminal(ABC):
+    """One pane. The methods that are not abstract say what holds for a terminal that has no such feature."""
 
-    can_read_screen: bool
+    can_read_screen = False
 
-    def __init__(self, location: PaneLocation) -> None: ...
+    def __init__(self, location: PaneLocation, pane: str = "") -> None:
+        self.pane = pane or location["pane"]  # its id
+        self._location = location
 
     @staticmethod
+    @abstractmethod
     def detect(environment: Mapping[str, str]) -> PaneLocation | None: ...
 
+    @abstractmethod
     def check(self) -> None:
         """Raises AxError if nothing could be opened from this pane now."""
 
+    @abstractmethod
     def open(self, new: NewPane, *, window: bool, insist: bool = True) -> Opened:
         """Open it beside this pane, without taking the focus. AxError means that nothing was opened.
 
         With `insist`, this pane's first peer opens beside it however narrow that makes them.
         """
 
+    @abstractmethod
     def focus(self, environment: Mapping[str, str], name: str) -> str:
         """Show this pane, of the agent `name`, to the person whose environment this is. Returns what they must do."""
 
     def way_there(self) -> str:
         """How the person can go to it later, as a sentence."""
+        return "To see it, run `ax focus NAME`."
 
     def last_output(self) -> str:
         """For the person to read. Empty if this terminal cannot say."""
+        return ""
 
     def keep_after_exit(self, keep: bool) -> bool:
         """Returns whether it would have stayed anyway, or cannot be made to."""
+        return True
 
-    def close(self) -> None:
-        """For a pane that was kept."""
+    def close(self) -> None:  # noqa: B027
+        """For a pane that was kept. Any other closes by itself."""
 
     def announce(self, text: str) -> bool:
         """Show the person a line. False if this terminal has no way, or nobody is looking."""
+        return False
 
 
 @contextmanager

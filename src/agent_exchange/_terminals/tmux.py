@@ -18,6 +18,7 @@ from .terminal import (
     NewPane,
     Opened,
     PaneLocation,
+    Terminal,
     Unconfirmed,
     before_any_change,
     last_lines,
@@ -48,12 +49,11 @@ class _Pane(NamedTuple):
 _PANE_FORMAT = "#{pid} #{pane_id} #{session_id} #{window_id}:#{pane_top}:#{pane_height} #{pane_width} #{@ax_opener}"
 
 
-class Tmux:
+class Tmux(Terminal):
     can_read_screen = True
 
     def __init__(self, location: PaneLocation) -> None:
-        self.pane = location["pane"]
-        self._location = location
+        super().__init__(location)
         self._client = [location["executable"], "-S", location["socket"]]
         self._server = Process(int(location["server"]), location["server_started"])
 

@@ -16,7 +16,16 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.process import Process
 
 from .ancestry import ancestors
-from .terminal import REPORT_SECONDS, NewPane, Opened, PaneLocation, Unconfirmed, before_any_change, run_client
+from .terminal import (
+    REPORT_SECONDS,
+    NewPane,
+    Opened,
+    PaneLocation,
+    Terminal,
+    Unconfirmed,
+    before_any_change,
+    run_client,
+)
 
 _SECONDS = 10
 # The socket is FOLDER/VERSION/SESSION.
@@ -31,12 +40,9 @@ _LAYOUT = """layout {{
 """
 
 
-class Zellij:
-    can_read_screen = False
-
+class Zellij(Terminal):
     def __init__(self, location: PaneLocation) -> None:
-        self.pane = location["pane"]
-        self._location = location
+        super().__init__(location)
         self._session = location["session"]
         self._server = Process(int(location["server"]), location["server_started"])
 
@@ -113,18 +119,6 @@ class Zellij:
 
     def way_there(self) -> str:
         return f"To see it, run `{shlex.join(['zellij', 'attach', self._session])}`, and then `ax focus NAME`."
-
-    def last_output(self) -> str:
-        return ""
-
-    def keep_after_exit(self, keep: bool) -> bool:
-        return True
-
-    def close(self) -> None:
-        """It closes by itself."""
-
-    def announce(self, text: str) -> bool:
-        return False
 
 
 def _quoted(text: str) -> str:

@@ -5,6 +5,11 @@ import net from "node:net";
 // The agent's `name`, the `bridge` command, the model's `instructions`, and whatever the adapter gave to `install`.
 export const settings = JSON.parse(readFileSync(new URL("./ax-settings.json", import.meta.url), "utf8"));
 
+// A conversation that has the name gets this title, but never in place of one that the person may have chosen.
+const TITLE_END = " (AX)";
+export const agentTitle = settings.name + TITLE_END;
+export const mayRetitle = (title) => title !== agentTitle && (!title || title.endsWith(TITLE_END));
+
 // The first of these dotted paths that is not a function of `api`. Give it to `lacks`.
 export function firstMissing(api, paths) {
   return paths.find((path) => typeof path.split(".").reduce((holder, key) => holder?.[key], api) !== "function");

@@ -2,7 +2,7 @@
 // to the waker. Copilot does not restart an extension, so no error may end this one.
 import { renameSync, writeFileSync } from "node:fs";
 import { joinSession } from "@github/copilot-sdk/extension"; // Copilot supplies this
-import { firstMissing, link, settings, until } from "./ax-link.mjs";
+import { agentTitle, firstMissing, link, mayRetitle, settings, until } from "./ax-link.mjs";
 import { trackTurns } from "./turns.mjs";
 import { trackWakes } from "./wakes.mjs";
 
@@ -19,7 +19,6 @@ const NEEDED = [
 ];
 const INTERRUPT_MILLISECONDS = 5000;
 const LONGEST_RESTART_MILLISECONDS = 10_000;
-const TITLE_END = " (AX)";
 
 process.on("unhandledRejection", () => {}).on("uncaughtException", () => {});
 
@@ -90,7 +89,7 @@ const handlers = {
   async bound(bound) {
     if (bound !== conversation) return;
     const { name } = await session.rpc.name.get();
-    if (!name || name.endsWith(TITLE_END)) await session.rpc.name.set({ name: settings.name + TITLE_END });
+    if (mayRetitle(name)) await session.rpc.name.set({ name: agentTitle });
   },
 };
 

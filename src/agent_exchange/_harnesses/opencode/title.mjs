@@ -1,8 +1,7 @@
 // The agent's name goes into its session's title, but never in place of a title that the person may have chosen.
 import { createElement, insert, setProp } from "@opentui/solid"; // OpenCode supplies this
-import { settings } from "./ax-link.mjs";
+import { agentTitle, mayRetitle } from "./ax-link.mjs";
 
-const OURS = " (AX)";
 const DEFAULT = /^New session - \d{4}-/;
 const RENAME_MILLISECONDS = 1000;
 const DIALOG_MILLISECONDS = 3000;
@@ -10,7 +9,6 @@ const DIALOG_MILLISECONDS = 3000;
 // Returns a function to call at each look at the screen.
 export function keepTitle(api) {
   const replaceable = new Map(); // by session: a title that OpenCode gave it
-  const wanted = settings.name + OURS;
   let dialogAt = 0;
   let renamedAt = 0;
 
@@ -20,7 +18,7 @@ export function keepTitle(api) {
       session_prompt_right() {
         const label = createElement("text");
         setProp(label, "fg", api.theme?.current?.textMuted);
-        insert(label, wanted);
+        insert(label, agentTitle);
         return label;
       },
     },
@@ -29,14 +27,14 @@ export function keepTitle(api) {
   return (sessionID, isBound) => {
     if (api.ui.dialog?.open) dialogAt = Date.now();
     const title = sessionID && api.state.session.get(sessionID)?.title;
-    if (!title || title === wanted) return;
+    if (!title || title === agentTitle) return;
     // The person renames in a dialog. So a default title that changes without one was written by a model.
     const last = replaceable.get(sessionID);
     const generated = DEFAULT.test(last) && Date.now() - dialogAt > DIALOG_MILLISECONDS;
-    if (!(DEFAULT.test(title) || generated || title === last || title.endsWith(OURS))) return void replaceable.delete(sessionID);
+    if (!(DEFAULT.test(title) || generated || title === last || mayRetitle(title))) return void replaceable.delete(sessionID);
     replaceable.set(sessionID, title);
     if (!isBound || Date.now() - renamedAt < RENAME_MILLISECONDS) return;
     renamedAt = Date.now();
-    api.client.session.update({ sessionID, title: wanted }).catch(() => {});
+    api.client.session.update({ sessionID, title: agentTitle }).catch(() => {});
   };
 }

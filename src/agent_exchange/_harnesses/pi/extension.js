@@ -1,11 +1,10 @@
 // AX's extension for Pi, which loads it anew for each session.
 import { homedir } from "node:os";
-import { firstMissing, link, settings, until } from "./ax-link.mjs";
+import { agentTitle, firstMissing, link, mayRetitle, settings, until } from "./ax-link.mjs";
 import { watchTools } from "./tools.mjs";
 import { trackWakes } from "./wakes.mjs";
 
 const NEEDED = ["getActiveTools", "registerMcpServer", "sendMessage"];
-const TITLE_END = " (AX)";
 const INTERRUPT_MILLISECONDS = 5000;
 const SHUTDOWN_MILLISECONDS = 250;
 
@@ -48,9 +47,7 @@ function start(pi, context) {
       return (await until(() => !running, INTERRUPT_MILLISECONDS)) ? "done" : "failed";
     },
     bound(bound) {
-      const title = pi.getSessionName();
-      const wanted = settings.name + TITLE_END;
-      if (bound === conversation && title !== wanted && (!title || title.endsWith(TITLE_END))) pi.setSessionName(wanted);
+      if (bound === conversation && mayRetitle(pi.getSessionName())) pi.setSessionName(agentTitle);
     },
   });
   pi.on("session_shutdown", () => {
