@@ -6,43 +6,7 @@ import pytest
 
 from agent_exchange._system.process import Condition
 
-
-@pytest.fixture
-def api(broker):
-    return broker.launch("api").end_turn()
-
-
-@pytest.fixture
-def web(broker):
-    return broker.launch("web").end_turn()
-
-
-@pytest.fixture
-def request_id(api, web):
-    return api.send("web", "review the locking", expect_reply=True)
-
-
-def rest(broker):
-    broker.wait(3)
-
-
-def state_of(broker, message):
-    return broker.person.call("log", message_id=message)[0].get("request")
-
-
-def ignore(line):
-    line.show(state="busy").receipt("accepted")
-    line.end_turn()
-
-
-def stay_silent(line):
-    line.read()
-    line.end_turn()
-
-
-def only_acknowledge(line):
-    line.call("ack", message_id=line.read()["message_id"])
-    line.end_turn()
+from .steps import ignore, only_acknowledge, rest, state_of, stay_silent
 
 
 @pytest.mark.parametrize(
@@ -95,59 +59,6 @@ def test_waiting_for_such_mail_later_makes_a_request_of_it(broker, web):
     assert "failure" not in broker.person.call("wait", message_id=message)
     rest(broker)
     assert message in broker.notices("web")[0]
-
-
-def test_a_lead_that_waits_for_a_long_job_is_never_nagged(broker, api, web, request_id):
-    worker = broker.launch("worker").end_turn()
-    web.read()
-    job = web.send("worker", "the long job", expect_reply=True)
-    web.end_turn()
-    worker.read()
-    for _ in range(5):
-        broker.wait(3600, ticks=2)
-    assert (len(web.offers), api.offers, broker.alerts) == (1, [], [])
-    assert f"web waits for a reply from worker ({job})" in broker.track(request_id)["reason"]
-    worker.reply(job, "Yes")
-    assert web.read()["re"] == "the long job"
-    web.end_turn()
-    rest(broker)
-    assert request_id in broker.notices("web")[0]
-
-
-def test_a_deadlock_is_told_to_the_person_and_unwinds(broker, api, web, request_id):
-    web.read()
-    question = web.send("api", "which lock?", expect_reply=True)
-    web.end_turn()
-    stay_silent(api)
-    rest(broker)
-    assert ([alert["event"] for alert in broker.alerts], broker.notices("web")) == (["deadlock"], [])
-    assert question in broker.notices("api")[0]
-    for silent in (api, web, web):
-        stay_silent(silent)
-        rest(broker)
-    assert (state_of(broker, question), state_of(broker, request_id), len(broker.alerts)) == ("failed", "failed", 1)
-
-
-def test_a_cycle_is_no_deadlock_while_one_of_them_waits_for_a_third_at_work(broker, api, web, request_id):
-    worker = broker.launch("worker").end_turn()
-    api.send("worker", expect_reply=True), worker.read()
-    web.read(), web.send("api", expect_reply=True), web.end_turn()
-    stay_silent(api)
-    rest(broker)
-    assert (broker.alerts, broker.notices("api"), broker.notices("web")) == ([], [], [])
-
-
-def test_a_deadlock_is_found_once_the_third_has_failed_without_waking_anybody(broker, api, web):
-    worker = broker.launch("worker").end_turn()
-    api.call("send", target="web,worker", text="a job", expect_reply=True, gather=True)
-    web.read(), web.send("api", expect_reply=True), web.end_turn()
-    stay_silent(api)
-    for _ in ("the request", "its reminder"):
-        assert broker.alerts == []
-        stay_silent(worker)
-        rest(broker)
-    rest(broker)
-    assert [alert["event"] for alert in broker.alerts] == ["deadlock"]
 
 
 @pytest.mark.parametrize(
@@ -259,89 +170,6 @@ def test_a_tool_result_says_that_mail_waits(api, web):
     assert (web.call("outstanding", by_tool=True)["unread"], "unread" in api.call("agents", by_tool=True)) == (2, False)
 
 
-def test_urgent_mail_passes_waiting_mail_and_an_open_attempt(api, web):
-    first, second = api.send("web"), api.send("web")
-    urgent = [api.send("web", urgent=True) for _ in range(2)]
-    assert (web.offered(), web.call("get")["message_id"]) == ([first, urgent[0]], urgent[0])
-    web.receipt("accepted", web.offers[0]["attempt"]), web.receipt("accepted")
-    assert web.offered() == [first, *urgent, second]
-
-
-def test_urgent_mail_passes_a_deferral_only_where_the_harness_can_steer(api, web):
-    web.show(deferred="At work.")
-    api.send("web")
-    urgent = api.send("web", urgent=True)
-    assert (list(web.offers), web.show(deferred="At work.", steers=True).offered()) == ([], [urgent])
-
-
-@pytest.mark.parametrize("habit", [None, stay_silent, only_acknowledge])
-def test_a_cancelled_request_is_withdrawn_and_a_reader_is_told_to_stop(broker, api, web, request_id, habit):
-    if habit:
-        habit(web)
-    assert web.refusal("cancel", message_id=request_id).code == "not_sender"
-    for _ in range(2):
-        assert api.call("cancel", message_id=request_id)["status"] == "abandoned"
-    assert [offer["letter"].get("urgent") for offer in web.offers[1:]] == [True] * bool(habit)
-    rest(broker)
-    assert ("Reminder" in str(broker.notices("web")), api.offers, broker.person.call("pending")) == (False, [], [])
-
-
-def test_an_asker_is_told_when_the_person_withdraws_its_request_or_its_answer(broker, api, web, request_id):
-    api.show(deferred="Not now.")
-    broker.person.call("cancel", message_id=request_id)
-    other = api.send("web", expect_reply=True)
-    broker.person.call("cancel", message_id=web.reply(other))
-    assert all(message in broker.notices("api")[0] for message in (request_id, other))
-
-
-def test_a_failed_request_can_be_forwarded_and_the_new_recipient_sees_no_other_mail(broker, api, web):
-    earlier = web.send("api", "between us")
-    question = api.call("reply", message_id=earlier, text="review it", expect_reply=True)["message_id"]
-    for _ in range(2):
-        stay_silent(web)
-        rest(broker)
-    other = broker.launch("other")
-    assert api.refusal("forward", message_id=question, target="other").code == "person_only"
-    broker.person.call("forward", message_id=question, target="other")
-    assert "between us" not in str([other.offers, other.call("get", message_id=question, thread=True)])
-    answer = other.reply(question)
-    assert api.call("get", message_id=answer)["in_reply_to"] == question
-    assert broker.person.refusal("forward", message_id=question, target="web").code == "finished"
-
-
-def test_nothing_is_offered_during_an_interrupt_and_then_the_persons_text_is_first(broker, api, web):
-    waiting = api.send("web")
-    web.receipt("accepted")
-    assert api.refusal("interrupt", name="web", client_message_id="k").code == "person_only"
-    assert broker.person.call("interrupt", name="web", text="stop", client_message_id="k") is None
-    order = web.pushes[-1]
-    web.receipt("died"), web.show()
-    assert web.offered() == [waiting]
-    web.call("done", epoch=web.grant["epoch"], id=order["id"], result="done")
-    web.receipt("accepted")
-    assert web.offered()[1:] == [broker.person.answers[0]["ok"]["message_id"], waiting]
-
-
-def test_a_fifth_identical_send_is_refused_to_a_launched_model_alone(broker, api, web):
-    attached = broker.enroll("editor", harness="attach")
-    for sender in [api] * 4 + [attached] * 5:
-        sender.send("web", "thanks", by_tool=True)
-    assert "looks like a loop" in api.refusal("send", target="web", text="thanks", by_tool=True).message
-    api.send("user", "thanks", by_tool=True), api.send("web", "thanks"), api.send("web", "other", by_tool=True)
-    broker.wait(600)
-    assert api.send("web", "thanks", by_tool=True)
-
-
-def test_wakes_that_cause_wakes_alert_the_person_and_are_not_held(broker, api, web):
-    broker.configure("[limits]\nthread_depth = 4")
-    api.send("web"), api.end_turn()
-    for number in range(6):
-        line, target = ((web, "api"), (api, "web"))[number % 2]
-        assert [alert["event"] for alert in broker.alerts] == ["loop"] * (number > 3)
-        line.read(), line.send(target, f"thanks {number}"), line.end_turn()
-    assert len(api.offers) + len(web.offers) == 7
-
-
 def test_a_dialog_raises_an_alert_with_or_without_mail(broker, web):
     web.show(state="waiting").show(state="waiting", permission_mode="plan")
     assert [alert["event"] for alert in broker.alerts] == ["waiting"]
@@ -391,16 +219,6 @@ def test_a_short_time_to_live_does_not_end_work_that_has_begun(broker, api, web)
     assert (state_of(broker, request), "cut short" in broker.notices("web")[0]) == ("open", True)
 
 
-def test_an_asker_is_told_when_the_chain_ends_at_an_agent_that_has_exited(broker, api, web, request_id):
-    worker = broker.launch("worker").end_turn()
-    web.read(), web.send("worker", expect_reply=True), web.end_turn()
-    worker.read(), worker.call("leave")
-    stay_silent(web)
-    for _ in range(2):
-        broker.wait(3600)
-    assert "web waits for a reply from worker" in broker.notices("api")[0]
-
-
 def test_an_asker_is_told_when_its_answer_is_held_and_when_that_expires(broker, api, web):
     broker.configure("[limits]\nthread_depth = 1")
     opening = web.send("api")
@@ -423,12 +241,3 @@ def test_a_flood_of_notices_names_every_request_and_keeps_each_instruction_whole
     broker.person.call("cancel", message_id=request_id)
     flood, stop = sorted(broker.notices("web"), key=len, reverse=True)
     assert (all(one in flood for one in failed), len(flood) < 6000, f"Stop work on {request_id}" in stop) == (True,) * 3
-
-
-@pytest.mark.parametrize("withdrawal", [{"op": "cancel"}, {"op": "forward", "target": "worker"}])
-def test_a_reader_is_told_to_stop_once_if_the_text_was_on_its_way(broker, api, web, request_id, withdrawal):
-    broker.launch("worker").end_turn()
-    attempt, options = web.offers[0]["attempt"], dict(withdrawal)
-    broker.person.call(options.pop("op"), message_id=request_id, **options)
-    web.receipt("delivered", attempt), web.receipt("delivered", attempt)
-    assert [f"Stop work on {request_id}" in notice for notice in broker.notices("web")] == [True]
