@@ -91,6 +91,7 @@ class World(Sandbox):
     def report(self):
         """What a failed test shows."""
         parts = [f"{agent.name}'s screen:\n{_squeezed(agent.screen())}" for agent in self.agents if agent.pane]
+        parts += [f"{agent.name}'s last results: {str(agent.brain.results[-3:])[-1500:]}" for agent in self.agents]
         logs = [self.state / "broker.log", *self.state.glob("launches/*/waker.log")]
         parts += [f"{log}:\n{log.read_text()[-3000:]}" for log in logs if log.exists()]
         parts += [str(agent) for agent in self.call("agents", detail=True)["agents"]]
