@@ -1,8 +1,13 @@
 """AX's processes, and the harnesses' backends, are killed or replaced under running sessions."""
 
+from contextlib import closing
+
 import pytest
 
+from agent_exchange._harnesses.grok import SOCKET as LEADER_SOCKET
+from agent_exchange._harnesses.grok.leader import Leader
 from tests.conftest import has_failed
+from tests.rig.brain import Gate
 from tests.rig.installation import Installation
 from tests.rig.model import Call
 from tests.rig.terminal import until
@@ -161,3 +166,18 @@ def test_running_harnesses_carry_on_through_a_repair_and_a_restore(world):
     for agent, message in zip(agents, outstanding, strict=True):
         later = agent.ask("sent after the restore")
         assert agent.brain.wakes == [message, later]
+
+
+def test_a_call_waits_for_the_server_that_grok_has_dropped(world):
+    """Grok drops it when its TUI reconnects, which cannot be brought about. So this takes it away by the same call."""
+    agent = world.launch("grok", "api")
+    agent.tell(gate := Gate(), Call("send_message", {"target": "user", "text": "across the gap"}))
+    assert gate.reached.wait(60)
+    bridges = world.ax_processes("_bridge")
+    with closing(Leader(*world.state.glob(f"launches/*/{LEADER_SOCKET}"))) as leader:
+        no_servers = {"sessionId": agent.conversation_id(), "mcpServers": []}
+        leader.send({"id": 1, "method": "_x.ai/session/update_mcp_servers", "params": no_servers})
+        until(lambda: not agent.info()["ready"] or set(world.ax_processes("_bridge")) - set(bridges), "news of the loss")
+    gate.open()
+    agent.rest()
+    assert [entry["text"] for entry in world.call("log", agent="user")] == ["across the gap"]

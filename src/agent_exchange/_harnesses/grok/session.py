@@ -193,7 +193,10 @@ class GrokSession(Session):
         statuses = {server["name"]: (server.get("session") or {}).get("status") for server in servers}
         is_blocked = "ax" not in statuses and self._loads >= _LOAD_TRIES
         self.link.show(tools=statuses.get("ax") == "ready", problem=_BLOCKED if is_blocked else "")
-        if "ax" not in statuses:  # a TUI that has reconnected loads the session again, with its own servers
+        # A TUI that has reconnected loads the session again, with only its own servers, and sends its prompt at once.
+        if "ax" not in statuses and not self._loads:
+            self.bound_changed()
+        elif "ax" not in statuses:
             self.link.later(_LOOK_SECONDS * (30 if is_blocked else 1), self.bound_changed)
         else:
             self._loads = 0
