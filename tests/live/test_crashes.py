@@ -177,7 +177,9 @@ def test_a_call_waits_for_the_server_that_grok_has_dropped(world):
     with closing(Leader(*world.state.glob(f"launches/*/{LEADER_SOCKET}"))) as leader:
         no_servers = {"sessionId": agent.conversation_id(), "mcpServers": []}
         leader.send({"id": 1, "method": "_x.ai/session/update_mcp_servers", "params": no_servers})
-        until(lambda: not agent.info()["ready"] or set(world.ax_processes("_bridge")) - set(bridges), "news of the loss")
+        until(
+            lambda: not agent.info()["ready"] or set(world.ax_processes("_bridge")) - set(bridges), "news of the loss"
+        )
     gate.open()
     agent.rest()
     assert [entry["text"] for entry in world.call("log", agent="user")] == ["across the gap"]

@@ -143,9 +143,9 @@ class Agent:
         return self
 
     def was_dropped(self):
-        """Under load Grok's leader now and then drops a TUI as it starts, with or without AX.
+        """Under load Grok's leader now and then drops a TUI, with or without AX.
 
-        The TUI then restores the session, without its AGENTS.md, and may not draw all of a turn that runs meanwhile.
+        While the TUI restores the session, it loses keys and may not draw all of a turn. A new session loses AGENTS.md.
         """
         logs = self.world.home.glob(".grok/logs/unified.jsonl") if self.harness == "grok" else ()
         return any("leader.ipc.reconnected" in log.read_text() for log in logs)
@@ -171,7 +171,12 @@ class Agent:
         self.world.tmux.keys(self.pane, *keys)
 
     def type(self, text):
-        self.world.tmux.submit(self.pane, text)
+        try:
+            self.world.tmux.submit(self.pane, text)
+        except TimeoutError:
+            if not self.was_dropped():
+                raise
+            self.world.tmux.submit(self.pane, text)
 
     def tell(self, *actions):
         """Type a prompt that makes the model take these actions."""
