@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -87,6 +88,23 @@ def test_a_deny_of_the_persons_wins_in_opencode(box):
     box.ax("opencode", "-name", "web", env=AT_ONCE)
     assert json.loads(stand_in.runs(box)[0]["env"]["OPENCODE_CONFIG_CONTENT"])["permission"] == {}
     assert "deny the tools of AX" in box.run("doctor").stdout
+
+
+SLOW_TO_CREATE_ITS_DATABASE = """#!/bin/sh
+cd "$HOME/.local/share/opencode" || exit
+case $1 in
+--version) ;;
+db) echo creating >> opencode.db; sleep 2; echo created >> opencode.db ;;
+*) cat opencode.db ;;
+esac
+"""
+
+
+def test_opencodes_that_start_together_find_their_database_whole(box):
+    box.program("opencode", SLOW_TO_CREATE_ITS_DATABASE)
+    with ThreadPoolExecutor() as pool:
+        seen = pool.map(lambda name: box.ax("opencode", "-name", name).split(), ["api", "web", "qa"])
+    assert list(seen) == [["creating", "created"]] * 3
 
 
 def test_claudes_channel_route_at_the_mcp_level(box):

@@ -12,10 +12,9 @@ _QUIET_SECONDS = 2  # for a needless turn to show itself
 
 
 def thrifty(world, harness, *names):
-    # One after the other, as two OpenCodes that start in a new home both try to create its database.
-    agents = [world.launch(harness, name) for name in names]
+    agents = [world.expect(harness, name).start() for name in names]
     for agent in agents:
-        agent.brain.is_thrifty = True
+        agent.ready().brain.is_thrifty = True
     return agents
 
 

@@ -11,6 +11,8 @@ _SOURCE = """\
 import json, os, sys, time
 if sys.argv[1:] == ["--version"]:
     raise SystemExit(print("{version} (stand-in)"))
+if sys.argv[1:2] == ["db"]:
+    raise SystemExit
 note = os.path.join(os.path.dirname(__file__), f"run-{{time.time_ns()}}")
 with open(note, "w") as file:
     json.dump({{"args": sys.argv[1:], "env": dict(os.environ), "cwd": os.getcwd(), "pid": os.getpid()}}, file)

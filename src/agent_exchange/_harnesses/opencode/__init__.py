@@ -53,8 +53,10 @@ class OpenCode(Harness):
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         from agent_exchange.adapter.plugin import install
 
+        from .database import create_if_missing
         from .settings import environment
 
+        create_if_missing(self.product, launch.executable)
         plugin = install(
             launch,
             Path(__file__).with_name("plugin.js"),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Product(NamedTuple):
     variable_prefix: str
-    folder: str  # of its settings, under ~/.config
+    folder: str  # under ~/.config and ~/.local/share
     project_folders: tuple[str, ...]  # of its settings, in a project or in the home folder
     file_stems: tuple[str, ...]  # of its settings files. Later ones win
     # Its own agents that ask before an MCP tool, whatever the top-level rules say.
