@@ -123,3 +123,10 @@ def test_text_arrives_as_sent_and_does_nothing(agent):
 def test_the_permission_mode_is_listed(agent):
     agent.ask("so that a hook has run")
     assert agent.info()["permission_mode"]
+
+
+@pytest.mark.parametrize("harness", [name for name in CHOSEN if name not in ("claude", "codex", "qwen")])
+def test_a_drawn_message_is_shown_as_it_was_written(agent):
+    text = "`a` **b** [c](http://hidden.test) &amp; \\* ~~d~~"
+    agent.read_once(agent.world.send(agent.name, text))
+    agent.shows(f"│ {text}", 10)

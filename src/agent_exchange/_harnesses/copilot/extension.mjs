@@ -3,6 +3,7 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { joinSession } from "@github/copilot-sdk/extension"; // Copilot supplies this
 import { agentTitle, firstMissing, link, mayRetitle, settings, until } from "./ax-link.mjs";
+import { draw } from "./drawing.mjs";
 import { trackTurns } from "./turns.mjs";
 import { trackWakes } from "./wakes.mjs";
 
@@ -79,7 +80,7 @@ const handlers = {
   },
   recall: wakes.recall,
   warn: leaveWarning,
-  tell: (text) => session.log(`AX: ${text}`, { level: "warning", ephemeral: true }),
+  tell: (text) => draw(session, `AX: ${text}`, "warning"),
   async interrupt() {
     await until(() => turns.isBusy() || !wakes.areOut(), INTERRUPT_MILLISECONDS); // a wake is about to start a turn
     if (!turns.isBusy()) return "needless";

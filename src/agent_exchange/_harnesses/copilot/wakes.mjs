@@ -1,4 +1,6 @@
 // Sending wakes, and accounting for each. `send` only queues one. Its receipt is the event `user.message`.
+import { draw } from "./drawing.mjs";
+
 const RECEIPT_MILLISECONDS = 10_000;
 
 export function trackWakes(session, settle, changed) {
@@ -22,8 +24,7 @@ export function trackWakes(session, settle, changed) {
     if (!wake) return;
     wake.taken = true;
     settle(wake.attempt, "accepted");
-    // A log line is drawn, and never sent to the model.
-    if (wake.preview) session.log(wake.preview, { ephemeral: true });
+    if (wake.preview) draw(session, wake.preview);
   });
 
   async function turnEnded(interrupted) {
