@@ -6,8 +6,8 @@ EXTRAS ?=
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := scripts/offline $(BIN)/pytest --dist loadgroup
-# A live test keeps a core busy, and most others wait.
-LIVE := $(PYTEST) -n 2 -m live
+# On two cores, a live test works about two thirds of the time. Most others only wait.
+LIVE := $(PYTEST) -n 3 -m live
 MAIN := claude codex grok opencode
 OTHERS := copilot qwen kilo pi
 
