@@ -17,6 +17,7 @@ from .turns import Turns
 _WAIT_SECONDS = 5
 _TOOLS_SECONDS = 0.5  # from the bridge's start until Qwen Code has listed its tools
 _HOOK_SECONDS = 20
+_DROP_SECONDS = 10  # from a change of conversation until the inbox has reported the queued wakes that it drops
 _BY_HOOK = "by hook"  # the note of a wake that went into a running turn. Any other has the inbox's path
 _NO_HOOKS = "Qwen Code has not run AX's hooks (is disableAllHooks set?), so it has to call get_message."
 _NO_INBOX = "this Qwen Code has no inbox (is agents.crossSessionMessaging off?), so it has to call get_message."
@@ -34,6 +35,7 @@ class QwenSession(Session):
         self._shown: str | None = None
         self._held: list[Wake] = []  # for the next tool boundary
         self._in_turn: set[str] = set()  # the wakes that the running turn has
+        self._left_behind: set[str] = set()  # the wakes that the conversation before this one had
 
     def connect(self) -> None:
         if not (inbox := self.launch.read(INBOX_FILE)):
@@ -94,8 +96,20 @@ class QwenSession(Session):
         self._shown = conversation
         self.link.show(conversation=conversation)
         self._turns.start_afresh()
-        self._turn_ended(Ending.INTERRUPTED)
+        self._left_behind |= self._in_turn
+        self._in_turn = set()
+        self.link.later(_DROP_SECONDS, self._cancel_left_behind)
+        self.close()
         self._show_state()
+
+    def _cancel_left_behind(self) -> None:
+        """The inbox has not said that it dropped these, so they may have run."""
+        left_behind, self._left_behind = self._left_behind, set()
+        self._cancel(left_behind)
+
+    def _cancel(self, attempts: set[str]) -> None:
+        for attempt in attempts & self.link.wakes.keys():
+            self.link.settle(attempt, Outcome.CANCELLED)
 
     def _show_state(self) -> None:
         state = self._turns.state
@@ -174,8 +188,8 @@ class QwenSession(Session):
 
     def _turn_ended(self, ending: Ending) -> None:
         in_turn, self._in_turn = self._in_turn, set()
-        for attempt in in_turn & self.link.wakes.keys() if ending is Ending.INTERRUPTED else ():
-            self.link.settle(attempt, Outcome.CANCELLED)
+        if ending is Ending.INTERRUPTED:
+            self._cancel(in_turn)
         self.close()
 
     def close(self) -> None:

@@ -1,0 +1,41 @@
+"""Qwen Code confirms a wake as it queues it, and can still drop it when the conversation changes."""
+
+from unittest.mock import MagicMock, Mock
+
+import pytest
+
+from agent_exchange._harnesses.qwen.session import QwenSession
+from agent_exchange.adapter import Outcome, Wake
+
+
+class FakeLink:
+    def __init__(self):
+        self.wakes = {"msg_1.1": Wake("msg_1.1", "old")}
+        self.outcomes, self.timers, self.show = [], [], Mock()
+
+    def settle(self, attempt, outcome, note=""):
+        self.outcomes.append(outcome)
+        wake = self.wakes.pop(attempt)
+        if outcome is Outcome.ACCEPTED:
+            self.wakes[attempt] = wake._replace(outcome=outcome)
+
+    def later(self, seconds, callback):
+        self.timers.append(callback)
+
+
+def start_of(conversation):
+    return {"hook_event_name": "SessionStart", "session_id": conversation, "timestamp": "2026-01-01T00:00:00Z"}
+
+
+def receipt(status):
+    return {"action": "delivery_status", "origMsgId": "msg_1-1", "status": status}
+
+
+@pytest.mark.parametrize(("late", "outcome"), [([receipt("misaddressed")], Outcome.DIED), ([], Outcome.CANCELLED)])
+def test_a_wake_of_the_old_conversation_is_repeated_only_if_the_inbox_dropped_it(late, outcome):
+    session = QwenSession(Mock(), link := FakeLink())
+    for frame in (start_of("old"), receipt("delivered"), start_of("new"), *late):
+        session._arrived(MagicMock(), frame)
+    for timer in link.timers:
+        timer()
+    assert link.outcomes == [Outcome.ACCEPTED, outcome]
