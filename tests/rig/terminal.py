@@ -41,6 +41,11 @@ class Tmux:
     def keys(self, pane: str, *keys: str) -> None:
         self.run("send-keys", "-t", pane, *keys)
 
+    def keys_apart(self, pane: str, first: str, *rest: str) -> None:
+        """Copilot takes two keys as a pair only if they are 0.1 to 0.5 s apart, so tmux itself times the pause."""
+        later = [word for key in rest for word in (";", "run-shell", "-d", "0.25", ";", "send-keys", "-t", pane, key)]
+        self.run("send-keys", "-t", pane, first, *later)
+
     def submit(self, pane: str, text: str) -> None:
         before = self.screen(pane)
         self.keys(pane, "-l", "--", text)

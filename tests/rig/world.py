@@ -123,6 +123,7 @@ class Agent:
         self.brain = Brain(name)
         self.adapter = harness
         self.pane = None
+        self._interrupted_at = float("-inf")
 
     def start(self, *words, env=None, wrapper=False):
         env = dict(env or {})
@@ -215,9 +216,11 @@ class Agent:
         self.keys("C-e", "C-u")
 
     def interrupt(self):
-        for key in self.dialect.INTERRUPT:
-            self.keys(key)
-            time.sleep(0.4)
+        # Five seconds after each Esc, OpenCode forgets how many it has seen, even between the two of a later pair.
+        time.sleep(max(0, self._interrupted_at + 5.5 - time.monotonic()))
+        self.world.tmux.keys_apart(self.pane, *self.dialect.INTERRUPT)
+        self._interrupted_at = time.monotonic()
+        time.sleep(0.4)
 
     def rest(self):
         """Wait for the end of the model's last turn to be on the screen."""
