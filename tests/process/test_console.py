@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 import time
 from contextlib import asynccontextmanager
 from unittest import mock
@@ -46,8 +47,13 @@ class Person:
 @asynccontextmanager
 async def console(box, size=(160, 30)):
     with Client(Home.at(box.state)) as client:
-        async with Inbox(client, Client(client.home)).run_test(size=size, notifications=True) as pilot:
-            yield Person(pilot), client
+        listener = Client(client.home)
+        try:
+            async with Inbox(client, listener).run_test(size=size, notifications=True) as pilot:
+                yield Person(pilot), client
+        finally:
+            # Its thread lasts as long as the process, and would start a new broker after the sandbox is gone.
+            listener.greeting = threading.Event().wait
 
 
 def test_it_shows_mail_as_it_comes_asks_nothing_meanwhile_and_moves_none(box, web):
