@@ -142,7 +142,7 @@ def test_it_deadlocks_with_a_peer(cast, first):
             lambda: requests and lead.brain.letters[-1:] and lead.brain.letters[-1].get("in_reply_to") == requests[0],
             "answer",
         )
-        assert any(alert["agent"] == lead.name for alert in cast.alerts("deadlock"))
+        until(lambda: any(alert["agent"] == lead.name for alert in cast.alerts("deadlock")), "alert")
         assert sum(bool(reminded_of(letter)) for letter in lead.brain.letters[-3:]) == 1
         lead.stays_quiet()
         peer.has_ended(requests[0], reminders=[0])
@@ -171,7 +171,7 @@ def test_its_provider_fails_and_recovers(cast, status, cause):
 
     before = len(cast.alerts("failed"))
     cast.play(scene)
-    assert any(cause in alert["text"] for alert in cast.alerts("failed")[before:])
+    until(lambda: any(cause in alert["text"] for alert in cast.alerts("failed")[before:]), "alert")
 
 
 def test_the_doctor_finds_an_agent_whose_turns_fail(cast):

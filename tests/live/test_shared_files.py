@@ -63,7 +63,7 @@ def test_the_later_editor_hears_within_its_turn_and_the_path_stays_data(cast):
         assert ("<b>" in heard, "never-attached" in heard, (folder / "ran").exists()) == (False, False, False)
 
     cast.play(scene)
-    assert len([alert for alert in cast.alerts("collision") if "before-" in alert["text"]]) == len(cast.actors)
+    until(lambda: sum("before-" in one["text"] for one in cast.alerts("collision")) == len(cast.actors), "alert each")
 
 
 def test_a_busy_earlier_editor_hears_within_its_turn(cast):

@@ -1,10 +1,12 @@
 """An alert reaches the person, and stops nothing. Put another tmux first on the PATH to try that version."""
 
+import json
 import subprocess
 
 import pytest
 
 from tests.rig import stand_in
+from tests.rig.mcp_client import McpClient
 from tests.rig.terminal import Tmux, until
 
 from .test_spawn import environment_of, launch_root, shell_of
@@ -74,3 +76,12 @@ def test_the_doctor_says_where_a_test_alert_went_or_what_to_do(box, here, look):
     assert "exit status 7" in box.run("doctor", "--alert").stdout
     box.configure("[notify]\ncommand = 'cat'")
     assert '"event": "test"' in box.ax("doctor", "--alert")
+
+
+def test_alerts_that_come_at_once_all_arrive(box):
+    (told := box.root / "told").touch()
+    box.configure(f"[notify]\ncommand = 'cat >> {told}'")
+    web = McpClient.ready(box, "web")
+    questions = {web.send("user", f"question {number}") for number in range(8)}
+    until(lambda: told.read_text().count("\n") == len(questions), "alert for each question", 30)
+    assert {json.loads(line)["message_id"] for line in told.read_text().splitlines()} == questions

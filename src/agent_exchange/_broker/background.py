@@ -1,9 +1,11 @@
 """The broker's dealings with other processes. They are made on threads, so that its loop waits on no fork or `ps`."""
 
 import json
+import math
 import subprocess
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 
@@ -15,8 +17,10 @@ from agent_exchange._system.release import ax_command
 
 from .context import Alert
 
-# A storm of alerts would help nobody. What they say also shows in `ax agents` and `ax inbox`.
+# A team can raise several alerts at once, so they take turns. A storm of them would help nobody, and is cut short.
+# What they say also shows in `ax agents` and `ax inbox`.
 _ALERTS_PER_SECOND = 3
+_LONGEST_ALERT_DELAY_SECONDS = 5
 _LOOK_SECONDS = 0.5
 _MOST_LOOKS_KEPT = 4096
 
@@ -26,16 +30,16 @@ class Background:
 
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._alert_times: list[float] = []
+        self._alert_times = deque([-math.inf] * _ALERTS_PER_SECOND, maxlen=_ALERTS_PER_SECOND)
         self._looks: dict[Process, tuple[float, Condition]] = {}
 
     def alert(self, alert: Alert) -> None:
         now = time.monotonic()
-        self._alert_times = [at for at in self._alert_times if now - at < 1]
-        if len(self._alert_times) < _ALERTS_PER_SECOND:
-            self._alert_times.append(now)
+        delay = max(0, self._alert_times[0] + 1 - now)
+        if delay <= _LONGEST_ALERT_DELAY_SECONDS:
+            self._alert_times.append(now + delay)
             facts = {key: value for key, value in alert._asdict().items() if value is not None}
-            _on_thread(partial(_run, ax_command("_notify", str(self._home.root), json.dumps(facts))))
+            _on_thread(partial(_run, ax_command("_notify", str(self._home.root), json.dumps(facts))), delay)
 
     def start_process(self, command: list[str]) -> None:
         _on_thread(partial(_run, command))
@@ -60,8 +64,10 @@ class Background:
         return condition
 
 
-def _on_thread(work: Callable[[], object]) -> None:
-    threading.Thread(target=work, daemon=True).start()
+def _on_thread(work: Callable[[], object], delay: float = 0) -> None:
+    timer = threading.Timer(delay, work)
+    timer.daemon = True
+    timer.start()
 
 
 def _run(command: list[str]) -> None:
