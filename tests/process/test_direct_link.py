@@ -73,7 +73,10 @@ def test_an_unknown_host_key_is_named(box, sshd):
 
 def test_a_key_that_needs_an_agent_is_named_and_a_new_login_is_followed(box, devbox, sshd):
     def sign_in(socket):
-        subprocess.run(["ssh-agent", "-a", socket], env=box.env, check=True, stdout=subprocess.DEVNULL)
+        # It hides its environment, so the sandbox would not know it for its own.
+        agent = subprocess.Popen(["ssh-agent", "-D", "-a", socket], env=box.env, stdout=subprocess.DEVNULL)
+        box.on_close += [agent.kill, agent.wait]
+        until(socket.exists, "socket of the ssh agent")
         asking = {"SSH_ASKPASS": str(box.program("say", "#!/bin/sh\necho made-up")), "SSH_ASKPASS_REQUIRE": "force"}
         box.env["SSH_AUTH_SOCK"] = str(socket)
         subprocess.run(["ssh-add", "-q", box.home / ".ssh/devbox"], env=box.env | asking, check=True)
