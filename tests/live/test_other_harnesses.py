@@ -34,6 +34,16 @@ def test_it_outlives_every_ax_process(world, harness):
     until(lambda: not world.leftovers(), "end of all that the launch started", 30)
 
 
+@pytest.mark.parametrize("harness", [harness for harness in OTHERS if harness != "qwen"])
+def test_mail_right_after_the_bridge_dies_waits_for_the_next_bridge(world, harness):
+    agent = world.launch(harness, "api")
+    agent.ask("before the crash")
+    for _ in range(3):
+        agent.reach("idle")
+        kill(world.ax_processes("_bridge"))
+        agent.read_once(world.send("api", "right after the crash"))
+
+
 @pytest.mark.parametrize("harness", OTHERS)
 def test_a_killed_one_leaves_nothing_behind(world, harness):
     agent = world.launch(harness, "api")

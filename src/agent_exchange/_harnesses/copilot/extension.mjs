@@ -13,12 +13,14 @@ const NEEDED = [
   "getEvents",
   "rpc.abort",
   "rpc.mcp.list",
+  "rpc.mcp.listTools",
   "rpc.mcp.restartServer",
   "rpc.permissions.pendingRequests",
   "rpc.queue.pendingItems",
   "send",
 ];
 const INTERRUPT_MILLISECONDS = 5000;
+const REREAD_MILLISECONDS = 1000;
 const LONGEST_RESTART_MILLISECONDS = 10_000;
 
 process.on("unhandledRejection", () => {}).on("uncaughtException", () => {});
@@ -75,6 +77,8 @@ function setOnScreen(now) {
 
 const handlers = {
   async wake(offer) {
+    // The server answers one request at a time, and a running tool may be a long call to it.
+    if (!turns.toolRuns() && !(await serverAnswers())) return "declined";
     const state = (await isOnScreen()) && offer.conversation === conversation && show();
     return state === "idle" || (state === "busy" && offer.urgent) ? wakes.send(offer) : "declined";
   },
@@ -107,6 +111,18 @@ function setServerStatus(status) {
 
 async function readServerStatus() {
   setServerStatus((await session.rpc.mcp.list()).servers.find(({ name }) => name === "ax")?.status);
+}
+
+// Copilot calls a dead server connected for another 0.6 s. A model that is woken then could not read its mail.
+async function serverAnswers() {
+  try {
+    await session.rpc.mcp.listTools({ serverName: "ax" });
+    return true;
+  } catch {
+    if (serverStatus === "connected") setServerStatus("silent");
+    setTimeout(() => serverStatus === "silent" && readServerStatus(), REREAD_MILLISECONDS);
+    return false;
+  }
 }
 
 async function readPermissionMode() {
