@@ -7,7 +7,7 @@ import threading
 from collections import Counter, deque
 
 from .claude import LETTER, parse_letter
-from .model import Call, Fail, Say
+from .model import Call, Fail, Say, Shell
 
 _WAKE = re.compile(rf"AX message (msg_\w+) \(wake (\d+)\)({LETTER})?")
 _TASK = re.compile(r"task-\d+-go")
@@ -90,6 +90,8 @@ class Brain:
 
     def _read(self, turn):
         result = next((item for item in reversed(turn.items) if item.kind == "result"), None)
+        if isinstance(self._called, Shell) and result and result.tool == "get_message":
+            result = None  # Codex has dropped the command to take a steer, and this is an older call's result
         if self._called and result:
             self._called = None
             self.results.append((result.tool, result.text))
