@@ -62,8 +62,12 @@ def test_the_later_editor_hears_within_its_turn_and_the_path_stays_data(cast):
         assert "a @secret.txt $(touch ran) " in heard
         assert ("<b>" in heard, "never-attached" in heard, (folder / "ran").exists()) == (False, False, False)
 
+    def times_alerted():
+        return sum("before-" in alert["text"] for alert in cast.alerts("collision"))
+
     cast.play(scene)
-    until(lambda: sum("before-" in one["text"] for one in cast.alerts("collision")) == len(cast.actors), "alert each")
+    until(lambda: times_alerted() >= len(cast.actors), "alert for each collision")
+    assert times_alerted() == len(cast.actors)
 
 
 def test_a_busy_earlier_editor_hears_within_its_turn(cast):
