@@ -196,7 +196,7 @@ def test_the_doctors_rule_for_opencode_ends_the_denial_and_still_asks_before_a_s
 def test_a_saved_sandbox_of_groks_is_refused_with_a_way_on(box):
     converse(box, "claude", work := box.root / "work")
     box.sql("UPDATE agents SET harness = 'grok' WHERE name = 'api'")
-    (session := box.home / ".grok/sessions/work/the-first").mkdir(parents=True)
+    (session := box.home / ".grok/sessions/project/the-first").mkdir(parents=True)
     (session / "summary.json").write_text('{"sandbox_profile": "strict"}')
     box.program("grok", '#!/bin/sh\nif [ "$1" = agent ]; then touch "$4"; else echo "$@"; fi\n')
     refusal = box.refusal("grok", "-name", "api", cwd=work, code=2)

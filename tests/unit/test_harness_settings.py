@@ -129,7 +129,7 @@ def test_the_words_that_a_wrapper_adds_are_found(tmp_path, monkeypatch, has_proc
 def test_a_sandbox_that_grok_restores_by_itself_is_named(write, tmp_path, monkeypatch, was_open):
     opened = [{"session_id": "one", "cwd": "/work", "opened_at": "now"}]
     write("active_sessions.json", opened)
-    write("sessions/work/one/summary.json", {"sandbox_profile": "devbox"})
+    write("sessions/project/one/summary.json", {"sandbox_profile": "devbox"})
     saved = {"home": str(tmp_path), "asks": [], "already_open": opened if was_open else []}
     for name in ("Leader", "Callers", "Deliveries"):
         monkeypatch.setattr(grok_session, name, Mock())
