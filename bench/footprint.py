@@ -5,6 +5,7 @@ import time
 
 import psutil
 
+from tests.rig.processes import kill_together
 from tests.rig.terminal import until
 from tests.rig.world import World
 
@@ -96,10 +97,7 @@ def idling(run):
             figure = f"bridge {sizes['_bridge']:.1f} MB, with its waker {sum(sizes.values()):.1f}"
             yield Row(f"memory: {harness}", figure, "20, 45 MB", sizes["_bridge"] <= 20 and sum(sizes.values()) <= 45)
 
-        for process in processes:
-            process.suspend()
-        for process in processes:
-            process.kill()
+        kill_together(processes)
         world.ax("agents", "--json")
         back = timed(lambda: until(lambda: all(agent.info()["ready"] for agent in agents[1:]), "readiness"))
         yield Row("all AX processes killed: Codex, Grok and OpenCode ready again", f"{back:.1f} s", "5 s", back <= 5)

@@ -10,18 +10,11 @@ from tests.conftest import has_failed
 from tests.rig.brain import Gate
 from tests.rig.installation import Installation
 from tests.rig.model import Call
+from tests.rig.processes import kill_together
 from tests.rig.terminal import until
 from tests.rig.world import MAIN, World
 
 pytestmark = pytest.mark.live
-
-
-def kill(processes):
-    assert processes
-    for process in processes:
-        process.suspend()  # so that none sees another go, and starts a successor
-    for process in processes:
-        process.kill()
 
 
 def backend_of(world, harness):
@@ -36,7 +29,7 @@ def test_every_harness_outlives_every_ax_process(world):
     outstanding = world.send("codex", "sent before the crash")
     world.reach(outstanding, "accepted")
 
-    kill(world.ax_processes("_broker", "_bridge", "_waker"))
+    kill_together(world.ax_processes("_broker", "_bridge", "_waker"))
     world.ax("agents")
     # The 5 s that this may take are the benchmark's to show.
     until(lambda: all(agent.info()["ready"] for agent in agents[1:]), "return of messaging")
@@ -67,7 +60,7 @@ def test_a_killed_backend_is_replaced_and_its_wake_runs_once(world, harness):
     agent.occupy()
     message = world.send("api", "waiting in the backend's queue")
     world.reach(message, "accepted")
-    kill(backend_of(world, harness))
+    kill_together(backend_of(world, harness))
     agent.read_once(message)
     agent.ask("after the crash")
     agent.exit()
@@ -82,7 +75,7 @@ def test_a_wake_whose_receipt_was_lost_settles_itself(world, harness):
     message = world.send("api", "taken, and then the crash")
     until(lambda: agent.brain.wakes, "wake")
     agent.rest()
-    kill(world.ax_processes("_broker", "_waker"))
+    kill_together(world.ax_processes("_broker", "_waker"))
     journal = world.state / "wakers/api.journal"
     journal.write_text("".join(line for line in journal.read_text().splitlines(True) if '"accepted"' not in line))
     world.sql("UPDATE messages SET status = 'uncertain'; DELETE FROM events WHERE event = 'accepted'")
@@ -94,7 +87,7 @@ def test_a_wake_whose_receipt_was_lost_settles_itself(world, harness):
 
 def test_a_killed_harness_leaves_nothing_behind(world):
     agents = [world.launch(harness, harness) for harness in ("claude", "codex", "grok")]
-    kill([agent.process() for agent in agents])
+    kill_together([agent.process() for agent in agents])
     until(lambda: not world.leftovers(), "end of all that the launches started", 30)
     assert [agent.info()["state"] for agent in agents] == ["offline"] * 3
 

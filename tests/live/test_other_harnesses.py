@@ -7,10 +7,9 @@ import pytest
 
 from tests.rig.brain import Gate
 from tests.rig.model import Call, Delegate, Shell
+from tests.rig.processes import kill_together
 from tests.rig.terminal import until
 from tests.rig.world import OTHERS
-
-from .test_crashes import kill
 
 pytestmark = pytest.mark.live
 
@@ -25,7 +24,7 @@ def test_it_outlives_every_ax_process(world, harness):
     agent.tell(gate := Gate(), Call("list_agents", {}))
     assert gate.reached.wait(60)
     agent.holds(outstanding := world.send("api", "sent before the crash"))
-    kill(world.ax_processes("_broker", "_bridge", "_waker"))
+    kill_together(world.ax_processes("_broker", "_bridge", "_waker"))
     world.ax("agents")
     gate.open()
     agent.read_once(outstanding)
@@ -40,14 +39,14 @@ def test_mail_right_after_the_bridge_dies_waits_for_the_next_bridge(world, harne
     agent.ask("before the crash")
     for _ in range(3):
         agent.reach("idle")
-        kill(world.ax_processes("_bridge"))
+        kill_together(world.ax_processes("_bridge"))
         agent.read_once(world.send("api", "right after the crash"))
 
 
 @pytest.mark.parametrize("harness", OTHERS)
 def test_a_killed_one_leaves_nothing_behind(world, harness):
     agent = world.launch(harness, "api")
-    kill([agent.process()])
+    kill_together([agent.process()])
     agent.reach("offline")
     until(lambda: not world.leftovers(), "end of all that the launch started", 30)
 

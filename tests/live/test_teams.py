@@ -5,10 +5,12 @@ import os
 import subprocess
 import termios
 
+import psutil
 import pytest
 
 from tests.process.test_docs import blocks
 from tests.rig.model import Call, Shell
+from tests.rig.processes import for_each
 from tests.rig.terminal import until
 from tests.rig.world import CHOSEN
 
@@ -124,7 +126,7 @@ def test_a_stop_mid_turn_leaves_a_usable_terminal_and_a_resume_has_the_options(w
     with open(os.open(tty, os.O_RDONLY | os.O_NOCTTY)) as terminal:
         cooked = termios.ICANON | termios.ECHO
         assert (termios.tcgetattr(terminal)[3] & cooked, modes) == (cooked, ["0", "1", "0"])
-    until(lambda: [one.name() for one in world.leftovers()] == ["cat"], "end of all that the launch started", 15)
+    until(lambda: for_each(world.leftovers(), psutil.Process.name) == ["cat"], "end of all that the launch started", 15)
 
     agent.pane = world.tmux.open([world.executable, "resume", "api"], "/")
     agent.ready().ask("are you back?")

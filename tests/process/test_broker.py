@@ -21,6 +21,7 @@ from agent_exchange._system.home import Home
 from tests.rig import stand_in
 from tests.rig.installation import Installation
 from tests.rig.mcp_client import McpClient
+from tests.rig.processes import for_each
 from tests.rig.sandbox import Sandbox
 from tests.rig.terminal import until
 
@@ -309,9 +310,8 @@ def test_everything_is_private_whatever_the_umask(box):
 
     (record,) = box.state.glob("launches/*/launch.json")
     token = json.loads(record.read_text())["token"]
-    shown = [str(web.call("list_agents")), *(str([one.cmdline(), one.environ()]) for one in box.processes())]
-    shown += [str(path.read_bytes()) for path in paths if path.is_file() and path != record]
-    assert not [text for text in shown if token in text]
+    shown = str([web.call("list_agents"), box.command_lines(), for_each(box.processes(), psutil.Process.environ)])
+    assert (token in shown, box.files_holding(token)) == (False, [record])
 
 
 def test_a_state_folder_that_others_can_write_is_refused(box):

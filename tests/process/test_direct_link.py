@@ -7,12 +7,14 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from tests.conftest import needs
 from tests.process.test_docs import blocks
 from tests.rig.installation import RELEASES, Installation, check_out
 from tests.rig.mcp_client import McpClient
+from tests.rig.processes import for_each
 from tests.rig.sshd import Sshd
 from tests.rig.terminal import until
 
@@ -58,8 +60,8 @@ def test_the_persons_ssh_finds_ax_in_its_usual_place(box, devbox, sshd):
     ]
     assert re.search(r"reviewer@devbox +attach +idle", box.ax("agents"))
     assert {"level": "ok", "subject": "link devbox", "text": "connected."} in box.json("doctor")["findings"]
-    listening = [one for process in box.processes() for one in process.net_connections() if one.status == "LISTEN"]
-    assert listening == []
+    connections = for_each(box.processes(), psutil.Process.net_connections)
+    assert connections and not [one for some in connections for one in some if one.status == "LISTEN"]
 
 
 def test_an_unknown_host_key_is_named(box, sshd):
@@ -205,7 +207,7 @@ def test_a_dead_network_is_noticed_within_30_seconds_and_survived(box, devbox, n
     with network.near.entered():
         box.ax("link", "devbox", "--as", "laptop")
     frozen = [] if network.is_real else sshd.sessions()
-    network.plug(is_in=False) if network.is_real else [session.suspend() for session in frozen]
+    network.plug(is_in=False) if network.is_real else for_each(frozen, psutil.Process.suspend)
     lost_on_the_way, began = box.send("user@devbox", "into the void"), time.monotonic()
     for side, other in ((box, "devbox"), (devbox, "laptop")):
         side.reach_link(other, connected=False, timeout=began + 30 - time.monotonic())

@@ -43,9 +43,9 @@ def test_two_machines_talk_and_no_secret_is_left_around(box, hub, devbox):
     assert [agent["name"] for agent in box.json("agents")] == ["reviewer@devbox"]
     assert box.ax("links").startswith("devbox: connected; through the hub;")
     password = tomllib.loads((box.state / "links/hub.toml").read_text())["password"]
-    holders = [path for path in box.state.rglob("*") if path.is_file() and password.encode() in path.read_bytes()]
+    holders = box.files_holding(password)
     assert holders == [box.state / "links/hub.toml"]
-    assert not any(password in " ".join(one.cmdline()) for one in box.processes() + hub.box.processes())
+    assert not any(password in line for line in box.command_lines() + hub.box.command_lines())
     written = [
         path for path in (*hub.folder.rglob("*"), *holders) if path.suffix in (".conf", ".toml", ".key", ".json")
     ]

@@ -95,7 +95,7 @@ def test_a_peer_gets_the_callers_settings_but_not_its_secrets_identity_or_bypass
     assert all(peer["env"][name] == root["env"][name] for name in ("CLAUDE_CONFIG_DIR", "PATH", "AX_HOME"))
     assert {"MY_API_KEY", "CODEX_HOME"} & peer["env"].keys() == set()
     assert peer["env"]["AX_LAUNCH"] != root["env"]["AX_LAUNCH"]
-    assert not [path for path in box.state.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+    assert not box.files_holding("hunter2")
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ def test_variables_that_differ_are_named_and_pass_env_passes_them(box, tmux, her
     box.configure(f"[spawn]\npass_env = {[*secrets, 'OPENAI_API_KEY']}")
     note, env = spawn_from_root(1)
     assert (note, secrets.items() <= env.items(), "OPENAI_API_KEY" in env) == ("", True, False)
-    assert not [path for path in box.state.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+    assert not box.files_holding("hunter2")
     assert "hunter2" not in "".join(panes(tmux, "#{pane_start_command}"))
 
 

@@ -5,11 +5,11 @@ import os
 import signal
 import subprocess
 
-import psutil
 import pytest
 
 from tests.conftest import needs
 from tests.rig import stand_in
+from tests.rig.processes import is_running
 from tests.rig.terminal import until
 
 TEAM = """\
@@ -65,9 +65,7 @@ def test_a_team_comes_up_goes_down_and_comes_back_without_its_opening_prompt(box
     assert [one["status"] for one in box.json("up", "--detached", cwd=project)] == ["running"] * 2
 
     box.ax("down", "-f", str(project / "ax.toml"))
-    assert not any(
-        psutil.pid_exists(run["pid"]) and psutil.Process(run["pid"]).status() != "zombie" for run in stand_in.runs(box)
-    )
+    assert not any(is_running(run["pid"]) for run in stand_in.runs(box))
     box.ax("up", "lead", "--detached", cwd=project)
     assert (own_args(stand_in.runs(box)[2]), box.info("shop/api")["state"]) == (
         ["--permission-mode", "acceptEdits"],
@@ -89,9 +87,8 @@ def test_members_get_the_persons_environment_by_neither_disk_nor_command_line(bo
             True,
             True,
         )
-    seen = [str(process.cmdline()) for process in box.processes()] + [box.default_tmux("show-environment", "-g")]
-    seen += [str(path.read_bytes()) for path in box.state.rglob("*") if path.is_file()]
-    assert not [text for text in seen if "hunter2" in text]
+    seen = str([box.command_lines(), box.default_tmux("show-environment", "-g")])
+    assert ("the opening prompt" in seen, "hunter2" in seen, box.files_holding("hunter2")) == (True, False, [])
 
 
 def test_the_file_is_shown_and_has_to_be_agreed_to_again_after_any_change(box, project, tmux):
@@ -268,7 +265,7 @@ def test_no_secret_is_stored_for_a_resume(box, project):
     box.ax("stop", "api")
     assert "may hold a secret: --settings" in box.ax("resume", "--all", "--detached")
     assert box.info("api")["ready"]
-    assert not [path for path in box.state.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+    assert not box.files_holding("hunter2")
 
 
 def test_a_stop_signals_no_other_process_and_ends_a_suspended_one(box, project):

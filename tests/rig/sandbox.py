@@ -20,6 +20,7 @@ from agent_exchange._client import Client, Connection, dial, new_key
 from agent_exchange._client.operations import Call
 from agent_exchange._system.home import Home
 
+from .processes import for_each, kill_together
 from .terminal import until
 
 
@@ -177,11 +178,20 @@ class Sandbox:
         return found
 
     def ax_processes(self, *commands):
+        wanted = [["-m", "agent_exchange", command] for command in commands]
+        found = for_each(self.processes("agent_exchange"), lambda process: (process, process.cmdline()[3:6]))
+        return [process for process, words in found if words in wanted]
+
+    def command_lines(self):
+        return for_each(self.processes(), lambda process: " ".join(process.cmdline()))
+
+    def files_holding(self, text):
+        """In AX's state folder, where a running AX may remove a file at any moment."""
         found = []
-        for process in self.processes("agent_exchange"):
-            with suppress(psutil.Error):
-                if process.cmdline()[3:6] in [["-m", "agent_exchange", command] for command in commands]:
-                    found.append(process)
+        for folder, _, names in os.walk(self.state):
+            for path in (Path(folder, name) for name in names):
+                with suppress(FileNotFoundError):
+                    found += [path] if path.is_file() and text.encode() in path.read_bytes() else []
         return found
 
     def broker_pid(self):
@@ -198,11 +208,8 @@ class Sandbox:
         """All of its processes end at once. Nothing starts until a command does."""
 
         def cleared():
-            left = self.processes()
-            for end in (psutil.Process.suspend, psutil.Process.kill):  # or one would start another again
-                for process in left:
-                    with suppress(psutil.Error):
-                        end(process)
+            if left := self.processes():
+                kill_together(left)
             return not left
 
         until(cleared, "end of the sandbox's processes")

@@ -3,11 +3,11 @@
 import getpass
 import os
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from .processes import for_each
 from .sandbox import find_program, free_port, is_listening
 from .terminal import until
 
@@ -47,16 +47,12 @@ class Sshd:
 
     def sessions(self):
         """Its own processes for each connection. It overwrites its environment, so they are known as its children."""
-        found = []
-        for process in psutil.Process(self.process.pid).children(recursive=True) if self.process.poll() is None else ():
-            with suppress(psutil.Error):
-                found += [process] if process.name().startswith("sshd") else []
-        return found
+        children = psutil.Process(self.process.pid).children(recursive=True) if self.process.poll() is None else ()
+        named = for_each(children, lambda process: (process, process.name()))
+        return [process for process, name in named if name.startswith("sshd")]
 
     def cut(self):
-        for process in self.sessions():
-            with suppress(psutil.Error):
-                process.kill()
+        for_each(self.sessions(), psutil.Process.kill)
 
     def kill(self):
         self.cut()

@@ -1,0 +1,24 @@
+"""Ways to read and to signal processes, any of which may end at any moment."""
+
+from contextlib import suppress
+
+import psutil
+
+
+def for_each(processes, action):
+    """What `action` returns for each process that is still there when its turn comes."""
+    results = []
+    for process in processes:
+        with suppress(psutil.Error):  # one that is ending may also deny access
+            results.append(action(process))
+    return results
+
+
+def kill_together(processes):
+    assert processes
+    for_each(processes, psutil.Process.suspend)  # so that none sees another go, and starts a successor
+    for_each(processes, psutil.Process.kill)
+
+
+def is_running(pid):
+    return any(for_each([pid], lambda pid: psutil.Process(pid).status() != psutil.STATUS_ZOMBIE))
