@@ -23,6 +23,13 @@ def test_a_pipe_gets_no_padding_and_keeps_its_tabs(box):
     assert len(shown) < 2300 and not any(line.endswith(" ") for line in shown.splitlines())
 
 
+@pytest.mark.parametrize("command", ["agents", "doctor", "pending"])
+def test_no_listing_pads_its_lines_on_a_pipe(box, web, command):
+    box.send("web", "a question", awaited=True)
+    lines = box.run(command).stdout.splitlines()
+    assert len(lines) > 1 and [line for line in lines if line.endswith(" ")] == []
+
+
 def test_a_terminal_gets_wrapped_lines_that_stay_indented(box, tmux):
     tmux.run("set-option", "default-size", "60x24")
     box.send("user", "word " * 30 + "y" * 100)

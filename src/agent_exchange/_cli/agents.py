@@ -57,11 +57,10 @@ def _show(listing: Listing, options: Namespace) -> None:
         print_json(listing["agents"])
         return
     if listing["agents"]:
-        from .display import console
+        from .display import console, print_table
         from .roster import agents_table
 
-        screen = console()
-        screen.print(agents_table(listing["agents"], screen.width))
+        print_table(agents_table(listing["agents"], console().width))
     elif options.team is not None or options.state or options.names:
         print("No agents match.")
     else:

@@ -1,11 +1,12 @@
 """Agents and mail, drawn for people. Everything is built as `Text`, so that no message is read as markup."""
 
 import os
+import re
 import sys
 import time
 from datetime import datetime
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
@@ -24,6 +25,14 @@ _STYLES = {
 def console() -> Console:
     """On a pipe, no line is wrapped."""
     return Console(width=None if sys.stdout.isatty() else 1 << 21, highlight=False, markup=False, emoji=False)
+
+
+def print_table(table: RenderableType) -> None:
+    """Without the spaces that fill its last column."""
+    screen = console()
+    with screen.capture() as drawn:
+        screen.print(table)
+    print(re.sub(r"(?m) +$", "", drawn.get()), end="")
 
 
 def plain(text: str, style: str = "") -> Text:
