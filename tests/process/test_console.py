@@ -53,7 +53,7 @@ async def console(box, size=(160, 30)):
                 yield Person(pilot), client
         finally:
             # Its thread lasts as long as the process, and would start a new broker after the sandbox is gone.
-            listener.greeting = threading.Event().wait
+            listener.connect = threading.Event().wait
 
 
 def test_it_shows_mail_as_it_comes_asks_nothing_meanwhile_and_moves_none(box, web):
