@@ -7,7 +7,7 @@ import threading
 from collections import Counter, deque
 
 from .claude import LETTER, parse_letter
-from .model import Call, Fail, Say, Shell
+from .model import Call, Fail, Say
 
 _WAKE = re.compile(rf"AX message (msg_\w+) \(wake (\d+)\)({LETTER})?")
 _TASK = re.compile(r"task-\d+-go")
@@ -50,6 +50,7 @@ class Brain:
         self._todo = deque()
         self._seen = Counter()
         self._called = None
+        self._earlier_results = []
         self._knows_of_unread = False
         self._lock = threading.Lock()
 
@@ -89,11 +90,11 @@ class Brain:
         return action
 
     def _read(self, turn):
-        result = next((item for item in reversed(turn.items) if item.kind == "result"), None)
-        if isinstance(self._called, Shell) and result and result.tool == "get_message":
-            result = None  # Codex has dropped the command to take a steer, and this is an older call's result
-        if self._called and result:
-            self._called = None
+        results = [item for item in turn.items if item.kind == "result"]
+        # Codex can drop a call to take a steer, and the last result is then an older call's.
+        is_new, self._earlier_results = results != self._earlier_results, results
+        if self._called and results and is_new:
+            self._called, result = None, results[-1]
             self.results.append((result.tool, result.text))
             self._knows_of_unread = bool(re.search(r'[{,]"unread":\d', result.text))
             if result.tool == "get_message" and result.text.startswith(('{"message_id"', '{"messages"')):
