@@ -50,6 +50,15 @@ def test_each_harness_launches_and_is_launched(world):
     open_peers(lead.start().ready(), world.expect("claude", "last"))
 
 
+def test_pass_env_reaches_a_peer_from_every_harness(world, harness):
+    """Some harnesses give an MCP server only a few of their variables."""
+    world.configure('[spawn]\npass_env = ["MY_API_KEY"]\n')
+    lead = world.expect(harness, "lead").start(env={"MY_API_KEY": "made-up", "MY_OTHER_KEY": "kept"}).ready()
+    open_peers(lead, peer := world.expect("claude", "peer"))
+    inherited = peer.process().environ()
+    assert (inherited.get("MY_API_KEY"), inherited.get("MY_OTHER_KEY")) == ("made-up", None)
+
+
 @pytest.mark.parametrize("other", OTHERS)
 def test_claude_code_opens_each_other_harness_and_they_ask_one_another(world, other):
     open_peers(lead := world.launch("claude", "lead"), peer := world.expect(other, "peer"))
