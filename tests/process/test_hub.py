@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import subprocess
+import textwrap
 import time
 import tomllib
 from contextlib import suppress
@@ -14,6 +15,7 @@ import pytest
 from tests.conftest import needs
 from tests.rig.hub import Hub
 from tests.rig.mcp_client import McpClient
+from tests.rig.nats_operator import NatsOperator
 from tests.rig.sandbox import find_program, free_port, is_listening
 from tests.rig.terminal import until
 
@@ -173,6 +175,20 @@ def test_the_first_link_says_what_is_wrong(box, hub, more_boxes):
     assert "Cannot reach the hub" in refusal(good)
 
 
+def test_a_pasted_certificate_may_be_indented(box, hub):
+    text = (file := hub.add("laptop")).read_text()
+    pasted = textwrap.indent(tomllib.loads(text)["certificate"], "    ")
+    file.write_text(re.sub("certificate = .*", f"certificate = '''\n{pasted}'''", text))
+    box.ax("link", "--hub", str(file), "--share", "all")
+    assert (box.state / "links/hub.toml").read_text() == text
+
+
+def start_service(host, port, users):
+    (host.root / "theirs.conf").write_text(f"listen: 127.0.0.1:{port}\njetstream {{ store_dir: store }}\n{users}\n")
+    subprocess.Popen([find_program("nats-server"), "-c", "theirs.conf"], cwd=host.root, env=host.env)
+    until(lambda: is_listening("127.0.0.1", port), "start of the server")
+
+
 @pytest.mark.parametrize("kind", ["own users", "token"])
 def test_an_existing_service_works(box, more_boxes, kind):
     needs("nats-server")
@@ -185,11 +201,28 @@ def test_an_existing_service_works(box, more_boxes, kind):
         for name, file in files.items():  # as Notepad would save it
             with open(file, "w", encoding="utf-8-sig", newline="\r\n") as saved:
                 saved.write(f'machine = "{name}"\nservers = ["nats://127.0.0.1:{port}"]\ntoken = "made-up"\n')
-    (operator.root / "theirs.conf").write_text(f"listen: 127.0.0.1:{port}\njetstream {{ store_dir: store }}\n{users}\n")
-    subprocess.Popen([find_program("nats-server"), "-c", "theirs.conf"], cwd=operator.root, env=operator.env)
-    until(lambda: is_listening("127.0.0.1", port), "start of the server")
+    start_service(operator, port, users)
     for side, name in ((box, "laptop"), (devbox, "devbox")):
         side.ax("link", "--hub", files[name], "--share", "all")
+    round_trip(box, devbox)
+
+
+def test_a_creds_file_signs_in_and_mistakes_in_it_are_named(box, more_boxes):
+    needs("nats-server")
+    operator, devbox, port = NatsOperator(), more_boxes(), free_port()
+    start_service(more_boxes(), port, operator.server_settings())
+
+    def link(machine, credentials):
+        settings = f"machine = '{machine}'\nservers = ['nats://127.0.0.1:{port}']\ncredentials = '''{credentials}'''\n"
+        (file := box.root / f"{machine}.toml").write_text(settings, newline="\r\n")
+        return "link", "--hub", str(file), "--share", "all"
+
+    good = operator.new_credentials()
+    for wrong in ("~/laptop.creds", good.partition("\n\n")[0], good.replace("\nSUA", "\nSU")):
+        assert "whole text of a .creds file, not its path" in box.refusal(*link("laptop", wrong))
+    assert "Ask whoever runs" in box.refusal(*link("laptop", NatsOperator().new_credentials()))
+    box.ax(*link("laptop", good))
+    devbox.ax(*link("devbox", textwrap.indent(operator.new_credentials(), "    ")))
     round_trip(box, devbox)
 
 

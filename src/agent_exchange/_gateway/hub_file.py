@@ -1,6 +1,7 @@
 """The file with one machine's way to its hub. It holds a secret, so no error here repeats any of its values."""
 
 import json
+import re
 import ssl
 import tomllib
 from pathlib import Path
@@ -16,6 +17,8 @@ from .session import Carrier
 
 # With no `@`, as an address may be shown, and must hold no password.
 Server = Annotated[str, Meta(pattern=r"\A(?:tls|nats)://[^\s@/]+\Z")]
+# nats-py takes the line after each heading unchecked, and searches for ever if the first heading is missing.
+_CREDENTIALS = re.compile(r"BEGIN NATS USER JWT-*\n[\w.-]+\n.*BEGIN USER NKEY SEED-*\nSUA[A-Z2-7]{55}\n", re.DOTALL)
 
 
 class HubFile(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -29,8 +32,11 @@ class HubFile(Struct, forbid_unknown_fields=True, omit_defaults=True):
     replicas: Annotated[int, Meta(ge=1, le=5)] = 1
 
     def __post_init__(self) -> None:
+        self.certificate, self.credentials = _unindented(self.certificate), _unindented(self.credentials)
         if self.certificate:
             self.trust()
+        if self.credentials and not _CREDENTIALS.search(self.credentials):
+            raise ValueError("`credentials` must be the whole text of a .creds file, not its path")
 
     def trust(self) -> ssl.SSLContext:
         try:
@@ -42,6 +48,10 @@ class HubFile(Struct, forbid_unknown_fields=True, omit_defaults=True):
         return "".join(
             f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in msgspec.to_builtins(self).items()
         )
+
+
+def _unindented(pasted: str) -> str:
+    return "".join(f"{line.strip()}\n" for line in pasted.splitlines())
 
 
 def read_hub_file(path: Path) -> HubFile:

@@ -120,6 +120,7 @@ async def _consumer_names(connection: Client) -> list[str]:
 def _why_not_connected(server: str, error: Exception) -> LinkError:
     if "authorization" in str(error).lower():
         remedy = "On the hub, `ax hub add` writes new ones, and the server must then reload its configuration."
+        remedy += " Ask whoever runs the service, if `ax hub` did not set it up."
         return LinkError(f"The hub refuses this machine's credentials. {remedy}")
     if isinstance(error, ssl.SSLError | nats.errors.SecureConnWantedError):
         remedy = "The file's `certificate` must be the hub's, and its address must be one that the certificate names."
