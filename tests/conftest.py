@@ -35,7 +35,8 @@ def pytest_runtest_makereport(item, call):
 
 
 @pytest.fixture
-def box():
+def box(more_boxes):
+    """It is closed before the further machines, as its gateway would start them again."""
     sandbox = Sandbox()
     yield sandbox
     sandbox.close()
@@ -44,8 +45,16 @@ def box():
 @pytest.fixture
 def more_boxes():
     """Call it for each further machine."""
+    made = []
+
+    def make(kind=Sandbox, **options):
+        made.append(sandbox := kind(**options))
+        return stack.enter_context(closing(sandbox))
+
     with ExitStack() as stack:
-        yield lambda kind=Sandbox, **options: stack.enter_context(closing(kind(**options)))
+        yield make
+    for sandbox in made:  # one that was still running may have started another again
+        sandbox.remove()
 
 
 @pytest.fixture

@@ -217,5 +217,8 @@ class Sandbox:
     def close(self):
         for action in self.on_close:
             action()
+        self.remove()
+
+    def remove(self):
         self.reboot()
         shutil.rmtree(self.root, ignore_errors=True)
