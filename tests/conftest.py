@@ -36,10 +36,7 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.fixture
 def box(more_boxes):
-    """It is closed before the further machines, as its gateway would start them again."""
-    sandbox = Sandbox()
-    yield sandbox
-    sandbox.close()
+    return more_boxes()
 
 
 @pytest.fixture

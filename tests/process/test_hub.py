@@ -218,7 +218,7 @@ def test_a_creds_file_signs_in_and_mistakes_in_it_are_named(box, more_boxes):
         return "link", "--hub", str(file), "--share", "all"
 
     good = operator.new_credentials()
-    for wrong in ("~/laptop.creds", good.partition("\n\n")[0], good.replace("\nSUA", "\nSU")):
+    for wrong in ("~/laptop.creds", *good.split("\n\n"), good.replace("\nSUA", "\nSU")):
         assert "whole text of a .creds file, not its path" in box.refusal(*link("laptop", wrong))
     assert "Ask whoever runs" in box.refusal(*link("laptop", NatsOperator().new_credentials()))
     box.ax(*link("laptop", good))

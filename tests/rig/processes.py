@@ -14,6 +14,10 @@ def for_each(processes, action):
     return results
 
 
+def matching(processes, is_wanted):
+    return [process for process in processes if any(for_each([process], is_wanted))]
+
+
 def kill_together(processes):
     assert processes
     for_each(processes, psutil.Process.suspend)  # so that none sees another go, and starts a successor

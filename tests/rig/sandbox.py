@@ -20,7 +20,7 @@ from agent_exchange._client import Client, Connection, dial, new_key
 from agent_exchange._client.operations import Call
 from agent_exchange._system.home import Home
 
-from .processes import for_each, kill_together
+from .processes import for_each, kill_together, matching
 from .terminal import until
 
 
@@ -169,18 +169,16 @@ class Sandbox:
 
     def processes(self, *words):
         """Those that were started here, known by this sandbox's HOME, whose arguments hold all of `words`."""
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                ours = process.environ().get("HOME") == str(self.home) and process.status() != psutil.STATUS_ZOMBIE
-                if ours and all(any(word in argument for argument in process.cmdline()) for word in words):
-                    found.append(process)
-        return found
+
+        def is_wanted(process):
+            ours = process.environ().get("HOME") == str(self.home) and process.status() != psutil.STATUS_ZOMBIE
+            return ours and all(any(word in argument for argument in process.cmdline()) for word in words)
+
+        return matching(psutil.process_iter(), is_wanted)
 
     def ax_processes(self, *commands):
         wanted = [["-m", "agent_exchange", command] for command in commands]
-        found = for_each(self.processes("agent_exchange"), lambda process: (process, process.cmdline()[3:6]))
-        return [process for process, words in found if words in wanted]
+        return matching(self.processes("agent_exchange"), lambda process: process.cmdline()[3:6] in wanted)
 
     def command_lines(self):
         return for_each(self.processes(), lambda process: " ".join(process.cmdline()))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from .processes import for_each
+from .processes import for_each, matching
 from .sandbox import find_program, free_port, is_listening
 from .terminal import until
 
@@ -48,8 +48,7 @@ class Sshd:
     def sessions(self):
         """Its own processes for each connection. It overwrites its environment, so they are known as its children."""
         children = psutil.Process(self.process.pid).children(recursive=True) if self.process.poll() is None else ()
-        named = for_each(children, lambda process: (process, process.name()))
-        return [process for process, name in named if name.startswith("sshd")]
+        return matching(children, lambda process: process.name().startswith("sshd"))
 
     def cut(self):
         for_each(self.sessions(), psutil.Process.kill)
