@@ -57,10 +57,10 @@ def _show(listing: Listing, options: Namespace) -> None:
         print_json(listing["agents"])
         return
     if listing["agents"]:
-        from .display import console, print_table
+        from .display import console, print_unpadded
         from .roster import agents_table
 
-        print_table(agents_table(listing["agents"], console().width))
+        print_unpadded(agents_table(listing["agents"], console().width))
     elif options.team is not None or options.state or options.names:
         print("No agents match.")
     else:

@@ -27,11 +27,11 @@ def console() -> Console:
     return Console(width=None if sys.stdout.isatty() else 1 << 21, highlight=False, markup=False, emoji=False)
 
 
-def print_table(table: RenderableType) -> None:
-    """Without the spaces that fill its last column."""
+def print_unpadded(view: RenderableType) -> None:
+    """Without the spaces that fill each line of a table or an indented block."""
     screen = console()
     with screen.capture() as drawn:
-        screen.print(table)
+        screen.print(view)
     print(re.sub(r"(?m) +$", "", drawn.get()), end="")
 
 
@@ -91,6 +91,4 @@ def request_view(request: OpenRequest) -> Group:
         (f"  {age(request['sent_at'])}  {request['message_id']}", "dim"),
     )
     details = (plain(request["preview"]), plain(request.get("reason", ""), "yellow"))
-    if not sys.stdout.isatty():  # padding would fill each line to the longest
-        return Group(heading, *(Text("  ") + detail for detail in details if detail))
     return Group(heading, *(Padding(detail, (0, 0, 0, 2), expand=False) for detail in details if detail))

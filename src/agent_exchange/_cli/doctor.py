@@ -21,7 +21,7 @@ from agent_exchange.adapter import _registry
 from .alerting import show
 from .catalog import DONE, FAILED
 from .checkup import Finding, findings
-from .display import plain, print_table
+from .display import plain, print_unpadded
 from .parsing import Parser, seconds
 from .text import print_json
 from .wait import spinner
@@ -58,7 +58,7 @@ def run(words: list[str]) -> int:
             table.add_column(no_wrap=not wraps, overflow="fold")
         for level, subject, text in found:
             table.add_row(plain(level, _STYLES[level]), plain(subject, "bold"), plain(text))
-        print_table(table)
+        print_unpadded(table)
     return DONE if healthy else FAILED
 
 

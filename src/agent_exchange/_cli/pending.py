@@ -18,8 +18,8 @@ def run(words: list[str]) -> int:
     elif not requests:
         print("No request awaits a reply.")
     else:
-        from .display import console, request_view
+        from .display import print_unpadded, request_view
 
         for request in requests:
-            console().print(request_view(request))
+            print_unpadded(request_view(request))
     return DONE
