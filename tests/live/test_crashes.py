@@ -169,7 +169,7 @@ def test_a_call_waits_for_the_server_that_grok_has_dropped(world):
     bridges = world.ax_processes("_bridge")
     with closing(Leader(*world.state.glob(f"launches/*/{LEADER_SOCKET}"))) as leader:
         no_servers = {"sessionId": agent.conversation_id(), "mcpServers": []}
-        leader.send({"id": 1, "method": "_x.ai/session/update_mcp_servers", "params": no_servers})
+        leader.send_once({"id": 1, "method": "_x.ai/session/update_mcp_servers", "params": no_servers})
         until(
             lambda: not agent.info()["ready"] or set(world.ax_processes("_bridge")) - set(bridges), "news of the loss"
         )

@@ -74,7 +74,8 @@ def test_a_post_that_is_cut_short_is_reported_and_holds_up_no_other(server, inbo
 def test_grok_is_still_read_while_a_long_wake_waits_for_room(server):
     """This leader does not read while it writes."""
     wake_begun, received = threading.Event(), queue.SimpleQueue()
-    request = {"sessionId": "s", "toolCall": {"rawInput": {"variant": "UseTool", "tool_name": "ax__reply"}}}
+    call = {"toolCallId": "c", "rawInput": {"variant": "UseTool", "tool_name": "ax__reply"}}
+    request = {"sessionId": "s", "toolCall": call}
 
     def lead():
         with server.accept()[0] as client, client.makefile("rb") as stream:

@@ -36,6 +36,7 @@ class Rpc:
                 # The backend's own requests have ids too.
                 if "method" in message or self._awaited is None or message.get("id") != self._awaited:
                     return message
+                self._awaited = None  # or a second answer would be taken for that of the next call
                 self._answers.put(message)
         except BaseException:
             self._answers.put(None)

@@ -26,7 +26,7 @@ class Events:
         self._responses: dict[str, object] = {}  # by session: when the model's latest response began
         self._holding = threading.Lock()
         self._loading: str | None = None  # the session that is being given AX's server
-        self._held: list[object] = []  # the ids of its requests
+        self._held: list[Json] = []  # its requests
 
     def hold(self, session: str) -> None:
         """A call that is approved before the server has started fails, as Grok finds no such tool."""
@@ -47,19 +47,22 @@ class Events:
             method, params = message.get("method"), message.get("params", {})
             if method in ("session/update", "_x.ai/session_notification"):
                 self._callers.observe(params["sessionId"], params["update"])
+                if params["update"]["sessionUpdate"] == "interaction_resolved":
+                    self._leader.confirm(params["update"]["tool_call_id"])
             if method == "session/request_permission" and self._is_ours(params):
                 with self._holding:
                     if params["sessionId"] == self._loading:
-                        self._held.append(message["id"])
+                        self._held.append(message)
                     else:
-                        self._approve(message["id"])
+                        self._approve(message)
             elif method != "session/update" or self._begins_response(params) or edited_paths(params["update"]):
                 return message
 
-    def _approve(self, request: object) -> None:
+    def _approve(self, request: Json) -> None:
         # Never by the option's kind: the first `allow_once` turns always-approve on.
         outcome = {"outcome": "selected", "optionId": "allow-once"}
-        self._leader.send_soon({"id": request, "result": {"outcome": outcome}})
+        call = request["params"]["toolCall"]["toolCallId"]
+        self._leader.send_until_confirmed({"id": request["id"], "result": {"outcome": outcome}}, call)
 
     def _is_ours(self, request: Json) -> bool:
         """`_meta` is there when one of the person's hooks asked."""

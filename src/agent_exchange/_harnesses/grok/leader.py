@@ -1,4 +1,8 @@
-"""The leader's wire: length-prefixed JSON frames, most of which carry one JSON-RPC message."""
+"""The leader's wire: length-prefixed JSON frames, most of which carry one JSON-RPC message.
+
+The leader can lose a frame that arrives just as it takes up other work, such as a new client, and says nothing of it.
+So a frame that does no harm twice is repeated until there is a sign that it arrived.
+"""
 
 import json
 import socket
@@ -11,6 +15,13 @@ from agent_exchange.adapter import Missing
 from agent_exchange.adapter.rpc import Json
 
 _LENGTH = struct.Struct(">I")
+_REPEAT_SECONDS = (1, 2, 4, 8, 16, 32)
+_INFO = "get_leader_info"
+# Each of the others would run a prompt twice, or could stop a later turn.
+_REPEATABLE = frozenset(
+    """_x.ai/sessions/list _x.ai/mcp/list _x.ai/prompt_history _x.ai/session/update_mcp_servers _x.ai/session/rename
+    session/resume""".split()
+)
 
 
 class Leader:
@@ -18,6 +29,7 @@ class Leader:
 
     def __init__(self, path: Path) -> None:
         self._sending = threading.Lock()
+        self._unconfirmed: dict[object, threading.Event] = {}
         self._socket = socket.socket(socket.AF_UNIX)
         self._frames = self._socket.makefile("rb")
         self._socket.settimeout(60)
@@ -25,30 +37,53 @@ class Leader:
         self._write({"type": "register", "client_type": "ax", "mode": "stdio", "capabilities": {}})
         if not self._read("registered")["ready"]:
             self._read("leader_ready")
-        self._write({"type": "control", "request_id": "1", "command": {"type": "get_leader_info"}})
-        if not (info := self._read("control_result")["result"].get("Ok")):
-            raise Missing("get_leader_info")
+        self._repeat({"type": "control", "request_id": "1", "command": {"type": _INFO}}, _INFO)
+        info = self._read("control_result")["result"].get("Ok")
+        self.confirm(_INFO)
+        if not info:
+            raise Missing(_INFO)
         self.pid: int = info["pid"]
         self._socket.settimeout(None)
 
     def send(self, message: Json) -> None:
-        self._write({"type": "acp", "payload": json.dumps({"jsonrpc": "2.0", **message})})
+        if message.get("method") in _REPEATABLE:
+            self.send_until_confirmed(message, message["id"])
+        else:
+            self.send_once(message)
 
-    def send_soon(self, message: Json) -> None:
-        """For the thread that receives. If it waited for room while the leader did too, neither would read again."""
+    def send_once(self, message: Json) -> None:
+        self._write(_frame_of(message))
 
-        def send() -> None:
-            with suppress(OSError):  # `receive` fails too
-                self.send(message)
+    def send_until_confirmed(self, message: Json, subject: object) -> None:
+        """It never waits, so the thread that receives may use it. Otherwise both sides could wait for room for ever."""
+        self._repeat(_frame_of(message), subject)
 
-        threading.Thread(target=send, daemon=True).start()
+    def confirm(self, subject: object) -> None:
+        if confirmed := self._unconfirmed.pop(subject, None):
+            confirmed.set()
 
     def receive(self) -> Json:
-        return dict(json.loads(self._read("acp")["payload"]))
+        message = dict(json.loads(self._read("acp")["payload"]))
+        if "method" not in message:
+            self.confirm(message.get("id"))
+        return message
 
     def close(self) -> None:
         with self._socket:
             self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _repeat(self, frame: Json, subject: object) -> None:
+        confirmed = self._unconfirmed.setdefault(subject, threading.Event())
+
+        def write() -> None:
+            with suppress(OSError):  # `receive` fails too
+                for seconds in _REPEAT_SECONDS:
+                    self._write(frame)
+                    if confirmed.wait(seconds):
+                        return
+            self._unconfirmed.pop(subject, None)
+
+        threading.Thread(target=write, daemon=True).start()
 
     def _write(self, frame: Json) -> None:
         data = json.dumps(frame).encode()
@@ -65,3 +100,7 @@ class Leader:
         if len(data := self._frames.read(size)) < size:
             raise ConnectionResetError
         return data
+
+
+def _frame_of(message: Json) -> Json:
+    return {"type": "acp", "payload": json.dumps({"jsonrpc": "2.0", **message})}
