@@ -1,9 +1,7 @@
 """On each real harness: urgent mail, cancelling, interrupting and suspending."""
 
 import json
-import os
 import shlex
-import signal
 import time
 
 import pytest
@@ -11,6 +9,7 @@ import pytest
 from tests.rig.brain import Gate
 from tests.rig.cast import answer
 from tests.rig.model import Call, Shell
+from tests.rig.processes import suspend_job
 from tests.rig.terminal import until
 
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("steering")]
@@ -142,7 +141,7 @@ def test_a_suspended_harness_says_so_and_gets_its_mail_after_fg(world, harness):
     agent.type(shlex.join(["ax", harness, "-name", "api"]))
     agent.ready()
     (job,) = agent.process().children()
-    os.killpg(job.pid, signal.SIGSTOP)  # what Ctrl-Z comes to, whichever key the harness has for it
+    suspend_job(job.pid)
     agent.shows("Stopped")
     sent = world.call("send", target="api", text="after fg")
     assert ("`fg`" in sent["note"], agent.info()["ready"]) == (True, False)

@@ -1,7 +1,6 @@
 """`ax up`, `down`, `init`, `resume`, `stop` and `focus`, on real tmux servers, with a stand-in for the harness."""
 
 import json
-import os
 import signal
 import subprocess
 
@@ -9,7 +8,7 @@ import pytest
 
 from tests.conftest import needs
 from tests.rig import stand_in
-from tests.rig.processes import is_running
+from tests.rig.processes import is_running, suspend_job
 from tests.rig.terminal import until
 
 TEAM = """\
@@ -277,13 +276,13 @@ def test_a_stop_signals_no_other_process_and_ends_a_suspended_one(box, project):
         assert (stranger.poll(), harness.poll()) == (None, None)
         stranger.kill()
     process.unlink()
-    os.killpg(harness.pid, signal.SIGSTOP)
+    suspend_job(harness.pid)
     assert (box.json("stop", "api"), harness.wait(10)) == ([{"name": "api", "status": "stopped"}], -signal.SIGTERM)
 
 
 def test_a_stop_asks_on_a_terminal_before_it_ends_an_agent_at_work(box, project, tmux):
     harness = launch(box, "api", start_new_session=True)
-    os.killpg(harness.pid, signal.SIGSTOP)  # which shows as waiting
+    suspend_job(harness.pid)  # which shows as waiting
     pane = tmux.open([*SAYING_EXIT_CODE, box.executable, "stop", "api"], box.root)
     until(lambda: "At work: api" in tmux.screen(pane), "question")
     tmux.keys(pane, "Enter")

@@ -1,8 +1,12 @@
 """Ways to read and to signal processes, any of which may end at any moment."""
 
+import os
+import signal
 from contextlib import suppress
 
 import psutil
+
+from .terminal import until
 
 
 def for_each(processes, action):
@@ -22,6 +26,13 @@ def kill_together(processes):
     assert processes
     for_each(processes, psutil.Process.suspend)  # so that none sees another go, and starts a successor
     for_each(processes, psutil.Process.kill)
+
+
+def suspend_job(pid):
+    """What Ctrl-Z comes to. Its first process goes first, as one in `vfork` never stops if its child has stopped."""
+    (first := psutil.Process(pid)).suspend()
+    until(lambda: first.status() == psutil.STATUS_STOPPED, "suspension")
+    os.killpg(pid, signal.SIGSTOP)
 
 
 def is_running(pid):
