@@ -1,4 +1,4 @@
-"""Grok's leader now and then loses a frame, and says nothing. No such loss holds up mail or repeats a task."""
+"""Grok's leader now and then loses a frame, and says nothing. AX recovers a call, approval or queued wake."""
 
 import pytest
 

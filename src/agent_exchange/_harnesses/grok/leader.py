@@ -1,7 +1,7 @@
 """The leader's wire: length-prefixed JSON frames, most of which carry one JSON-RPC message.
 
 The leader can lose a frame that arrives just as it takes up other work, such as a new client, and says nothing of it.
-So a frame that does no harm twice is repeated until there is a sign that it arrived.
+So a call or approval that does no harm twice is repeated until there is a sign that it arrived.
 """
 
 import json
@@ -17,7 +17,7 @@ from agent_exchange.adapter.rpc import Json
 _LENGTH = struct.Struct(">I")
 _REPEAT_SECONDS = (1, 2, 4, 8, 16, 32)
 _INFO = "get_leader_info"
-# Each of the others would run a prompt twice, or could stop a later turn.
+# A prompt or interjection would run twice, and a cancel could stop a later turn. A change to the queue has no answer.
 _REPEATABLE = frozenset(
     """_x.ai/sessions/list _x.ai/mcp/list _x.ai/prompt_history _x.ai/session/update_mcp_servers _x.ai/session/rename
     session/resume""".split()
