@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from .phases import Phase
 from .results import Options, TeamApproval
-from .sessions import Cause, Ending, Result
+from .sessions import Cause, Ending, Level, Result
 from .states import Outcome, Policy, State, Status
 from .wire import MOST_EDITED_PATHS
 
@@ -231,6 +231,7 @@ class View(Struct, frozen=True):
     takes_warnings: bool = False
     unconfirmed: Line = ""
     permission_mode: Line = ""
+    level: Level = Level.ORDINARY
     folder: Line = ""
 
 

@@ -6,6 +6,14 @@ from typing import TypedDict
 from .states import State
 
 
+class Level(StrEnum):
+    """How much a permission mode lets an agent do without the person. Mail towards a higher level needs consent."""
+
+    CONFINED = "confined"  # read-only, or plan
+    ORDINARY = "ordinary"  # the harness's default, and the modes that accept edits
+    UNGUARDED = "unguarded"  # no dialogs and no sandbox
+
+
 class View(TypedDict, total=False):
     conversation: str | None  # the one on screen: None if unknown, and "" for a blank screen
     state: State  # idle, busy or waiting
@@ -16,6 +24,7 @@ class View(TypedDict, total=False):
     takes_warnings: bool  # the session can add a warning to a running turn: see `Link.take_warnings`
     unconfirmed: str  # why a receipt may be late, as a sentence
     permission_mode: str
+    level: Level  # of that mode. Without it, the agent counts as ordinary
     folder: str  # where the conversation on screen works, which may be a worktree that the harness made
 
 
