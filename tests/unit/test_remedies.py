@@ -13,7 +13,7 @@ import pytest
 import agent_exchange
 from agent_exchange._broker import wording
 from agent_exchange._cli import main
-from agent_exchange._cli.catalog import COMMANDS
+from agent_exchange._cli.catalog import COMMANDS, module_of
 from agent_exchange._client import Client
 from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.reasons import Why
@@ -230,6 +230,6 @@ def test_every_command_that_is_named_anywhere_exists_with_its_options(capsys):
             continue
         assert command in COMMANDS
         with suppress(SystemExit):
-            import_module(f"agent_exchange._cli.{command.replace('-', '_')}").run(["--help"])
+            import_module(module_of(command)).run(["--help"])
         known = capsys.readouterr().out
         assert [word for word in words if word.startswith("-") and word not in known] == [], (command, words)

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from agent_exchange._broker.wording import MORE_WARNINGS, SHARED_CHECKOUT
-from agent_exchange._cli.roster import agents_table
+from agent_exchange._cli.look.roster import agents_table
 
 FILE = "/project/app.py"
 

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from agent_exchange._protocol.errors import AxError, UsageError
 
-from .catalog import COMMANDS, FAILED, INTERRUPTED, TIMED_OUT, WRONG_USAGE
+from .catalog import COMMANDS, FAILED, INTERRUPTED, TIMED_OUT, WRONG_USAGE, module_of
 from .streams import discard_output, prepare_streams
 
 _EXIT_CODES = {"usage": WRONG_USAGE, "bad_name": WRONG_USAGE, "timeout": TIMED_OUT}
@@ -68,7 +68,7 @@ def _explained(error: OSError) -> AxError:
 def _run(command: str, words: list[str]) -> int:
     command = {"-h": "help", "--help": "help", "-V": "version", "--version": "version"}.get(command, command)
     if command in COMMANDS:
-        return int(import_module(f"{__name__}.{command.replace('-', '_')}").run(words))
+        return int(import_module(module_of(command)).run(words))
     if command.startswith("_"):
         from .internal import find
 

@@ -74,7 +74,7 @@ def _notify(home: str, alert: str) -> int:
 
 
 def _complete(*words: str) -> int:
-    from .completion import complete
+    from .setup.completion import complete
 
     return complete(list(words))
 

@@ -1,0 +1,1 @@
+"""The commands that `ax help` lists under "Look"."""

@@ -1,0 +1,29 @@
+"""`ax inbox`: open the console, once the broker is known to answer."""
+
+import sys
+
+from agent_exchange._cli.catalog import DONE
+from agent_exchange._cli.parsing import Parser
+from agent_exchange._client import Client
+from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.errors import UsageError
+
+
+def run(words: list[str]) -> int:
+    Parser("inbox", "", "ax inbox", about="Looking moves no mail. Press ? for its keys.", reports=False).read(words)
+    check_terminal()
+    with speaker(in_team=False) as client:
+        open_console(client)
+    return DONE
+
+
+def check_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("the console needs a terminal. In a script, use `ax log --json`.")
+
+
+def open_console(client: Client) -> None:
+    from agent_exchange._cli.console.app import Inbox
+
+    client.greeting()  # a problem is easier to read before the screen is taken over
+    Inbox(client, client.twin()).run()

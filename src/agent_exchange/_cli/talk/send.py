@@ -1,0 +1,75 @@
+"""`ax send`: prints an id only once the message is on disk."""
+
+from __future__ import annotations
+
+import re
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from agent_exchange._cli.catalog import DONE, FAILED
+from agent_exchange._cli.parsing import Parser, seconds
+from agent_exchange._cli.text import join_input, print_json, split_input
+from agent_exchange._client import copies_in
+from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol import states
+from agent_exchange._protocol.errors import UsageError
+from agent_exchange._protocol.text import visible
+
+if TYPE_CHECKING:
+    from agent_exchange._protocol.results import Sent, SentToSeveral
+
+
+def add_text_arguments(parser: Parser) -> None:
+    parser.add_argument("text", metavar="TEXT", nargs="+", help="the message; - stands for standard input")
+    parser.add_argument("--from", dest="alias", metavar="NAME", help="speak as a script of this name, not as user")
+    parser.add_argument("--key", help="a retry key: the same command again stores no second copy")
+    parser.add_argument("--urgent", action="store_true", help="ahead of waiting mail, and into a running turn")
+
+
+def add_send_arguments(parser: Parser) -> None:
+    parser.add_argument("target", metavar="NAME", help="name, team/name, name@machine, a,b,c or all")
+    add_text_arguments(parser)
+    parser.add_argument("--ttl", type=seconds, metavar="TIME", help="expire if it is not delivered by then")
+
+
+def check_target(options: Namespace) -> None:
+    """A second `@name` would become the text's first word, and its agent would get nothing."""
+    first, *rest = options.text
+    if not rest or not re.fullmatch(r"@[A-Za-z][\w/@-]*,?", first):
+        return
+    both = f"{options.target.rstrip(',')},{first.strip('@,')}"
+    advice = f"To write to both, use {both}. To send the word {first}, quote the whole text."
+    if options.target.startswith("@"):
+        raise UsageError(f"nothing was sent. {advice}")
+    print(f"ax: this goes to {visible(options.target)} alone. {visible(advice)}", file=sys.stderr)
+
+
+def report(sent: Sent | SentToSeveral, options: Namespace) -> int:
+    """A repeated key can name a message that will never arrive, and the command then fails."""
+    copies = copies_in(sent, "")
+    if options.json:
+        print_json(sent)
+    else:
+        for copy in copies:
+            print(copy["message_id"])
+            if note := copy.get("note"):
+                print(f"ax: {visible(note)}", file=sys.stderr)
+    return FAILED if any(copy["status"] in states.FAILED for copy in copies) else DONE
+
+
+def run(words: list[str]) -> int:
+    parser = Parser(
+        "send",
+        "NAME TEXT [options]",
+        'ax send web "the API now returns 201"',
+        'pytest | ax send api "fix these" -',
+        about="Prints its id, one line for each recipient, once it is on disk.",
+    )
+    add_send_arguments(parser)
+    options = parser.read_with_text(words)
+    check_target(options)
+    text = join_input(*split_input(options.text))
+    with speaker(options.alias) as client:
+        sent = client.send(options.target, text, key=options.key, ttl=options.ttl, urgent=options.urgent)
+    return report(sent, options)

@@ -1,0 +1,106 @@
+"""`ax up`: start or resume what `ax.toml` lists. The file may be a stranger's, so nothing runs that was not shown."""
+
+import shlex
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from agent_exchange._cli.parsing import Parser
+from agent_exchange._client import Client
+from agent_exchange._client.speaker import person
+from agent_exchange._launch.launcher import read_arguments
+from agent_exchange._launch.options import repeatable
+from agent_exchange._launch.spawning import check_launch
+from agent_exchange._launch.tickets import Ticket
+from agent_exchange._launch.worktrees import worktree_for
+from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._protocol.results import SavedSession, TeamApproval
+from agent_exchange._system.team_file import bad_team_file
+from agent_exchange._team import file
+from agent_exchange._team.file import Member, TeamFile
+from agent_exchange._team.starting import Report, Verdict
+from agent_exchange.adapter import _registry
+
+from .running import add_start_options, confirm, report_running, say, settled_sessions, start_and_report
+
+
+def run(words: list[str]) -> int:
+    parser = Parser(
+        "up",
+        "[NAME ...] [options]",
+        "ax up",
+        "ax up --detached --yes",
+        about="Running members are left alone.\nExits 0 when all are ready, and otherwise says what each one shows.",
+    )
+    parser.add_argument("names", metavar="NAME", nargs="*", help="only these members")
+    parser.add_argument("-f", "--file", type=Path, help="default: the nearest ax.toml")
+    parser.add_argument("-y", "--yes", action="store_true", help="run the file without asking")
+    add_start_options(parser)
+    options = parser.read(words)
+    team = file.load(options.file)
+    members, adapters = _chosen(team, options.names), _registry.installed()
+    for member in team.members:
+        if member.harness not in adapters:
+            fault = f"there is no harness {member.harness[:60]!r}. Choose from: {', '.join(adapters)}."
+            raise bad_team_file(team.path, f"in [agents.{member.name}]: {fault}")
+    with person(in_team=False) as client:
+        sessions = {session["address"].lower(): session for session in settled_sessions(client, [])}
+        _get_approval(client, team, sessions, options)
+        tickets, known = [], []
+        for member in members:
+            session = sessions.get(member.address.lower())
+            if session and session["launch"]:
+                known.append(report_running(session))
+                continue
+            try:
+                tickets.append(_ticket(adapters, member, session or sessions.get(member.name.lower())))
+            except AxError as error:
+                known.append(Report(member.address, Verdict.FAILED, f"[agents.{member.name}]: {error.message}"))
+        return start_and_report(client, tickets, known, options)
+
+
+def _chosen(team: TeamFile, names: list[str]) -> list[Member]:
+    if not team.members:
+        raise bad_team_file(team.path, "it lists no agent. Add a table such as [agents.lead], with a harness.")
+    known = {form.lower(): member for member in team.members for form in (member.name, member.address)}
+    if unknown := [name for name in names if name.removeprefix("@").lower() not in known]:
+        raise UsageError(
+            f"{team.path} has no {unknown[0][:60]!r}. It has: {', '.join(one.name for one in team.members)}."
+        )
+    chosen = [known[name.removeprefix("@").lower()] for name in names]
+    return [member for member in team.members if member in chosen or not names]
+
+
+def _get_approval(client: Client, team: TeamFile, sessions: dict[str, SavedSession], options: Namespace) -> None:
+    present, earlier = TeamApproval(file=str(team.path), digest=team.digest), client.approval(team.team)
+    if earlier == present:
+        return
+    has_members = any(address.startswith(f"{team.team.lower()}/") for address in sessions)
+    other = Path(earlier["file"]) if earlier and has_members else team.path
+    if other.exists() and not other.parent.samefile(team.path.parent):
+        raise bad_team_file(team.path, f'{other} has the team {team.team} already. Set team = "another-name".')
+    say(
+        f"{team.path} {'has changed, and ' if earlier and earlier['file'] == present['file'] else ''}will run:", options
+    )
+    for member in team.members:
+        ours = [
+            *(["--role", member.role] if member.role else []),
+            *(["--branch", member.branch] if member.branch else []),
+        ]
+        command = shlex.join(["ax", member.harness, "-name", member.address, *ours, *member.args])
+        say(f"  cd {shlex.quote(member.cwd)} && {command}".replace("\n", "\\n"), options)
+    if not options.yes and not sys.stdin.isatty():
+        raise AxError("not_approved", "nothing was started, as there is no terminal to ask. To agree, add --yes.")
+    if not options.yes and not confirm("Run these?"):
+        raise AxError("declined", "nothing was started.")
+    client.approval(team.team, present)
+
+
+def _ticket(adapters: dict[str, str], member: Member, session: SavedSession | None) -> Ticket:
+    cwd, args = check_launch(adapters, member.harness, member.name, member.cwd, member.args), member.args
+    cwd = worktree_for(cwd, member.branch) if member.branch else cwd
+    if session and session["has_conversation"] and (session["harness"], session["workspace"]) == (member.harness, cwd):
+        harness = _registry.load(adapters[member.harness])
+        args = [word for option in repeatable(harness, read_arguments(harness, args)) for word in option]
+        cwd = session["folder"] if Path(session["folder"]).is_dir() else cwd
+    return Ticket(member.harness, member.address, cwd, args, member.role, member.branch)
