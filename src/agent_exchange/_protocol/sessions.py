@@ -5,6 +5,9 @@ from typing import TypedDict
 
 from .states import State
 
+# A command that has had no result for this long has failed. Whoever waits for the waker has to wait longer.
+COMMAND_SECONDS = 6
+
 
 class Level(StrEnum):
     """How much a permission mode lets an agent do without the person. Mail towards a higher level needs consent."""
@@ -12,6 +15,9 @@ class Level(StrEnum):
     CONFINED = "confined"  # read-only, or plan
     ORDINARY = "ordinary"  # the harness's default, and the modes that accept edits
     UNGUARDED = "unguarded"  # no dialogs and no sandbox
+
+    def exceeds(self, other: "Level") -> bool:
+        return list(Level).index(self) > list(Level).index(other)
 
 
 class View(TypedDict, total=False):

@@ -21,6 +21,7 @@ from agent_exchange.adapter import (
 
 from . import policy
 from .framing import PREFIX
+from .modes import MODE_FILE, starting_mode
 from .session import EDIT_FIELDS, HOOKS, ROUTE_VARIABLE, ClaudeSession
 from .settings import has_had_a_turn
 
@@ -81,6 +82,7 @@ class Claude(Harness):
         command, *rest = launch.bridge_command
         server = {"command": command, "args": rest, "alwaysLoad": True}
         launch.write("plugin/.claude-plugin/plugin.json", {"name": "ax"})
+        launch.write(MODE_FILE, starting_mode(arguments))
         launch.write("plugin/hooks/hooks.json", {"hooks": _hooks(launch)})
         # These add to the person's own, where --settings would replace them. With a space for the `=` they would
         # swallow a prompt that follows.

@@ -48,6 +48,9 @@ class Posts:
         if self._posted.pop(attempt, None) is not None and attempt in self._link.wakes:
             self._link.settle(attempt, Outcome.UNCERTAIN)
 
+    def take_back(self) -> None:
+        self._taken_back.update(self._posted)
+
     def interrupt(self) -> Result | None:
         self._turns.look()
         if self._turns.state is State.IDLE:
@@ -56,7 +59,7 @@ class Posts:
             # Claude drops a post that is the same as the last.
             if not self._inbox.post(f"{_STOP} ({os.urandom(4).hex()})", "now"):
                 return Result.FAILED
-            self._taken_back.update(self._posted)
+            self.take_back()
             self._stops_turn = self._turns.running
             self._stop_due = self._link.now() + _STOP_SECONDS
         self._link.later(_TOOL_SECONDS, self.await_stop)
@@ -84,14 +87,14 @@ class Posts:
         """Claude is about to give its model a prompt. Returns why it must not, if so."""
         if prompt.startswith(_STOP):
             self._turns.end(Ending.INTERRUPTED)
-            self._taken_back.update(self._posted)
+            self.take_back()
             self._stopped(Result.DONE if self._stops_turn else Result.NEEDLESS)
             return "AX: stopped by `ax interrupt`."
         attempt = attempt_in(prompt)
         posted_at = self._posted.pop(attempt or "", None)
         if attempt and (objection := self._objection(attempt, conversation, posted=posted_at is not None)):
             if not self._turns.joins(prompt_id):
-                self._taken_back.update(self._posted)
+                self.take_back()
             return objection
         self._turns.prompted(prompt_id, posted_at)  # first, or the wake would count as read in the turn before
         if attempt:

@@ -13,6 +13,7 @@ from agent_exchange.adapter import DENY_SUBAGENT, BridgeSession, Launch, Link, O
 from . import policy
 from .framing import PREFIX
 from .inbox import Inbox
+from .modes import MODE_FILE, level_of
 from .posts import Posts
 from .title import retitle
 from .turns import Turns
@@ -67,6 +68,7 @@ class ClaudeSession(BridgeSession):
         self._posts = Posts(launch.name, link, self._inbox, self._turns)
         self._bell: socket.socket | None = None
         self._shown: str | None = None
+        self._mode: str = launch.read(MODE_FILE) or ""
         self._obstacle = ""  # a setting that should keep AX's hooks from running
 
     def connect(self) -> None:
@@ -77,6 +79,7 @@ class ClaudeSession(BridgeSession):
         path.chmod(0o600)
         self.link.listen(lambda: bell.recv(1), lambda _: self._session_started())
         self.link.show(unconfirmed=channel.UNPROVEN if self._by_channel else _LATE, takes_warnings=True)
+        self.link.show(permission_mode=self._mode, level=level_of(self._mode))
         managed = policy.organization_settings() or policy.managed_settings()
         self._obstacle = next(policy.hook_obstacles(managed, policy.own_settings(Path(self.launch.workspace))), "")
         self.link.later(_BLOCKED_HOOK_SECONDS if self._obstacle else _HOOK_SECONDS, self._miss_hooks)
@@ -101,6 +104,14 @@ class ClaudeSession(BridgeSession):
             self._turns.start_afresh()
             problem = "" if self._inbox.path or self._by_channel else _NO_INBOX
             self.link.show(conversation=conversation, folder=self.launch.read(FOLDER_FILE) or "", problem=problem)
+
+    def _follow_mode(self, mode: str) -> None:
+        """No hook marks a change of mode. So the wakes on their way may have been let through for a lower level."""
+        if level_of(mode).exceeds(level_of(self._mode)):
+            self._posts.take_back()
+        self._mode = mode
+        self.launch.write(MODE_FILE, mode)
+        self.link.show(permission_mode=mode, level=level_of(mode))
 
     def _miss_hooks(self) -> None:
         if not self._shown:
@@ -131,8 +142,8 @@ class ClaudeSession(BridgeSession):
         if "claudecode/toolUseId" in meta or event not in HOOKS:  # only the model's own calls carry that id
             return None
         self._show(conversation := arguments["session_id"])
-        if mode := arguments["permission_mode"]:
-            self.link.show(permission_mode=mode)
+        if arguments["permission_mode"] not in ("", self._mode) and not arguments["agent_id"]:
+            self._follow_mode(arguments["permission_mode"])
         if event != "UserPromptSubmit" or arguments["agent_id"]:
             self._turns.hook(event, arguments)
         elif objection := self._posts.take(arguments["prompt"], arguments.get("prompt_id", ""), conversation):

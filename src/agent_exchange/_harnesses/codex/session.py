@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from agent_exchange.adapter import AxError, Command, Launch, Link, Outcome, Result, Session, Unavailable, Wake
+from agent_exchange.adapter import AxError, Command, Launch, Level, Link, Outcome, Result, Session, Unavailable, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 from . import SERVER_NAME, TEXT_WITH_WAKE, TOKEN_LIMIT, TUI_ARRIVED, Codex, backend
@@ -147,13 +147,14 @@ class CodexSession(Session):
         self.bound_changed()
 
     def bound_changed(self) -> None:
-        if not self._shown or self._shown != self.link.bound:
+        """A name that is not bound yet is about to be, and the first report has to have the thread's level."""
+        if not self._shown or self.link.bound not in (None, self._shown):
             return
         # The name is the pane's title. It also makes Codex save a thread with no turn, which it could not reopen.
         if not _has_chosen_name(self._read(self._shown)):
             self._rpc.call("thread/name/set", threadId=self._shown, name=self.launch.name)
         settings = self._rpc.call("thread/resume", threadId=self._shown, excludeTurns=True)  # also subscribes
-        self.link.show(permission_mode=_mode(settings["sandbox"], settings["approvalPolicy"]))
+        self._show_mode(settings["sandbox"], settings)
         self._note_token_limit(settings["cwd"])
         self._turns.catch_up()
         self._turns.status_changed(settings["thread"]["status"])
@@ -199,8 +200,13 @@ class CodexSession(Session):
 
     def _settings_changed(self, event: Json) -> None:
         if event["threadId"] == self._shown:
-            settings = event["threadSettings"]
-            self.link.show(permission_mode=_mode(settings["sandboxPolicy"], settings["approvalPolicy"]))
+            self._show_mode(event["threadSettings"]["sandboxPolicy"], event["threadSettings"])
+
+    def _show_mode(self, sandbox: Json, settings: Json) -> None:
+        approval = policy if isinstance(policy := settings["approvalPolicy"], str) else "granular"
+        plans = (settings.get("collaborationMode") or {}).get("mode") == "plan"
+        mode = f"{sandbox['type']}, approval {approval}"
+        self.link.show(permission_mode=mode, level=Level.CONFINED if plans else _level(sandbox["type"], approval))
 
     def _item_started(self, event: Json) -> None:
         self._turns.item_started(event)
@@ -274,5 +280,8 @@ def _has_chosen_name(thread: Json) -> bool:
     return name not in ("", first) and not (name.endswith("…") and first.startswith(name[:-1]))
 
 
-def _mode(sandbox: Json, approval: object) -> str:
-    return f"{sandbox['type']}, approval {approval if isinstance(approval, str) else 'granular'}"
+def _level(sandbox: str, approval: str) -> Level:
+    """Under any other approval policy, Codex asks only before it leaves its sandbox."""
+    if sandbox == "dangerFullAccess" and approval != "untrusted":
+        return Level.UNGUARDED
+    return Level.CONFINED if sandbox == "readOnly" else Level.ORDINARY

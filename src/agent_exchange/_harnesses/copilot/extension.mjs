@@ -15,6 +15,8 @@ const NEEDED = [
   "rpc.mcp.list",
   "rpc.mcp.listTools",
   "rpc.mcp.restartServer",
+  "rpc.mode.get",
+  "rpc.permissions.getMode",
   "rpc.permissions.pendingRequests",
   "rpc.queue.pendingItems",
   "send",
@@ -28,7 +30,7 @@ process.on("unhandledRejection", () => {}).on("uncaughtException", () => {});
 let ax; // the link, while this session is on screen
 let serverStatus;
 let restartPause = 125;
-let permissionMode = "";
+let permissions = {};
 
 // Copilot does not pass a server's instructions on to the model.
 const session = await joinSession({ systemMessage: { mode: "append", content: settings.instructions } });
@@ -58,7 +60,7 @@ function show() {
     // An Esc at a dialog drops whatever is queued, so mail waits in AX.
     deferred: state === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches Copilot CLI during a turn.`,
     steers: state === "busy",
-    permission_mode: permissionMode,
+    ...permissions,
   });
   ax?.toolRuns(turns.toolRuns());
   return state;
@@ -126,7 +128,9 @@ async function serverAnswers() {
 }
 
 async function readPermissionMode() {
-  permissionMode = (await session.rpc.permissions.getMode()).mode;
+  const [{ mode }, manner] = await Promise.all([session.rpc.permissions.getMode(), session.rpc.mode.get()]);
+  const level = mode === "allow-all" ? "unguarded" : "ordinary";
+  permissions = manner === "plan" ? { permission_mode: "plan", level: "confined" } : { permission_mode: mode, level };
   show();
 }
 
@@ -138,9 +142,11 @@ if (lacking) {
   session.on("session.mcp_server_status_changed", ({ data }) => data.serverName === "ax" && setServerStatus(data.status));
   session.on("session.mcp_servers_loaded", readServerStatus);
   session.on("session.permissions_changed", readPermissionMode);
+  session.on("session.mode_changed", readPermissionMode);
   session.on("session.compaction_complete", ({ data, agentId }) => data.success && !agentId && ax?.compacted());
   session.on("tool.execution_complete", ({ data }) => data.fileEdits?.length && ax?.edited(data.fileEdits.map(({ path }) => path)));
   // This replaces a handler of the SDK's, which only serves listeners that an extension cannot add.
   session.connection.onNotification("session.lifecycle", ({ type }) => /ground$/.test(type) && isOnScreen().then(setOnScreen));
-  await Promise.allSettled([isOnScreen().then(setOnScreen), readServerStatus(), readPermissionMode(), turns.catchUp()]);
+  await Promise.allSettled([readPermissionMode()]); // first, so that no report lacks the level
+  await Promise.allSettled([isOnScreen().then(setOnScreen), readServerStatus(), turns.catchUp()]);
 }

@@ -41,7 +41,7 @@ class Events:
         return was_loading is not None
 
     def next(self) -> Json:
-        """The next message for the waker, which gets one `session/update` for each response, and for each edit."""
+        """The next message for the waker, which gets a `session/update` for each response, edit and mode."""
         while True:
             message = self._leader.receive()
             method, params = message.get("method"), message.get("params", {})
@@ -55,7 +55,7 @@ class Events:
                         self._held.append(message)
                     else:
                         self._approve(message)
-            elif method != "session/update" or self._begins_response(params) or edited_paths(params["update"]):
+            elif method != "session/update" or self._is_news(params):
                 return message
 
     def _approve(self, request: Json) -> None:
@@ -70,6 +70,10 @@ class Events:
         return (
             call.get("variant") == "UseTool" and not request.get("_meta") and self._approves(call.get("tool_name", ""))
         )
+
+    def _is_news(self, event: Json) -> bool:
+        update = event["update"]
+        return self._begins_response(event) or bool(edited_paths(update)) or "currentModeId" in update
 
     def _begins_response(self, event: Json) -> bool:
         began = event.get("_meta", {}).get("streamStartMs")

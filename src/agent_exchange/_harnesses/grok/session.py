@@ -10,6 +10,7 @@ from agent_exchange.adapter import (
     AxError,
     Command,
     Launch,
+    Level,
     Link,
     Missing,
     Outcome,
@@ -53,6 +54,8 @@ class GrokSession(Session):
         self._unnoted_since: float | None = None
         self._turns = Turns(link, working=False)
         self._interrupting = False
+        self._plans = False
+        self._level = Level.ORDINARY
         self._handlers: dict[str, Callable[[Json], None]] = {
             "_x.ai/mcp/server_status": lambda event: self._check_tools(),
             "_x.ai/mcp/servers_updated": lambda event: self._check_tools(),
@@ -62,7 +65,7 @@ class GrokSession(Session):
             "_x.ai/sessions/changed": self._sessions_changed,
             "session/request_permission": lambda event: self._turns.dialog_opened(event),
             "_x.ai/session/interjection": lambda event: self._deliveries.interjection_taken(event),
-            "session/update": self._model_answered,
+            "session/update": self._updated,
         }
 
     def connect(self) -> None:
@@ -142,7 +145,7 @@ class GrokSession(Session):
     def _open(self, row: Json) -> None:
         self._turns.leave()
         self._events.release()
-        self._loads = 0
+        self._loads, self._plans = 0, False
         self.link.show(problem="")
         self._shown, self._turns = row, Turns(self.link, working=row["activity"] != "idle")
         self._deliveries.open(row["sessionId"])
@@ -211,15 +214,29 @@ class GrokSession(Session):
                 self._show_mode(row)
 
     def _show_mode(self, row: Json) -> None:
-        self.link.show(permission_mode="always-approve" if row.get("yolo") else "default")
+        mode, self._level = ("always-approve", Level.UNGUARDED) if row.get("yolo") else ("default", Level.ORDINARY)
+        if self._plans:
+            mode, self._level = "plan", Level.CONFINED
+        self.link.show(permission_mode=mode, level=self._level)
+
+    def _ask_for_mode(self) -> None:
+        """No event says that always-approve has been turned on or off."""
+        if row := self._rows().get(self._shown["sessionId"]):
+            self._show_mode(row)
 
     def _queue_changed(self, event: Json) -> None:
+        if event.get("runningPromptId") not in (None, self._turns.running):
+            self._ask_for_mode()
         self._turns.queue_changed(event)
         self._deliveries.queue_changed(event)
 
-    def _model_answered(self, event: Json) -> None:
-        self._turns.model_answered()
-        self._deliveries.model_answered()
+    def _updated(self, event: Json) -> None:
+        if mode := event["update"].get("currentModeId"):
+            self._plans = mode == "plan"
+            self._ask_for_mode()
+        else:
+            self._turns.model_answered()
+            self._deliveries.model_answered()
 
     def _notified(self, event: Json) -> None:
         update = event["update"]
@@ -234,6 +251,10 @@ class GrokSession(Session):
     def wake(self, wake: Wake) -> Outcome:
         self._look()
         if self._shown.get("sessionId") != wake.conversation:
+            return Outcome.DECLINED
+        offered_at = self._level
+        self._ask_for_mode()
+        if self._level.exceeds(offered_at):
             return Outcome.DECLINED
         if wake.urgent and self._turns.takes_input:
             return self._deliveries.interject(wake)

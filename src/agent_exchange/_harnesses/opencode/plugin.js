@@ -1,7 +1,7 @@
 // AX's TUI plugin for OpenCode and Kilo CLI: it says which session is on screen, and wakes it when a wake would be seen.
 import { firstMissing, link, settings, until } from "./ax-link.mjs";
 import { trackFiles } from "./files.mjs";
-import { choice, watchFooter } from "./footer.mjs";
+import { choice, permissions, watchFooter } from "./footer.mjs";
 import { submit, takeOpeningPrompt } from "./opening.mjs";
 import { keepTitle } from "./title.mjs";
 import { trackTurns } from "./turns.mjs";
@@ -90,12 +90,11 @@ function start(api) {
       listedStatus = listed;
       quietly(checkTools);
     }
-    const mode = footer.state?.permission?.mode;
     const now = state();
     // OpenCode would put any wake into the running turn.
     const atWork = now === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches ${settings.title} during a turn.`;
     const unseen = obstacle();
-    const view = { conversation: shown, tools, state: now, deferred: atWork || unseen, steers: !unseen, permission_mode: mode ?? "" };
+    const view = { conversation: shown, tools, state: now, deferred: atWork || unseen, steers: !unseen, ...permissions(api, footer, shown) };
     ax.show(view);
     if (shown === bound) news.splice(0).forEach((tell) => tell());
     retitle(shown, shown === bound);

@@ -5,6 +5,7 @@ import { watchTools } from "./tools.mjs";
 import { trackWakes } from "./wakes.mjs";
 
 const NEEDED = ["getActiveTools", "registerMcpServer", "sendMessage"];
+const READING_TOOLS = ["read", "grep", "find", "ls"];
 const INTERRUPT_MILLISECONDS = 5000;
 const SHUTDOWN_MILLISECONDS = 250;
 
@@ -61,7 +62,10 @@ function start(pi, context) {
   function showState() {
     const state = asking ? "waiting" : running || compacting ? "busy" : "idle";
     const deferred = state === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches Pi during a turn.`;
-    ax.show({ conversation, state, deferred, steers: running && !compacting, permission_mode: "never asks" });
+    // Pi has no other mode than its default, but it can be left with only the tools that read.
+    const onlyReads = pi.getActiveTools().every((name) => READING_TOOLS.includes(name) || name.startsWith("mcp__ax__"));
+    const level = onlyReads ? "confined" : "ordinary";
+    ax.show({ conversation, state, deferred, steers: running && !compacting, permission_mode: "never asks", level });
     ax.toolRuns(runningTools.size > 0);
   }
 

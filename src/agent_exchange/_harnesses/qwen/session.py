@@ -8,7 +8,7 @@ import socket
 from contextlib import suppress
 from typing import Any
 
-from agent_exchange.adapter import Ending, Launch, Link, Outcome, Session, State, Unavailable, Wake
+from agent_exchange.adapter import Ending, Launch, Level, Link, Outcome, Session, State, Unavailable, Wake
 
 from . import INBOX_FILE, PREFIX
 from .hook import LATEST_FILE, SOCKET
@@ -23,6 +23,7 @@ _NO_HOOKS = "Qwen Code has not run AX's hooks (is disableAllHooks set?), so it h
 _NO_INBOX = "this Qwen Code has no inbox (is agents.crossSessionMessaging off?), so it has to call get_message."
 _REFUSES = "its setting agents.crossSessionInbound refuses wakes. Remove it, and launch the agent again."
 _LATE = "If Qwen Code holds the wake for your review, release it with /peers."
+_LEVELS = {"plan": Level.CONFINED, "yolo": Level.UNGUARDED}
 _UNSENT = ("refused", "expired", "misaddressed", "dropped")
 
 
@@ -85,7 +86,8 @@ class QwenSession(Session):
         if "agent_id" not in event:
             if event["session_id"] != self._shown:
                 self._change_conversation(event["session_id"])
-            self.link.show(permission_mode=event.get("permission_mode", ""))
+            if mode := event.get("permission_mode"):
+                self.link.show(permission_mode=mode, level=_LEVELS.get(mode, Level.ORDINARY))
         elif event["hook_event_name"] not in ("PreToolUse", "Notification"):  # a subagent's dialogs are shown too
             return
         self._turns.take(event)
