@@ -1,8 +1,9 @@
 """Opening the mailbox, transactions, and turning rows into records.
 
-A commit is on the disk when it returns, and is refused if the file is no longer the one at the mailbox's path.
+A commit is on the disk when it returns, and is refused if the file at the mailbox's path is no longer the broker's own.
 """
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -47,8 +48,9 @@ class Database:
             self._set_up()
         except sqlite3.Error as error:
             raise storage_error(path, error) from error
-        self._checkpointed_at = 0
-        self.placement = Placement(path)
+        self._checkpointed_at = -1
+        self._settled_at = self.connection.total_changes  # as of the last commit or rollback
+        self.placement = Placement(path, self.value("PRAGMA application_id"))
 
     def _set_up(self) -> None:
         # On macOS only fullfsync reaches the disk itself. Other systems ignore it.
@@ -85,24 +87,39 @@ class Database:
     def commit(self) -> None:
         if self.in_transaction and (displacement := self.placement.check()):
             raise displaced_error(self.path, displacement)
+        if self.placement.needs_seal and self.in_transaction and self.connection.total_changes != self._settled_at:
+            self._commit_with_seal()
+        else:
+            self.connection.commit()
+        self._settled_at = self.connection.total_changes
+
+    def _commit_with_seal(self) -> None:
+        seal = int.from_bytes(os.urandom(4), signed=True)
+        self.run(f"PRAGMA application_id = {seal}")
         self.connection.commit()
+        self.placement.accept_seal(seal)
 
     def rollback(self) -> None:
         self.cache.clear()
         self.connection.rollback()
+        self._settled_at = self.connection.total_changes
 
     def checkpoint(self, *, only_if_due: bool = False) -> None:
         """Done between requests, so that no send pays for it. A commit to a log that has to grow is slower."""
         changes = self.connection.total_changes
-        if (only_if_due and changes - self._checkpointed_at < _CHANGES_PER_CHECKPOINT) or self.placement.check():
+        if changes - self._checkpointed_at < (_CHANGES_PER_CHECKPOINT if only_if_due else 1) or self.placement.check():
             return
         self._checkpointed_at = changes
         with suppress(sqlite3.Error):  # the next commit reports a bad disk
             self.run("PRAGMA wal_checkpoint(PASSIVE)")
         self.placement.accept_own_write()
+        if not self.in_transaction and not self.placement.check():
+            with suppress(sqlite3.Error):  # the next change then brings the seal
+                self._commit_with_seal()
 
     def close(self) -> None:
         self.connection.close()
+        self.placement.close()
 
     def value(self, query: str, *values: object) -> Any:
         row = self.run(query, values).fetchone()

@@ -6,12 +6,17 @@ commit. It then saves what it has as a rescue copy and ends, and no broker start
 
 import os
 import sqlite3
+import struct
 import time
+import weakref
 from contextlib import closing, suppress
 from enum import StrEnum
 from pathlib import Path
 
 from agent_exchange._protocol.errors import AxError
+
+# Of SQLite's header: the file format (2 with a write-ahead log), the schema cookie and the application id.
+_HEADER = struct.Struct(">19xB20xI24xi")
 
 
 class Displacement(StrEnum):
@@ -65,18 +70,32 @@ def prepare_companions(mailbox: Path) -> None:
 
 
 class Placement:
-    """Knows the files as the broker left them."""
+    """Knows the files as the broker left them, and tells an overwrite from a touch, a checkpoint or a VACUUM.
 
-    def __init__(self, mailbox: Path) -> None:
+    A seal is a random number in SQLite's application id, which those three keep. Whenever the main file has changed, a
+    new seal goes into the log before any more mail. So an older copy either has a seal that the main file has left
+    behind, or lacks the newest one when it is read together with the log.
+    """
+
+    def __init__(self, mailbox: Path, seal: int) -> None:
         self._mailbox, self._log = os.fspath(mailbox), os.fspath(log_of(mailbox))
+        # Closing any descriptor of a file drops the locks that SQLite has on it, so this outlives the connection.
+        self._descriptor = os.open(mailbox, os.O_RDONLY)
+        self.close = weakref.finalize(self, os.close, self._descriptor)
         self._found: Displacement | None = None
         self._inodes = os.stat(self._mailbox).st_ino, os.stat(self._log).st_ino
-        self.accept_own_write()
+        self._stamp, self._log_size = _stamp_of(os.fstat(self._descriptor)), 0
+        _, self._schema_cookie, stored_seal = self._read_header()
+        self._seals = [stored_seal, seal]  # from the one in the main file to the newest
+        self.needs_seal = True
+
+    def accept_seal(self, seal: int) -> None:
+        self._seals.append(seal)
+        self.needs_seal = False
 
     def accept_own_write(self) -> None:
-        with suppress(OSError):
-            found = os.stat(self._mailbox)
-            self._stamp = found.st_mtime_ns, found.st_size
+        if not self._accept_main_file():
+            self._found = Displacement.OVERWRITTEN
 
     def check(self) -> Displacement | None:
         """Once it has found one, it stays found."""
@@ -85,12 +104,45 @@ class Placement:
 
     def _look(self) -> Displacement | None:
         try:
-            found = os.stat(self._mailbox)
-            if found.st_ino == self._inodes[0] and (found.st_mtime_ns, found.st_size) != self._stamp:
-                return Displacement.OVERWRITTEN
-            return None if (found.st_ino, os.stat(self._log).st_ino) == self._inodes else Displacement.MOVED
+            main, log = os.stat(self._mailbox), os.stat(self._log)
+            is_in_place = (main.st_ino, log.st_ino) == self._inodes
         except FileNotFoundError:
-            return Displacement.MOVED
+            is_in_place = False
+        if not is_in_place:
+            is_whole = _stamp_of(os.fstat(self._descriptor)) == self._stamp
+            return Displacement.MOVED if is_whole else Displacement.OVERWRITTEN
+        is_untouched = _stamp_of(main) == self._stamp and log.st_size >= self._log_size
+        self._log_size = log.st_size
+        if is_untouched or (self._accept_main_file() and self._reads_whole()):
+            return None
+        return Displacement.OVERWRITTEN
+
+    def _accept_main_file(self) -> bool:
+        """False unless it follows from the last one. SQLite's own copies have no log, or count their schemas afresh."""
+        self._stamp, self.needs_seal = _stamp_of(os.fstat(self._descriptor)), True
+        file_format, schema_cookie, seal = self._read_header()
+        if file_format != 2 or schema_cookie < self._schema_cookie or seal not in self._seals:
+            return False
+        del self._seals[: self._seals.index(seal)]
+        return True
+
+    def _read_header(self) -> tuple[int, ...]:
+        return _HEADER.unpack(os.pread(self._descriptor, _HEADER.size, 0).ljust(_HEADER.size, b"\0"))
+
+    def _reads_whole(self) -> bool:
+        """On a new connection, as the broker's own would answer from its cache."""
+        with suppress(sqlite3.Error), closing(open_to_read(Path(self._mailbox))) as reader:
+            found = reader.execute("SELECT * FROM pragma_application_id, pragma_quick_check(1)").fetchone()
+            return bool(found == (self._seals[-1], "ok"))
+        return False
+
+
+def _stamp_of(found: os.stat_result) -> tuple[int, int]:
+    return found.st_mtime_ns, found.st_size
+
+
+def open_to_read(path: Path, options: str = "mode=ro") -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True)
 
 
 def rescue(connection: sqlite3.Connection, mailbox: Path, displacement: Displacement) -> None:

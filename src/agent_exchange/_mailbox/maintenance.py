@@ -20,7 +20,7 @@ from agent_exchange._system.home import sync
 
 from . import Mailbox
 from .database import storage_error
-from .files import Displacement, companions_of, kept_name, log_of, rescue_copy
+from .files import Displacement, companions_of, kept_name, log_of, open_to_read, rescue_copy
 from .merging import merge
 from .salvaging import LOST_TEXT, Salvage, salvage
 
@@ -42,7 +42,7 @@ class _Source(NamedTuple):
 def find_damage(mailbox: Path) -> AxError | None:
     """Reads every page, and takes no lock that a broker would wait for."""
     try:
-        with closing(_open_to_read(mailbox)) as reader:
+        with closing(open_to_read(mailbox)) as reader:
             (verdict,) = reader.execute("PRAGMA integrity_check(1)").fetchone()
             if verdict != "ok":
                 raise sqlite3.DatabaseError(f"it is damaged ({verdict.splitlines()[-1]})")
@@ -60,7 +60,7 @@ def back_up(mailbox: Path, target: Path) -> int:
     with tempfile.TemporaryDirectory(prefix=".ax-backup-", dir=target.parent) as folder:
         draft = Path(folder) / "mailbox.db"
         try:
-            with closing(_open_to_read(mailbox)) as reader, closing(sqlite3.connect(draft)) as copy:
+            with closing(open_to_read(mailbox)) as reader, closing(sqlite3.connect(draft)) as copy:
                 reader.backup(copy)
                 copy.execute("PRAGMA journal_mode = DELETE")  # so that it stays one file
                 (count,) = copy.execute("SELECT count(*) FROM messages").fetchone()
@@ -174,13 +174,9 @@ def _put_in_place(draft: Path, target: Path) -> None:
     sync(target.parent)
 
 
-def _open_to_read(path: Path, options: str = "mode=ro") -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True)
-
-
 def _is_backup(path: Path, mailbox: Path) -> bool:
     if not path.is_file() or (mailbox.exists() and path.samefile(mailbox)):
         return False
-    with suppress(sqlite3.Error), closing(_open_to_read(path, "immutable=1")) as reader:
+    with suppress(sqlite3.Error), closing(open_to_read(path, "immutable=1")) as reader:
         return reader.execute("SELECT 1 FROM sqlite_master WHERE name = 'search_progress'").fetchone() is not None
     return False
