@@ -60,7 +60,7 @@ def test_mail_goes_on_after_a_touch_a_vacuum_or_a_checkpoint(box, web):
         sent.append(box.send("web", f"heron {len(sent)}"))
         assert web.wake()["message_id"] == sent[-1]
         web.call("ack_message", message_id=sent[-1])
-    box.stop_broker()
+    box.ax("broker", "stop")
     assert len(box.call("log", search="heron")) == len(sent)
 
 
