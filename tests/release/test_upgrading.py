@@ -139,16 +139,3 @@ def test_its_sessions_carry_on_under_a_new_broker(world, installed):
         waker.kill()
     for agent in agents[1:]:
         agent.ask("through a new waker")
-
-
-@pytest.mark.live
-def test_its_pi_adapter_runs_unchanged_beside_the_built_in(world, installed, release):
-    installed.reinstall()
-    where = [installed.scripts / "python", "-c", "import ax_pi; print(ax_pi.__file__)"]
-    assert str(release) in subprocess.check_output(where, text=True)
-    released, built_in = world.expect("pi", "released"), world.expect("pi", "built-in")
-    released.adapter = "ax_pi"
-    for agent in (released.start(), built_in.start()):
-        assert world.ax("ask", agent.ready().name, "hello", "--timeout", "60") == f"{agent.name} read: hello\n"
-    adapters = {json.loads(path.read_text())["adapter"] for path in world.state.glob("launches/*/launch.json")}
-    assert adapters == {"ax_pi:Pi", "agent_exchange._harnesses.pi:Pi"}

@@ -30,6 +30,8 @@ class Options(TypedDict, total=False):
 
     kept: list[list[str]]  # each flag with its values
     secret: list[str]  # the flags that were not stored, as their values may hold a secret
+    variables: list[str]  # the names of the variables that were set, of those that can restrict the harness
+    exact: bool  # absent where a flag in `kept` may have lost its value
 
 
 class SavedSession(TypedDict):

@@ -1,6 +1,7 @@
 """A launch's private folder. Its record holds the launch's credential, and never changes.
 
-Running sessions outlive an upgrade, so the names of these files and of the record's keys stay as they are.
+`ax stop` must be able to end an agent that another version launched. So the record's `process`, `process.json` and
+`backend.json` keep their form, and any other key of the record may be missing or unknown.
 """
 
 import fcntl
@@ -20,7 +21,6 @@ _RECORD = "launch.json"
 _BACKEND = "backend.json"
 _BRIDGES = "bridges.lock"
 _PROCESS = "process.json"
-_STORED_AS = {"inherited_env": "carried"}
 
 
 class Tty(TypedDict):
@@ -29,12 +29,12 @@ class Tty(TypedDict):
 
 
 class LaunchRecord(NamedTuple):
-    name: str
-    harness: str
-    adapter: str  # as `module:class`
-    workspace: str
-    token: str
-    process: Process
+    name: str = ""
+    harness: str = ""
+    adapter: str = ""  # as `module:class`
+    workspace: str = ""
+    token: str = ""
+    process: Process = Process(0, "")
     executable: str = ""
     wrapped: bool = False  # the executable is a script that starts the harness
     pulls: bool = False  # nothing wakes it
@@ -64,13 +64,11 @@ class LaunchFolder:
             remedy = f"Start the agent again with `ax`, or unset {LAUNCH_VARIABLE}."
             raise AxError("unauthorized", f"the launch that this process belongs to has ended. {remedy}")
         saved["process"] = Process(*saved["process"])
-        keys = {field: _STORED_AS.get(field, field) for field in LaunchRecord._fields}
-        self.record = LaunchRecord(**{field: saved[key] for field, key in keys.items() if key in saved})
+        self.record = LaunchRecord(**{field: saved[field] for field in LaunchRecord._fields if field in saved})
 
     @classmethod
     def create(cls, path: Path, record: LaunchRecord) -> "LaunchFolder":
-        saved = {_STORED_AS.get(field, field): value for field, value in record._asdict().items()}
-        write_private(path / _RECORD, json.dumps(saved))
+        write_private(path / _RECORD, json.dumps(record._asdict()))
         return cls(path)
 
     def write(self, name: str, value: object) -> Path:

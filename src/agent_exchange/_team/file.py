@@ -2,7 +2,6 @@
 
 import difflib
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -15,6 +14,7 @@ from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import SavedSession
 from agent_exchange._system.team_file import FILE_NAME, bad_team_file, nearest_team_file, read_team_file, team_named_in
+from agent_exchange._system.toml import to_toml
 from agent_exchange.adapter import _registry
 
 _EXAMPLE = """
@@ -102,18 +102,14 @@ def _check_keys(path: Path, where: str, table: Mapping[str, Any], known: Iterabl
 
 def compose(folder: Path, team: str, sessions: list[SavedSession]) -> str:
     """A file that describes these agents, or an example if there are none."""
-    parts = [f"team = {_toml(team)}\n"]
+    parts = [f"team = {to_toml(team)}\n"]
     for session in sessions:
         args = [word for option in session["options"].get("kept", ()) for word in option]
         cwd = os.path.relpath(session["workspace"], folder)
         values = {"harness": session["harness"], "role": session["role"], "cwd": "" if cwd == "." else cwd}
-        lines = [f"{key} = {_toml(value)}" for key, value in (values | {"branch": session["branch"]}).items() if value]
-        lines += [f"args = {_toml(args)}"] if args else []
+        settings = values | {"branch": session["branch"], "args": args}
+        lines = [f"{key} = {to_toml(value)}" for key, value in settings.items() if value]
         if secret := session["options"].get("secret"):
-            lines.append(f"# Left out, as it may hold a secret: {_toml(secret)}")
+            lines.append(f"# Left out, as it may hold a secret: {to_toml(secret)}")
         parts.append("\n".join([f"[agents.{session['address'].rpartition('/')[2]}]", *lines, ""]))
     return "\n".join(parts) + ("" if sessions else _registry.fill_in_names(_EXAMPLE))
-
-
-def _toml(value: str | list[str]) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

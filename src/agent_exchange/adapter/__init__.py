@@ -9,6 +9,7 @@ from agent_exchange._protocol.sessions import Cause, Command, Ending, Level, Res
 from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._system.process import poll
 from agent_exchange._system.release import VERSION
+from agent_exchange._system.toml import to_toml
 
 from ._arguments import Arguments
 from ._harness import ASK_TO_SPAWN, DENY_SUBAGENT, MESSAGING_TOOLS, SPAWN_TOOL, Harness, Intent, Plan
@@ -44,4 +45,5 @@ __all__ = [
     "Wake",
     "parse_settings",
     "poll",
+    "to_toml",
 ]

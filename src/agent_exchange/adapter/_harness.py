@@ -1,4 +1,4 @@
-"""The part of an adapter that runs at launch. Each member that is added has a default, so old adapters go on."""
+"""The part of an adapter that runs at launch."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple

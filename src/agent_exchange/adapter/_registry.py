@@ -13,14 +13,11 @@ _UNWAKEABLE = {"gemini": "Gemini CLI"}
 
 
 def installed() -> dict[str, str]:
-    """Each harness's name, and its adapter as `module:class`. An outside one whose name is taken goes by its module."""
+    """Each harness's name, and its adapter as `module:class`. No package can take a built-in one's name."""
     from importlib.metadata import entry_points
 
-    adapters: dict[str, str] = {}
-    for point in sorted(entry_points(group=GROUP), key=lambda point: not point.value.startswith(_BUILT_IN)):
-        is_taken = adapters.get(point.name, point.value) != point.value
-        adapters[point.module if is_taken else point.name] = point.value
-    return dict(sorted(adapters.items()))
+    built_in_last = sorted(entry_points(group=GROUP), key=lambda point: point.value.startswith(_BUILT_IN))
+    return dict(sorted({point.name: point.value for point in built_in_last}.items()))
 
 
 def find(adapters: dict[str, str], harness: str) -> str:

@@ -1,6 +1,5 @@
 """What becomes of each native flag when the TUI runs against a separate backend. None is dropped in silence."""
 
-import json
 import os
 import tomllib
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_exchange.adapter import Arguments, Intent, UsageError
+from agent_exchange.adapter import Arguments, Intent, UsageError, to_toml
 
 Json = dict[str, Any]
 
@@ -74,7 +73,7 @@ def free_server_name(arguments: Arguments, workspace: str) -> str:
     folders = [Path(workspace), *Path(workspace).parents]
     files = [*_SYSTEM_FILES, _home() / "config.toml", *(folder / ".codex/config.toml" for folder in folders)]
     files += [_home() / f"{name}.config.toml" for name in arguments.values(*_PROFILE)]
-    texts = [f"{key}={_toml(value)}" for key, value in _overrides(arguments).items()]
+    texts = [f"{key}={to_toml(value)}" for key, value in _overrides(arguments).items()]
     for path in files:
         with suppress(OSError, ValueError):  # Codex itself complains of a file that counts
             texts.append(path.read_text("utf-8-sig"))
@@ -114,15 +113,7 @@ def without_permissions(arguments: Arguments) -> list[str]:
 
 
 def override(key: str, value: object) -> list[str]:
-    return ["-c", f"{key}={_toml(value)}"]
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{','.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
+    return ["-c", f"{key}={to_toml(value)}"]
 
 
 def _key(setting: str) -> str:
