@@ -12,6 +12,8 @@ from contextlib import suppress
 import nats
 import pytest
 
+from agent_exchange._gateway.hub_joining import check_stream
+from agent_exchange._protocol.errors import AxError
 from tests.conftest import needs
 from tests.rig.hub import Hub
 from tests.rig.mcp_client import McpClient
@@ -143,16 +145,47 @@ def test_the_servers_permissions_keep_a_machine_to_its_own_name(box, hub, devbox
     assert devbox.link("phantom") == {}
 
 
-def test_a_stream_that_would_copy_mail_is_not_used(box, hub):
-    hub.add("ci")
+def make_stream(hub, **settings):
+    """As another machine could. Returns what the server made of it."""
 
     async def make():
         async with hub.signed_in("ci") as ci:
-            copying = nats.js.api.RePublish(src=">", dest="_INBOX.ci.>")
-            await ci.jetstream().add_stream(name="AX", subjects=["ax.mail.*.*"], republish=copying)
+            config = {"name": "AX", "subjects": ["ax.mail.*.*"], "retention": "workqueue"} | settings
+            return json.loads((await ci.request("$JS.API.STREAM.CREATE.AX", json.dumps(config).encode(), 5)).data)
 
-    asyncio.run(make())
-    assert "may leak mail" in box.refusal("link", "--hub", hub.add("laptop"), "--share", "all")
+    hub.add("ci")
+    return asyncio.run(make())["config"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("republish", {"src": ">", "dest": "_INBOX.ci.>"}),
+        ("subjects", ["ax.mail.*.*", "ax.live.>"]),
+        ("retention", "limits"),
+        ("allow_rollup_hdrs", True),
+        ("allow_msg_schedules", True),
+        ("subject_delete_marker_ttl", 10**10),  # which nats-py does not know
+    ],
+    ids=lambda one: one if isinstance(one, str) else "",
+)
+def test_a_stream_with_a_setting_that_is_not_known_to_be_safe_is_not_used(box, hub, name, value):
+    if name not in make_stream(hub, **{name: value}):
+        pytest.skip(f"this nats-server is too old for {name}")
+    said = box.refusal("link", "--hub", hub.add("laptop"), "--share", "all")
+    assert (name in said, "delete it" in said, box.json("links")) == (True, True, [])
+
+
+def test_a_stream_with_other_limits_is_used(box, hub):
+    make_stream(hub, description="ours", max_bytes=1 << 24, max_age=10**15, storage="memory", deny_purge=True)
+    assert "Linked" in box.run("link", "--hub", hub.add("laptop"), "--share", "all").stderr
+
+
+def test_a_setting_of_a_later_server_is_accepted_only_while_it_is_off():
+    ours = {"name": "AX", "subjects": ["ax.mail.*.*"], "retention": "workqueue"}
+    check_stream(ours | {"allow_novelty": False})
+    with pytest.raises(AxError, match="allow_novelty"):
+        check_stream(ours | {"allow_novelty": True})
 
 
 def test_the_first_link_says_what_is_wrong(box, hub, more_boxes):
@@ -241,7 +274,7 @@ def test_leaving_the_hub_removes_its_credentials_and_its_gateway(box, devbox):
         ("init me:secret@a", "with no password", 2),
         ('init a"b', "HOST or HOST:PORT", 2),
         ("add laptop", "Run `ax hub init`", 1),
-        ("init --dir .", "is not empty", 1),
+        ("init --dir .", "is not an empty folder", 1),
     ],
 )
 def test_mistakes_are_named(box, words, cause, code):

@@ -45,13 +45,19 @@ def test_help_before_the_text_is_help(box):
     ("words", "piped", "text", "warning"),
     [
         ("review", b"a diff", "review", "add - after the text"),
-        ("cd -", b"", "cd", "which was empty"),
         ("see - this", b"piped", "see this\n\npiped", "left out of the text"),
         ("this is --urgent now", b"", "this is now", "--urgent was taken as an option"),
     ],
 )
 def test_what_is_left_out_is_said(box, words, piped, text, warning):
     assert (warning in box.run("send", "user", *words.split(), stdin=piped).stderr, texts(box)) == (True, [text])
+
+
+@pytest.mark.parametrize("command", ["send user", "ask user", "reply msg_x", "interrupt web"])
+@pytest.mark.parametrize(("words", "piped"), [("check this -", b""), ("- check this", b"\n"), ("-", b"")])
+def test_a_dash_with_nothing_piped_is_refused(box, command, words, piped):
+    assert "which was empty" in box.refusal(*command.split(), *words.split(), stdin=piped)
+    assert not (box.state / "mailbox.db").exists()
 
 
 def test_at_a_terminal_a_pipe_that_is_still_being_filled_is_noticed_and_not_waited_for(box, tmux):

@@ -17,13 +17,14 @@ def split_input(words: list[str]) -> tuple[str, str]:
     """What was typed, and what was piped if a `-` asks for it. Between two words it does so only if there is some."""
     is_at_an_end = "-" in (words[0], words[-1])
     piped = _read_stdin() if is_at_an_end or ("-" in words and _is_redirected()) else ""
+    if is_at_an_end and not piped.strip():
+        advice = "If - is a word of the text, put the whole text in quotes."
+        raise AxError("bad_text", f"- stands for standard input, which was empty, so nothing was done. {advice}")
     if piped and "-" in words[1:-1]:
         _warn("each - stands for standard input, and is left out of the text. To keep one, quote the whole text.")
-    elif is_at_an_end and not piped and len(words) > 1:
-        _warn("- stands for standard input, which was empty. If it is a word of the text, quote the whole text.")
     elif "-" not in words and _is_redirected() and _has_input():
         _warn("what is piped in is not being sent. To send it too, add - after the text.")
-    kept = [word for word in words if word != "-"] if piped or is_at_an_end else words
+    kept = [word for word in words if word != "-"] if piped else words
     # Under an ASCII locale, Python leaves the bytes of other letters undecoded.
     return " ".join(kept).encode(errors="surrogateescape").decode(errors="surrogateescape"), piped
 

@@ -5,7 +5,6 @@ that hears a digest which it does not know asks for the roster.
 """
 
 import asyncio
-import json
 import logging
 import threading
 import time
@@ -25,7 +24,7 @@ from agent_exchange._protocol.links import HEARTBEAT_SECONDS, SILENCE_SECONDS, A
 
 from . import hub_subjects as subjects
 from .hub_file import HubFile
-from .hub_joining import API_SECONDS, Joining
+from .hub_joining import API_SECONDS, Joining, stream_info
 from .hub_subjects import EVERYONE, STREAM
 from .session import Allowance, LinkError
 
@@ -141,8 +140,7 @@ class HubCarrier:
         """By the clock that stamps its mail, so that the age of what has waited there needs no other."""
         assert self._connection
         await self._jetstream.publish(subjects.mail(self._me, self._me), b"")
-        info = await self._connection.request(f"$JS.API.STREAM.INFO.{STREAM}", timeout=API_SECONDS)
-        return datetime.fromisoformat(json.loads(info.data)["state"]["last_ts"]).timestamp()
+        return datetime.fromisoformat((await stream_info(self._connection))["state"]["last_ts"]).timestamp()
 
     def _sender_of(self, message: Msg, prefix: str) -> str | None:
         """None for what is to be dropped. A machine that sends too fast has to repeat it later."""

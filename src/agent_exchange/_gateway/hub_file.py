@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from agent_exchange._protocol.envelopes import Name
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._system.given_files import read_settings
 
 from .session import Carrier
 
@@ -56,7 +57,7 @@ def _unindented(pasted: str) -> str:
 
 def read_hub_file(path: Path) -> HubFile:
     try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), HubFile)
+        return msgspec.convert(tomllib.loads(read_settings(path, may_be_pipe=True).decode("utf-8-sig")), HubFile)
     except OSError as error:
         raise AxError("bad_file", f"cannot read {path}: {error.strerror}. `ax hub add` writes such a file.") from None
     except UnicodeDecodeError:

@@ -20,6 +20,7 @@ import msgspec
 from msgspec import Struct
 
 from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._system.given_files import read_settings
 from agent_exchange._system.home import private_folder, write_private
 from agent_exchange._system.process import command_line
 
@@ -96,8 +97,8 @@ class HubFolder:
             raise UsageError("a server is named twice. Give each of those on one host its own port.")
         if not is_existing and (len(servers) == 2 or any(server.scheme != "tls" for server in servers)):
             raise UsageError("give one HOST, or three or more. Two cannot agree when one of them is down.")
-        if self.path.exists() and any(self.path.iterdir()):
-            raise AxError("bad_file", f"{self.path} is not empty. Give a new folder with --dir.")
+        if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+            raise AxError("bad_file", f"{self.path} is not an empty folder. Give a new folder with --dir.")
         private_folder(self.path)
         if not is_existing:
             self._make_certificate(servers)
@@ -127,7 +128,7 @@ class HubFolder:
 
     def _read(self) -> _Record:
         try:
-            return msgspec.json.decode(self._record.read_bytes(), type=_Record)
+            return msgspec.json.decode(read_settings(self._record), type=_Record)
         except FileNotFoundError:
             raise AxError("no_hub", f"there is no hub in {self.path}. Run `ax hub init`, or give its --dir.") from None
         except msgspec.DecodeError as error:
@@ -147,7 +148,7 @@ class HubFolder:
         password = record.passwords.setdefault(machine, secrets.token_hex(24))
         self._save(record)
         servers = [f"{server.scheme}://{server.address()}" for server in record.servers]
-        certificate = self._certificate.read_text() if self._certificate.exists() else ""
+        certificate = read_settings(self._certificate).decode() if self._certificate.exists() else ""
         hub = HubFile(
             machine, servers, machine, password, certificate=certificate, replicas=3 if len(servers) > 2 else 1
         )
@@ -180,7 +181,7 @@ class HubFolder:
 
     def _reload(self, number: int) -> bool:
         with suppress(OSError, ValueError):
-            pid = int((self.path / f"server{number}.pid").read_text())
+            pid = int(read_settings(self.path / f"server{number}.pid"))
             if all(word in command_line(pid) for word in ("nats-server", f"server{number}.conf")):  # a pid is reused
                 os.kill(pid, signal.SIGHUP)
                 return True

@@ -29,6 +29,12 @@ _STREAM_CONFIG = api.StreamConfig(
     max_bytes=1 << 30,
     max_msgs_per_subject=20_000,
 )
+# Any other setting has to be off, as it may let one machine read, forge or purge another's mail.
+_REQUIRED_SETTINGS = {"name": STREAM, "subjects": _STREAM_CONFIG.subjects, "retention": "workqueue"}
+# These say only how much is kept, and where. No machine has the permission that `allow_direct` needs.
+_HARMLESS_SETTINGS = """description metadata max_age max_bytes max_consumers max_msgs max_msgs_per_subject max_msg_size
+discard discard_new_per_subject duplicate_window storage compression num_replicas placement deny_delete deny_purge
+allow_direct""".split()
 _FORGET_SECONDS = 90 * _DAY
 
 
@@ -82,10 +88,10 @@ class Joining:
         """Returns the names of the other machines that have ever done so."""
         jetstream, me = connection.jetstream(timeout=API_SECONDS), self._hub.machine.lower()
         try:
-            stream = await jetstream.stream_info(STREAM)
+            await jetstream.stream_info(STREAM)
         except NotFoundError:
-            stream = await jetstream.add_stream(_STREAM_CONFIG, num_replicas=self._hub.replicas)
-        _check_stream(stream.config)
+            await jetstream.add_stream(_STREAM_CONFIG, num_replicas=self._hub.replicas)
+        check_stream((await stream_info(connection))["config"])
         consumer = await jetstream.add_consumer(
             STREAM,
             name=me,
@@ -99,12 +105,21 @@ class Joining:
         return [name for name in await _consumer_names(connection) if name != me]
 
 
-def _check_stream(config: api.StreamConfig) -> None:
-    """Another machine may have made it, and could have it copy mail to itself, or change the sender."""
-    is_rerouted = config.republish or config.mirror or config.sources or config.subject_transform
-    if is_rerouted or config.subjects != _STREAM_CONFIG.subjects:
-        text = f"The hub's stream {STREAM} is not as AX makes it, and may leak mail. Have its operator delete it."
-        raise LinkError(text, is_lasting=True)
+async def stream_info(connection: Client) -> dict[str, Any]:
+    """As the server gives it. nats-py leaves out the settings that it does not know."""
+    answer = await connection.request(f"$JS.API.STREAM.INFO.{STREAM}", timeout=API_SECONDS)
+    info: dict[str, Any] = json.loads(answer.data)
+    if "error" in info:
+        APIError.from_error(info["error"])
+    return info
+
+
+def check_stream(config: dict[str, Any]) -> None:
+    """Another machine may have made it."""
+    found = {name: value for name, value in config.items() if value and name not in _HARMLESS_SETTINGS}
+    if unsafe := [name for name in found | _REQUIRED_SETTINGS if found.get(name) != _REQUIRED_SETTINGS.get(name)]:
+        fault = f"The hub's stream {STREAM} is not as AX makes it, and may leak mail or let it be forged"
+        raise LinkError(f"{fault}: see {quoted(', '.join(unsafe))}. Have its operator delete it.", is_lasting=True)
 
 
 async def _consumer_names(connection: Client) -> list[str]:

@@ -4,6 +4,7 @@ An older copy of the mailbox cannot know what was delivered since. So its waitin
 mailbox vouches for it.
 """
 
+import errno
 import os
 import sqlite3
 import tempfile
@@ -16,6 +17,7 @@ from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.lifecycle import Event, Hold, Message
 from agent_exchange._protocol.states import UNSEEN
+from agent_exchange._system.given_files import check_regular
 from agent_exchange._system.home import sync
 
 from . import Mailbox
@@ -23,6 +25,8 @@ from .database import storage_error
 from .files import Displacement, companions_of, kept_name, log_of, open_to_read, rescue_copy
 from .merging import merge
 from .salvaging import LOST_TEXT, Salvage, salvage
+
+_WRITE_FAILURES = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_FSYNC", "SQLITE_IOERR_TRUNCATE")
 
 
 class Rebuilt(NamedTuple):
@@ -54,9 +58,15 @@ def find_damage(mailbox: Path) -> AxError | None:
 
 
 def back_up(mailbox: Path, target: Path) -> int:
-    """One moment of the mailbox, while a broker goes on writing. Returns the number of messages."""
-    if target.exists() and target.stat().st_size and not _is_backup(target, mailbox):
-        raise AxError("bad_file", f"{target} exists, and is not a backup of AX's. Choose another file.")
+    """One moment of the mailbox, while a broker goes on writing. Returns the number of messages.
+
+    Raises OSError for a fault of the target's.
+    """
+    with suppress(FileNotFoundError):
+        check_regular(target)
+    target = Path(os.path.realpath(target))
+    if not _may_replace(target, mailbox):
+        raise OSError(errno.EEXIST, "it is not a backup of AX's")
     with tempfile.TemporaryDirectory(prefix=".ax-backup-", dir=target.parent) as folder:
         draft = Path(folder) / "mailbox.db"
         try:
@@ -65,11 +75,22 @@ def back_up(mailbox: Path, target: Path) -> int:
                 copy.execute("PRAGMA journal_mode = DELETE")  # so that it stays one file
                 (count,) = copy.execute("SELECT count(*) FROM messages").fetchone()
         except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "") in _WRITE_FAILURES:  # the mailbox is only read
+                raise OSError(errno.EIO, f"its disk is full or failing ({error})") from error
             raise storage_error(mailbox, error) from error
         if find_damage(draft):  # it must not replace a good backup
             raise storage_error(mailbox, sqlite3.DatabaseError("it is damaged, so no backup was made"))
         _put_in_place(draft, target)
     return int(count)
+
+
+def _may_replace(target: Path, mailbox: Path) -> bool:
+    """An empty file may be, as `mktemp` makes one. But in the state folder it is a lock or a log."""
+    if target in (mailbox, *companions_of(mailbox), *(rescue_copy(mailbox, how) for how in Displacement)):
+        return False
+    if not target.exists() or _is_backup(target, mailbox):
+        return True
+    return not target.stat().st_size and not target.is_relative_to(mailbox.parent)
 
 
 def check_backup(backup: Path, mailbox: Path) -> None:

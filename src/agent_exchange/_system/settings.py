@@ -10,6 +10,7 @@ from pathlib import Path
 from agent_exchange._protocol.config import Config, parse_config
 from agent_exchange._protocol.errors import AxError
 
+from .given_files import read_settings
 from .home import Home, write_private
 
 
@@ -34,6 +35,6 @@ def config_in_force(home: Home) -> Config:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes() if path.exists() else b""
+        return read_settings(path) if path.exists() else b""
     except OSError as error:
-        raise AxError("bad_config", f"cannot read {path}: {error.strerror}.") from error
+        raise AxError("bad_config", f"cannot read {path}: {error.strerror}. Mend it, or remove it.") from error

@@ -8,7 +8,6 @@ from typing import Any
 from agent_exchange._protocol.errors import AxError
 
 FILE_NAME = "ax.toml"
-_MAX_BYTES = 1 << 20
 
 
 def nearest_team_file() -> Path | None:
@@ -26,11 +25,10 @@ def nearest_team_file() -> Path | None:
 def read_team_file(path: Path) -> tuple[bytes, dict[str, Any]]:
     import tomllib
 
+    from .given_files import read_settings
+
     try:
-        with open(path, "rb") as file:
-            saved = file.read(_MAX_BYTES + 1)
-        if len(saved) > _MAX_BYTES:
-            raise bad_team_file(path, "it is over 1 MB. Is that the right file?")
+        saved = read_settings(path)
         return saved, tomllib.loads(saved.decode("utf-8-sig"))
     except OSError as error:
         raise bad_team_file(path, f"{error.strerror}. `ax init` writes one.") from error

@@ -22,7 +22,7 @@ def run(words: list[str]) -> int:
     )
     parser.add_argument("file", metavar="FILE", type=Path)
     options = parser.read(words)
-    home, file = persons_home(), Path(os.path.expanduser(options.file)).resolve()
+    home, file = persons_home(), Path(os.path.expanduser(options.file)).absolute()
     with Client(home) as client:
         client.agents()  # the broker makes a missing mailbox, and refuses one that is out of place
     try:

@@ -45,7 +45,8 @@ def _permissions(arguments: Arguments) -> list[dict[str, Any]]:
             layers.append(layer)
     with suppress(OSError, ValueError):  # Claude itself says what is wrong with it
         given = arguments.value("--settings") or "{}"
-        layers.append(_section(json.loads(given if given.lstrip().startswith("{") else Path(given).read_bytes())))
+        if (is_inline := given.lstrip().startswith("{")) or Path(given).is_file():  # a pipe can be read only once
+            layers.append(_section(json.loads(given if is_inline else Path(given).read_bytes())))
     return layers + [_section(settings) for _, settings in policy.organization_settings() or policy.managed_settings()]
 
 
