@@ -128,6 +128,25 @@ def test_completion_knows_commands_names_and_options(box, tmux, shell):
         until(lambda line=line: line in tmux.screen(pane), line, 20)
 
 
+def test_completion_follows_each_commands_parser(box):
+    box.ax("attach", "-name", "web")
+    message = box.send("web", "hello")
+    offers = {
+        "policy web h": ["hold"],
+        "send --from ci w": ["web"],
+        "send web w": [],
+        "log --state exp": ["expired"],
+        "log --thread m": [message],
+        "forward --json m": [message],
+        "forward msg_x w": ["web"],
+        "stop api w": ["web"],
+        "attach --wake c": ["channel"],
+        "wait --t": ["--timeout"],
+        "claude -name w": ["web"],
+    }
+    assert {line: box.ax("_complete", *line.split()).split() for line in offers} == offers
+
+
 def test_the_demo_runs_a_real_exchange_and_leaves_nothing(box):
     shown = box.ax("demo")
     assert "scripted" in shown

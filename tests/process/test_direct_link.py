@@ -10,9 +10,10 @@ import time
 import psutil
 import pytest
 
+from agent_exchange._protocol import envelopes
 from tests.conftest import needs
 from tests.process.test_docs import blocks
-from tests.rig.installation import RELEASES, Installation, check_out
+from tests.rig.installation import Installation
 from tests.rig.mcp_client import McpClient
 from tests.rig.processes import for_each
 from tests.rig.sshd import Sshd
@@ -134,9 +135,12 @@ def test_a_name_that_leads_to_another_mailbox_gets_no_mail(box, devbox, linked, 
     assert "connected" in box.ax("link", "devbox", "--via", devbox.as_command())
 
 
-def test_an_ax_that_is_too_old_is_named(box, more_boxes, tmp_path):
-    old = more_boxes(scripts=Installation(tmp_path / "env", check_out(RELEASES["0.2.0"], tmp_path)).scripts)
-    assert "too old for links" in box.refusal("link", "devbox", "--via", old.as_command())
+@pytest.mark.parametrize(("step", "where"), [(-1, "there"), (1, "on this machine")])
+def test_a_link_between_two_versions_says_which_machine_to_upgrade(box, step, where):
+    greeting = f'{{"version": {envelopes.VERSION + step}, "mailbox": "{"0" * 32}", "you": "laptop"}}'
+    other = box.program("other-ax", f"#!/bin/sh\necho 'ax-link {greeting}'\nread line\n")
+    assert f"Upgrade AX {where}." in box.refusal("link", "devbox", "--via", other)
+    assert box.json("links") == []
 
 
 @pytest.mark.parametrize(

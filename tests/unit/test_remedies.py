@@ -3,8 +3,7 @@
 import ast
 import re
 import shlex
-from contextlib import suppress
-from importlib import import_module
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -13,7 +12,7 @@ import pytest
 import agent_exchange
 from agent_exchange._broker import wording
 from agent_exchange._cli import main
-from agent_exchange._cli.catalog import COMMANDS, module_of
+from agent_exchange._cli.catalog import COMMANDS, HelpWanted, run_command
 from agent_exchange._client import Client
 from agent_exchange._protocol import lifecycle
 from agent_exchange._protocol.reasons import Why
@@ -229,7 +228,7 @@ def test_every_command_that_is_named_anywhere_exists_with_its_options(capsys):
         if command in ("X", "COMMAND", *_registry.installed()):
             continue
         assert command in COMMANDS
-        with suppress(SystemExit):
-            import_module(module_of(command)).run(["--help"])
-        known = capsys.readouterr().out
+        with pytest.raises(HelpWanted) if command != "help" else nullcontext() as wanted:
+            run_command(command, ["--help"])
+        known = wanted.value.parser.format_help() if wanted else capsys.readouterr().out
         assert [word for word in words if word.startswith("-") and word not in known] == [], (command, words)

@@ -1,12 +1,21 @@
-"""The `ax` command. Each subcommand is a module with a `run(words)`, imported only when it is asked for."""
+"""The `ax` command. It finds the subcommand, and turns whatever goes wrong into a sentence and an exit code."""
 
 import json
 import sys
-from importlib import import_module
 
-from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._protocol.errors import AxError
 
-from .catalog import COMMANDS, FAILED, INTERRUPTED, TIMED_OUT, WRONG_USAGE, module_of
+from .catalog import (
+    COMMANDS,
+    DONE,
+    FAILED,
+    INTERRUPTED,
+    TIMED_OUT,
+    WRONG_USAGE,
+    HelpWanted,
+    no_such_command,
+    run_command,
+)
 from .streams import discard_output, prepare_streams
 
 _EXIT_CODES = {"usage": WRONG_USAGE, "bad_name": WRONG_USAGE, "timeout": TIMED_OUT}
@@ -18,8 +27,9 @@ def main() -> int:
     try:
         try:
             code = _run(command, words)
-        except SystemExit as ended:  # after --help, whose output may fail like any other
-            code = ended.code if isinstance(ended.code, int) else FAILED
+        except HelpWanted as wanted:
+            print(wanted.parser.format_help(), end="")
+            code = DONE
         sys.stdout.flush()
     except BrokenPipeError:
         discard_output()
@@ -68,11 +78,11 @@ def _explained(error: OSError) -> AxError:
 def _run(command: str, words: list[str]) -> int:
     command = {"-h": "help", "--help": "help", "-V": "version", "--version": "version"}.get(command, command)
     if command in COMMANDS:
-        return int(import_module(module_of(command)).run(words))
+        return run_command(command, words)
     if command.startswith("_"):
-        from .internal import find
+        from .internal import INTERNAL_COMMANDS
 
-        if internal := find(command):
+        if internal := INTERNAL_COMMANDS.get(command):
             return internal(*words)
     from agent_exchange.adapter._registry import installed, refuse_unwakeable
 
@@ -82,10 +92,3 @@ def _run(command: str, words: list[str]) -> int:
         run_command_line(adapters, command, words)
     refuse_unwakeable(command)
     raise no_such_command(command, [*adapters, *COMMANDS])
-
-
-def no_such_command(command: str, known: list[str]) -> UsageError:
-    from difflib import get_close_matches
-
-    hint = "".join(f" Did you mean `ax {nearest}`?" for nearest in get_close_matches(command, known, 1))
-    return UsageError(f"there is no command or harness {json.dumps(command)}.{hint} See `ax help`.")

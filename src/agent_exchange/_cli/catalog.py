@@ -1,68 +1,92 @@
 """The commands, as `ax help` groups them, and their exit codes."""
 
+import json
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from agent_exchange._protocol.errors import UsageError
+
+if TYPE_CHECKING:  # a launch and the bridge start sooner without it
+    from argparse import ArgumentParser
+
 DONE, FAILED, WRONG_USAGE, TIMED_OUT, INTERRUPTED = 0, 1, 2, 3, 130
 
-# By subpackage and title.
+# Each has its function, which takes the words after the command, and its summary.
 GROUPS = {
-    ("team", "Run a team"): {
-        "init": "write ax.toml from the agents of this project",
-        "up": "start or resume the team of ax.toml",
-        "down": "stop that team",
-        "resume": "reopen agents with their folders and options",
-        "stop": "end agents cleanly",
-        "focus": "go to an agent's pane",
-        "role": "say what an agent is for",
+    "Run a team": {
+        "init": ("team.init:run", "write ax.toml from the agents of this project"),
+        "up": ("team.up:run", "start or resume the team of ax.toml"),
+        "down": ("team.down:run", "stop that team"),
+        "resume": ("team.resume:run", "reopen agents with their folders and options"),
+        "stop": ("team.stop:run", "end agents cleanly"),
+        "focus": ("team.focus:run", "go to an agent's pane"),
+        "role": ("team.role:run", "say what an agent is for"),
     },
-    ("adding", "Add agents"): {
-        "spawn": "open an agent in a new pane",
-        "spawn-status": "show how far a spawned agent has got",
-        "attach": "be the MCP server of any other client",
+    "Add agents": {
+        "spawn": ("adding.spawn:run", "open an agent in a new pane"),
+        "spawn-status": ("adding.spawn_status:run", "show how far a spawned agent has got"),
+        "attach": ("adding.attach:run", "be the MCP server of any other client"),
     },
-    ("talk", "Talk"): {
-        "send": "send a message",
-        "ask": "send a message, and print the reply",
-        "wait": "wait for the reply to a message",
-        "reply": "answer a message",
+    "Talk": {
+        "send": ("talk.send:run", "send a message"),
+        "ask": ("talk.ask:run", "send a message, and print the reply"),
+        "wait": ("talk.wait:run", "wait for the reply to a message"),
+        "reply": ("talk.reply:run", "answer a message"),
     },
-    ("look", "Look"): {
-        "agents": "list the agents",
-        "pending": "list the requests that await a reply",
-        "inbox": "open the live console",
-        "log": "show and search the history",
-        "status": "show how far a message has got",
+    "Look": {
+        "agents": ("look.agents:run", "list the agents"),
+        "pending": ("look.mail:pending", "list the requests that await a reply"),
+        "inbox": ("look.mail:inbox", "open the live console"),
+        "log": ("look.log:run", "show and search the history"),
+        "status": ("look.mail:status", "show how far a message has got"),
     },
-    ("control", "Control"): {
-        "interrupt": "end an agent's running turn",
-        "cancel": "withdraw a message, and stop work on it",
-        "forward": "hand a request to another agent",
-        "policy": "accept, hold or refuse an agent's mail",
-        "resolve": "retry or abandon a message",
-        "rebind": "move a name to the conversation on its screen",
-        "forget": "free a name",
+    "Control": {
+        "interrupt": ("control:interrupt", "end an agent's running turn"),
+        "cancel": ("control:cancel", "withdraw a message, and stop work on it"),
+        "forward": ("control:forward", "hand a request to another agent"),
+        "policy": ("control:policy", "accept, hold or refuse an agent's mail"),
+        "resolve": ("control:resolve", "retry or abandon a message"),
+        "rebind": ("control:rebind", "move a name to the conversation on its screen"),
+        "forget": ("control:forget", "free a name"),
     },
-    ("machines", "Span machines"): {
-        "link": "join this machine to another, or to a hub",
-        "links": "list the linked machines",
-        "unlink": "end a link",
-        "hub": "set up a hub, and add or remove its machines",
+    "Span machines": {
+        "link": ("machines.link:run", "join this machine to another, or to a hub"),
+        "links": ("machines.links:links", "list the linked machines"),
+        "unlink": ("machines.links:unlink", "end a link"),
+        "hub": ("machines.hub:run", "set up a hub, and add or remove its machines"),
     },
-    ("mailbox", "Look after the mailbox"): {
-        "backup": "save the mailbox to a file",
-        "restore": "bring back what a backup holds",
-        "repair": "salvage a damaged or missing mailbox",
+    "Look after the mailbox": {
+        "backup": ("mailbox:backup", "save the mailbox to a file"),
+        "restore": ("mailbox:restore", "bring back what a backup holds"),
+        "repair": ("mailbox:repair", "salvage a damaged or missing mailbox"),
     },
-    ("setup", "Set up"): {
-        "demo": "watch a scripted team at work, with no account",
-        "doctor": "find out why mail is not moving",
-        "broker": "show or stop the broker",
-        "completion": "print a shell's completion script",
-        "version": "print AX's version",
-        "help": "show this, or a command's help",
+    "Set up": {
+        "demo": ("setup.demo:run", "watch a scripted team at work, with no account"),
+        "doctor": ("setup.doctor:run", "find out why mail is not moving"),
+        "broker": ("setup.broker:run", "show or stop the broker"),
+        "completion": ("setup.completion:run", "print a shell's completion script"),
+        "version": ("setup.version:run", "print AX's version"),
+        "help": ("setup.help:run", "show this, or a command's help"),
     },
 }
-COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
+COMMANDS = {name: summary for group in GROUPS.values() for name, (_, summary) in group.items()}
 
 
-def module_of(command: str) -> str:
-    package = next(package for (package, _), group in GROUPS.items() if command in group)
-    return f"{__package__}.{package}.{command.replace('-', '_')}"
+class HelpWanted(Exception):
+    """How a command answers `--help`, before it has done anything."""
+
+    def __init__(self, parser: "ArgumentParser") -> None:
+        self.parser = parser
+
+
+def run_command(command: str, words: list[str]) -> int:
+    """Only now is its module imported."""
+    module, function = next(group[command][0] for group in GROUPS.values() if command in group).split(":")
+    return int(getattr(import_module(f"{__package__}.{module}"), function)(words))
+
+
+def no_such_command(command: str, known: list[str]) -> UsageError:
+    from difflib import get_close_matches
+
+    hint = "".join(f" Did you mean `ax {nearest}`?" for nearest in get_close_matches(command, known, 1))
+    return UsageError(f"there is no command or harness {json.dumps(command)}.{hint} See `ax help`.")

@@ -79,12 +79,7 @@ def _complete(*words: str) -> int:
     return complete(list(words))
 
 
-_COMMANDS: dict[str, Callable[..., int]] = {
+INTERNAL_COMMANDS: dict[str, Callable[..., int]] = {
     command.__name__: command
     for command in (_broker, _bridge, _waker, _gateway, _hook, _spawn, _pane, _attend, _notify, _complete)
 }
-
-
-def find(command: str) -> Callable[..., int] | None:
-    """A session that AX 0.1 launched knows `_hook` as `_HARNESS_start`."""
-    return _hook if command.endswith("_start") else _COMMANDS.get(command)

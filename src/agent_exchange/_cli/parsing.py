@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from agent_exchange._protocol.errors import UsageError
 
-from .catalog import COMMANDS
+from .catalog import COMMANDS, HelpWanted
 
 _QUOTE = "If it is a word of the text, put the whole text in quotes, or put -- before the text."
 
@@ -29,6 +29,9 @@ class Parser(argparse.ArgumentParser):
         if reports:
             self.add_argument("--json", action="store_true", help="print JSON")
 
+    def print_help(self, file: object = None) -> NoReturn:
+        raise HelpWanted(self)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}\nusage: {self.usage}")
 
@@ -43,6 +46,22 @@ class Parser(argparse.ArgumentParser):
         setattr(parsed, self._get_positional_actions()[0].dest, positionals[0])
         parsed.text = positionals[1:]
         return parsed
+
+    def flags(self) -> list[str]:
+        """Without those of one letter."""
+        return sorted(flag for flag in self._option_string_actions if len(flag) > 2)
+
+    def argument_after(self, words: list[str]) -> argparse.Action | None:
+        """The option or positional argument that one more word would be a value of."""
+        positionals, option = self._get_positional_actions(), None
+        for word in words:
+            if option:
+                option = None
+            elif word.startswith("-"):
+                option = found if (found := self._option_string_actions.get(word)) and found.nargs != 0 else None
+            elif positionals and positionals[0].nargs not in ("*", "+"):
+                del positionals[0]
+        return option or next(iter(positionals), None)
 
     def _sort(self, words: list[str]) -> tuple[list[str], list[str]]:
         options, positionals, inside_text = list[str](), list[str](), ""

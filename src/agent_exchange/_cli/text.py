@@ -1,16 +1,30 @@
-"""Text on its way in from a command line or a pipe. Input that is too large or not UTF-8 is refused whole."""
+"""A command's text, on its way in and out. Input that is too large or not UTF-8 is refused whole."""
 
 import json
 import os
 import stat
 import sys
+from argparse import Namespace
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.large_input import MAX_INPUT_BYTES
 
+from .catalog import DONE
+
 
 def print_json(value: object) -> None:
     print(json.dumps(value), flush=True)
+
+
+def print_result(options: Namespace, result: object, *lines: str) -> int:
+    """How most commands end: with the result as JSON if that was asked for, and otherwise with lines for a person."""
+    if options.json:
+        print_json(result)
+    else:
+        from agent_exchange._protocol.text import visible
+
+        print(visible("\n".join(lines)))
+    return DONE
 
 
 def split_input(words: list[str]) -> tuple[str, str]:

@@ -13,6 +13,8 @@ from agent_exchange._system.log import Complaints, log_to
 from agent_exchange._system.process import poll
 from agent_exchange._system.release import RANK
 
+from .dialling import Call
+from .hub_file import HubFile, read_hub_file
 from .session import Carrier, LinkError, Session
 
 _SHORTEST_PAUSE_SECONDS = 0.1
@@ -68,11 +70,7 @@ class _Dialler:
 
     def _connect(self, facts: LinkFacts) -> Carrier:
         if facts["route"] == Route.HUB:
-            from .hub_file import connect_to_hub, read_hub_file
-
             return connect_to_hub(read_hub_file(self._client.home.hub_file))
-        from .dialling import Call
-
         (call := Call(self._link, facts["dialling"])).shake_hands(self._client, is_first=False)
         return call.carrier()
 
@@ -84,3 +82,13 @@ class _Dialler:
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
         with suppress(AxError):  # `is_wanted` meets the same error
             self._client.await_relink(self._link, stamp, failure.message[:1].upper() + failure.message[1:], seconds)
+
+
+def connect_to_hub(hub: HubFile) -> Carrier:
+    try:
+        from .hub import HubCarrier
+    except ModuleNotFoundError as error:
+        remedy = "In a clone of AX, run `make install EXTRAS=hub`, or install '.[hub]' with pipx or uv."
+        text = f"a hub needs the library {error.name}. {remedy}"
+        raise AxError("no_hub_library", text) from None
+    return HubCarrier(hub)

@@ -3,7 +3,6 @@
 The command has no terminal, so it cannot prompt. The first `ax link` runs it in the very same way as the gateway does.
 """
 
-import json
 import os
 import re
 import shlex
@@ -15,13 +14,13 @@ from io import FileIO
 from typing import cast
 
 from agent_exchange._client import Client
+from agent_exchange._protocol import envelopes
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import SILENCE_SECONDS, Dialling, Route
-from agent_exchange._protocol.text import visible
 from agent_exchange._system.process import broker_environment
 
-from .direct import Closed, DirectCarrier, Greeting, Hello, Lines, Verdict, agreed_version
-from .session import LinkError
+from .direct import Closed, DirectCarrier, Greeting, Hello, Lines, Verdict, check_version
+from .session import LinkError, quoted
 
 # Where things are, for the usual commands. None holds a secret.
 _REMEMBERED = """PATH AX_HOME SSH_AUTH_SOCK KRB5CCNAME XDG_CONFIG_HOME DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG
@@ -51,7 +50,6 @@ _CAUSES = (
         True,
     ),
     ("Could not resolve hostname", "The host name is not known: {said}. Check it, and your network.", False),
-    ('no command or harness "link"', "The AX on {machine} is too old for links. Upgrade it. {again}", False),
 )
 
 
@@ -84,9 +82,9 @@ class Call:
         """Stores nothing here. The far side stores its end only once this side has no objection."""
         try:
             greeting = self.lines.hear(Greeting, SILENCE_SECONDS)
-            version = agreed_version(greeting.version)
+            check_version(greeting.version)
             client.link(self._machine, Route.DIALLED, mailbox=greeting.mailbox, share=share, only_check=True)
-            self.lines.say(Hello(version, client.route(self._machine)["mailbox"], is_first))
+            self.lines.say(Hello(envelopes.VERSION, client.route(self._machine)["mailbox"], is_first))
             if refusal := self.lines.hear(Verdict, SILENCE_SECONDS).refusal:
                 raise LinkError(f"{self._machine} refuses the link. It says: {quoted(refusal)}")
         except (Closed, TimeoutError) as error:
@@ -150,11 +148,6 @@ def first_call(client: Client, machine: str, dialling: Dialling, share: str | No
 
 def remembered_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in _REMEMBERED if name in os.environ}
-
-
-def quoted(words: str) -> str:
-    """Another program's words, as data in a sentence of AX's."""
-    return json.dumps(visible(" ".join(words.split()))[:400], ensure_ascii=False)
 
 
 def _is_ssh(command: list[str]) -> bool:

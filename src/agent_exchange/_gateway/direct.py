@@ -16,13 +16,14 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
+from agent_exchange._client import Client
 from agent_exchange._protocol import envelopes
 from agent_exchange._protocol.envelopes import Count, MailboxId, Name
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.links import HEARTBEAT_SECONDS, Arrival
+from agent_exchange._protocol.links import HEARTBEAT_SECONDS, SILENCE_SECONDS, Arrival, Route
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES
 
-from .session import Allowance, LinkError
+from .session import Allowance, LinkError, Session
 
 T = TypeVar("T", bound=Struct)
 
@@ -124,11 +125,9 @@ def _decode(kind: type[T], message: bytes) -> T:
         raise LinkError(f"The other side is not a link of AX's: {error.message}", is_lasting=True) from None
 
 
-def agreed_version(theirs: int) -> int:
-    """The newer side speaks the older one's version."""
-    if theirs < envelopes.VERSION:
-        raise LinkError(f"The other side is too old: {envelopes.other_version(theirs).message}", is_lasting=True)
-    return envelopes.VERSION
+def check_version(theirs: int) -> None:
+    if theirs != envelopes.VERSION:
+        raise LinkError(f"The other side has another AX: {envelopes.other_version(theirs).message}", is_lasting=True)
 
 
 class DirectCarrier:
@@ -160,3 +159,26 @@ class DirectCarrier:
     def close(self) -> None:
         self._closed.set()
         self._hang_up()
+
+
+def accept(client: Client, machine: str, share: str | None) -> None:
+    """Serves one connection on this process's standard streams. The name `machine` is never the far side's word."""
+    lines = Lines(FileIO(0, closefd=False), FileIO(1, "w", closefd=False))
+    lines.say(Greeting(envelopes.VERSION, client.route(machine)["mailbox"], you=machine))
+    try:
+        hello = lines.hear(Hello, SILENCE_SECONDS)
+    except TimeoutError:
+        raise LinkError("No other machine has spoken. `ax link` runs `--accept` by itself, on the far side.") from None
+    try:
+        check_version(hello.version)
+        if not hello.is_first and client.route(machine)["route"] != Route.ACCEPTED:
+            raise LinkError(f"its link to {machine} has been ended or made anew. Run `ax link` again, or `ax unlink`.")
+        client.link(machine, Route.ACCEPTED, mailbox=hello.mailbox, share=share)
+    except AxError as error:
+        lines.say(Verdict(error.message))
+        return
+    lines.say(Verdict())
+    if hello.is_first:  # the other side's gateway dials again, for good
+        return
+    client.close()
+    Session(client.home, machine, DirectCarrier(machine, lines, hang_up=lambda: None)).run()

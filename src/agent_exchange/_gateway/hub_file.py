@@ -14,8 +14,6 @@ from agent_exchange._protocol.envelopes import Name
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.given_files import read_settings
 
-from .session import Carrier
-
 # With no `@`, as an address may be shown, and must hold no password.
 Server = Annotated[str, Meta(pattern=r"\A(?:tls|nats)://[^\s@/]+\Z")]
 # nats-py takes the line after each heading unchecked, and searches for ever if the first heading is missing.
@@ -65,13 +63,3 @@ def read_hub_file(path: Path) -> HubFile:
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         cause = str(error).replace("`$.", "`")
         raise AxError("bad_file", f"{path} is not a hub file: {cause}. `ax hub add` writes one.") from None
-
-
-def connect_to_hub(hub: HubFile) -> Carrier:
-    try:
-        from .hub import HubCarrier
-    except ModuleNotFoundError as error:
-        remedy = "In a clone of AX, run `make install EXTRAS=hub`, or install '.[hub]' with pipx or uv."
-        text = f"a hub needs the library {error.name}. {remedy}"
-        raise AxError("no_hub_library", text) from None
-    return HubCarrier(hub)

@@ -12,10 +12,9 @@ from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
 from . import hub_subjects as subjects
-from .dialling import quoted
 from .hub_file import HubFile
 from .hub_subjects import STREAM
-from .session import LinkError
+from .session import LinkError, quoted
 
 API_SECONDS = 3
 _REDELIVERY_SECONDS = 2

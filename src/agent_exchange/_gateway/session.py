@@ -3,6 +3,7 @@
 That is safe because the brokers repeat what the other has not confirmed.
 """
 
+import json
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from agent_exchange._client import Connection
 from agent_exchange._client.dial import dial
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import SILENCE_SECONDS, Arrival
+from agent_exchange._protocol.text import visible
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES
 from agent_exchange._system.home import Home
 from agent_exchange._system.log import log_failure
@@ -30,6 +32,11 @@ class LinkError(AxError):
     def __init__(self, message: str, *, is_lasting: bool = False) -> None:
         super().__init__("link_failed", message)
         self.is_lasting = is_lasting  # trying again soon would not help, and could lock an account
+
+
+def quoted(words: str) -> str:
+    """Another program's words, as data in a sentence of AX's."""
+    return json.dumps(visible(" ".join(words.split()))[:400], ensure_ascii=False)
 
 
 class Carrier(Protocol):

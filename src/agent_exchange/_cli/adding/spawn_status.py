@@ -1,8 +1,7 @@
 """`ax spawn-status`: how far each spawned agent has got."""
 
-from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
-from agent_exchange._cli.text import print_json
+from agent_exchange._cli.text import print_result
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.results import Spawned
 from agent_exchange._protocol.text import visible
@@ -14,11 +13,8 @@ def run(words: list[str]) -> int:
     options = parser.read(words)
     with speaker() as client:
         reservations = client.reservations(options.name)
-    if options.json:
-        print_json(reservations[0] if options.name else reservations)
-    else:
-        print("\n".join(map(describe, reservations)) or "No agent has been spawned.")
-    return DONE
+    lines = [*map(describe, reservations)] or ["No agent has been spawned."]
+    return print_result(options, reservations[0] if options.name else reservations, *lines)
 
 
 def describe(spawned: Spawned) -> str:

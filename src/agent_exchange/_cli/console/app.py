@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, TypeVar
 from textual.app import App
 from textual.binding import Binding, BindingType
 
-from agent_exchange._cli.control.interrupt import word_interruption
+from agent_exchange._cli.control import word_interruption
 from agent_exchange._client import Client, copies_in, new_key
 from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.errors import AxError

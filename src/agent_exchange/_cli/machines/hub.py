@@ -4,13 +4,11 @@ import socket
 from argparse import Namespace
 from pathlib import Path
 
-from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
-from agent_exchange._cli.text import print_json
+from agent_exchange._cli.text import print_result
 from agent_exchange._client.speaker import persons_home
 from agent_exchange._gateway.hub_folder import HubFolder, Server
 from agent_exchange._protocol.addresses import check_name
-from agent_exchange._protocol.text import visible
 
 
 def run(words: list[str]) -> int:
@@ -36,11 +34,7 @@ def run(words: list[str]) -> int:
     home = persons_home()
     folder = HubFolder((options.dir or home.root / "hub").absolute())
     result, lines = {"init": _init, "add": _add, "remove": _remove}[options.action](folder, options)
-    if options.json:
-        print_json({"folder": str(folder.path), **result})
-    else:
-        print(visible("\n".join(lines)))
-    return DONE
+    return print_result(options, {"folder": str(folder.path), **result}, *lines)
 
 
 _Report = tuple[dict[str, object], list[str]]

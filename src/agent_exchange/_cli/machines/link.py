@@ -10,16 +10,17 @@ from pathlib import Path
 
 from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
-from agent_exchange._cli.text import print_json
+from agent_exchange._cli.text import print_result
 from agent_exchange._client import Client, new_key
 from agent_exchange._client.speaker import person
-from agent_exchange._gateway.accepting import accept
-from agent_exchange._gateway.dialling import first_call, quoted, remembered_environment
-from agent_exchange._gateway.hub_file import connect_to_hub, read_hub_file
+from agent_exchange._gateway.dialler import connect_to_hub
+from agent_exchange._gateway.dialling import first_call, remembered_environment
+from agent_exchange._gateway.direct import accept
+from agent_exchange._gateway.hub_file import read_hub_file
+from agent_exchange._gateway.session import quoted
 from agent_exchange._protocol.addresses import check_name
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.links import HUB, Dialling, LinkInfo, Route
-from agent_exchange._protocol.text import visible
 from agent_exchange._system.home import write_private
 from agent_exchange._system.process import poll
 
@@ -35,11 +36,7 @@ def run(words: list[str]) -> int:
             accept(client, check_name(options.accept), options.share)
             return DONE
         links = _link_hub(client, options) if options.machine is None else _link_machine(client, options)
-    if options.json:
-        print_json(links)
-    else:
-        print(visible("\n".join(map(describe, links))))
-    return DONE
+    return print_result(options, links, *map(describe, links))
 
 
 def _read_options(words: list[str]) -> Namespace:
@@ -128,10 +125,7 @@ def _link_hub(client: Client, options: Namespace) -> list[LinkInfo]:
     write_private(client.home.hub_file, hub.as_toml(), durable=True)
     client.link(HUB, Route.HUB, dialling=Dialling(own_name=hub.machine, stamp=new_key()), share=options.share)
     copied = " AX has its own copy of the file, so you can delete yours." if options.hub else ""
-    print(
-        f"Linked to the hub as {hub.machine}.{copied}",
-        file=sys.stderr,
-    )
+    print(f"Linked to the hub as {hub.machine}.{copied}", file=sys.stderr)
     poll(lambda: client.route(HUB)["is_up"], _CONNECT_SECONDS)
     poll(lambda: all(link["connected"] for link in client.links()), 0.5)  # those who are there answer at once
     return [link for link in client.links() if link["route"] in (Route.HUB, Route.MEMBER)]

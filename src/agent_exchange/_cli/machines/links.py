@@ -1,23 +1,18 @@
-"""`ax links`: each linked machine, whether it is connected, and how much mail waits for it."""
+"""`ax links` and `ax unlink`: the links that there are. Unlike `ax link`, they load no gateway."""
 
-from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
-from agent_exchange._cli.text import print_json
-from agent_exchange._client.speaker import speaker
+from agent_exchange._cli.text import print_result
+from agent_exchange._client.speaker import person, speaker
 from agent_exchange._protocol.links import HUB, LinkInfo, Route
 from agent_exchange._protocol.states import Policy
-from agent_exchange._protocol.text import visible
 
 
-def run(words: list[str]) -> int:
+def links(words: list[str]) -> int:
     options = Parser("links", "[--json]", "ax links").read(words)
     with speaker(in_team=False) as client:
-        links = client.links()
-    if options.json:
-        print_json(links)
-    else:
-        print(visible("\n".join(map(describe, links))) or "No machine is linked. See `ax link --help`.")
-    return DONE
+        found = client.links()
+    lines = [*map(describe, found)] or ["No machine is linked. See `ax link --help`."]
+    return print_result(options, found, *lines)
 
 
 def describe(link: LinkInfo) -> str:
@@ -37,3 +32,26 @@ def describe(link: LinkInfo) -> str:
 def troubles(link: LinkInfo) -> list[str]:
     reason, refused = link.get("reason", ""), link.get("refused", "")
     return list(filter(None, (reason, "" if refused in reason else refused)))
+
+
+def unlink(words: list[str]) -> int:
+    parser = Parser("unlink", "MACHINE | --hub", "ax unlink devbox", about="The history of its mail stays.")
+    parser.add_argument("machine", metavar="MACHINE", nargs="?")
+    parser.add_argument("--hub", action="store_true", help="leave the hub, and forget all of its machines")
+    options = parser.read(words)
+    if bool(options.machine) == options.hub:
+        parser.error("give either MACHINE or --hub")
+    name = HUB if options.hub else options.machine.removeprefix("@")
+    with person(in_team=False) as client:
+        facts = client.route(name)
+        result = client.unlink(name)
+        if facts["route"] == Route.HUB:
+            client.home.hub_file.unlink(missing_ok=True)
+    lines = ["This machine has left the hub." if facts["route"] == Route.HUB else f"{name} is unlinked."]
+    if result["failed"]:
+        lines.append(f"Messages that were still under way, and have now ended: {result['failed']:,}.")
+    if facts["route"] == Route.DIALLED:
+        lines.append(f"It keeps its own end until `ax unlink {facts['dialling']['own_name']}` is run there.")
+    elif facts["route"] == Route.MEMBER:
+        lines.append(f"The hub may bring it back. To keep its mail out, run `ax policy @{name} refuse` then.")
+    return print_result(options, result, *lines)

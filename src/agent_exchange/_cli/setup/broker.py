@@ -1,8 +1,7 @@
 """`ax broker`: show or stop the broker. It never starts one."""
 
-from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
-from agent_exchange._cli.text import print_json
+from agent_exchange._cli.text import print_result
 from agent_exchange._client import Connection
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import About
@@ -21,14 +20,10 @@ def run(words: list[str]) -> int:
     home = Home.locate()
     about = ask_broker(home, stop=options.action == "stop")
     running = bool(about) and options.action == "status"
-    if options.json:
-        pid, version = (about["pid"], about["version"]) if about else (None, None)
-        print_json({"running": running, "pid": pid, "version": version, "home": str(home.root)})
-    elif about:
-        print(f"The broker {'is running' if running else 'has stopped'}: pid {about['pid']}, AX {about['version']}.")
-    else:
-        print("The broker is not running. It starts when it is needed.")
-    return DONE
+    pid, version = (about["pid"], about["version"]) if about else (None, None)
+    said = f"The broker {'is running' if running else 'has stopped'}: pid {pid}, AX {version}."
+    facts = {"running": running, "pid": pid, "version": version, "home": str(home.root)}
+    return print_result(options, facts, said if about else "The broker is not running. It starts when it is needed.")
 
 
 def ask_broker(home: Home, *, stop: bool) -> About | None:

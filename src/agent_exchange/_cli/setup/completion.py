@@ -1,18 +1,16 @@
 """`ax completion`: the shells only pass their words on, and all choices are worked out here."""
 
-import io
-import re
-from contextlib import redirect_stdout, suppress
-from importlib import import_module
+from argparse import Action
+from contextlib import suppress
+from typing import cast
 
-from agent_exchange._cli.catalog import COMMANDS, DONE, module_of
+from agent_exchange._cli.catalog import COMMANDS, DONE, HelpWanted, run_command
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.addresses import EVERYONE
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import HUB
-from agent_exchange._protocol.states import Policy, State, Status
 from agent_exchange.adapter._registry import installed
 
 # Each script hands the words before the cursor to `ax _complete`, and falls back on file names.
@@ -37,16 +35,9 @@ end
 complete -c ax -f -a '(__ax_complete)'
 complete -c ax -n 'test -z "$(__ax_complete)"' -F""",
 }
-_NAME_FIRST = ("send", "ask", "policy", "rebind", "doctor", "spawn-status", "pending", "interrupt", "focus", "role")
-_NAMES_THROUGHOUT = ("forget", "resume", "stop", "agents")
-_ID_FIRST = ("status", "wait", "reply", "resolve", "cancel", "forward")
-_CHOICES: dict[tuple[str, int], list[str]] = {
-    ("policy", 1): list(Policy),
-    ("resolve", 1): ["retry", "abandon"],
-    ("hub", 0): ["init", "add", "remove"],
-    ("broker", 0): ["status", "stop"],
-    ("completion", 0): list(_SCRIPTS),
-}
+# No parser has these, as they stand among the harness's own arguments.
+_LAUNCH_FLAGS = ["-name", "--new", "--role", "--branch"]
+_SPAWN_FLAGS = ["--branch", "--detached", "--help", "--json", "--role", "-cwd", "-name"]
 
 
 def run(words: list[str]) -> int:
@@ -78,35 +69,47 @@ def _candidates(before: list[str], current: str) -> list[str]:
     if not before or before == ["help"]:
         return [*installed(), *COMMANDS]
     command, *rest = before
-    if before[-1] in ("-name", "--name", "--agent") or (before[-1] == "-n" and command != "log"):
-        return _names()
-    if before[-1] == "--state":
-        return list(State if command == "agents" else Status)
-    if before[-1] == "--team":
-        return sorted({name.partition("/")[0] for name in _names() if "/" in name})
-    if current.startswith("-"):
-        return _options(command) if command in COMMANDS else ["-name", "--new", "--role", "--branch"]
-    if before == ["spawn"]:
-        return list(installed())
-    position = len([word for word in rest if not word.startswith("-")])
-    if before[-1] == "--thread" or (command in _ID_FIRST and not position):
-        with speaker() as client:
-            return [entry["message_id"] for entry in reversed(client.log(LogFilter(), 20))]
-    if command in ("send", "ask") and not position:
-        return _targets(current)
-    if command in ("link", "unlink") and not position:
-        with speaker() as client:
-            return [link["machine"] for link in client.links() if link["machine"] != HUB]
-    if command == "up":
+    if command == "spawn" or not (parser := _parser_of(command)):
+        if before[-1] in ("-name", "--name", "-n"):
+            return _names()
+        if current.startswith("-"):
+            return _SPAWN_FLAGS if command == "spawn" else _LAUNCH_FLAGS
+        return list(installed()) if before == ["spawn"] else []
+    argument = parser.argument_after(rest)
+    if current.startswith("-") and not (argument and argument.option_strings):
+        return parser.flags()
+    return _values(command, argument, current) if argument else []
+
+
+def _parser_of(command: str) -> Parser | None:
+    try:
+        if command in COMMANDS and command != "help":
+            run_command(command, ["--help"])
+    except HelpWanted as wanted:
+        return cast(Parser, wanted.parser)
+    return None
+
+
+def _values(command: str, argument: Action, current: str) -> list[str]:
+    if argument.choices:
+        return list(argument.choices)
+    if command == "up" and not argument.option_strings:
         from agent_exchange._team.file import load
 
         return [member.name for member in load(None).members]
-    takes_name = (
-        command in _NAMES_THROUGHOUT
-        or (command in _NAME_FIRST and not position)
-        or (command, position) == ("forward", 1)
-    )
-    return _names() if takes_name else [*_CHOICES.get((command, position), ())]
+    if command in ("send", "ask") and argument.dest == "target":
+        return _targets(current)
+    if argument.dest in ("name", "names", "agent", "target") and command != "hub":
+        return _names()
+    if argument.dest == "team":
+        return sorted({name.partition("/")[0] for name in _names() if "/" in name})
+    if argument.metavar == "ID":
+        with speaker() as client:
+            return [entry["message_id"] for entry in reversed(client.log(LogFilter(), 20))]
+    if argument.metavar == "MACHINE":
+        with speaker() as client:
+            return [link["machine"] for link in client.links() if link["machine"] != HUB]
+    return []
 
 
 def _names() -> list[str]:
@@ -127,11 +130,3 @@ def _targets(current: str) -> list[str]:
         for one in (*names, *groups, *[EVERYONE] * (len(names) > 1))
         if one not in listed.split(",")
     ]
-
-
-def _options(command: str) -> list[str]:
-    """Read from the command's help, so that there is no second list to keep."""
-    with redirect_stdout(text := io.StringIO()), suppress(SystemExit):
-        import_module(module_of(command)).run(["--help"])
-    described = text.getvalue().partition("examples:")[0]
-    return sorted(set(re.findall(r"(?<![\w-])(?:--[a-z]+|-name|-cwd)\b", described)))

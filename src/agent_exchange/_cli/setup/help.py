@@ -1,9 +1,6 @@
 """`ax help`: the commands, and the harnesses that are installed."""
 
-from importlib import import_module
-
-from agent_exchange._cli import no_such_command
-from agent_exchange._cli.catalog import COMMANDS, DONE, GROUPS, module_of
+from agent_exchange._cli.catalog import COMMANDS, DONE, GROUPS, no_such_command, run_command
 from agent_exchange.adapter._registry import fill_in_names, installed
 
 _OPENING = """\
@@ -27,11 +24,11 @@ def run(words: list[str]) -> int:
         print(_LAUNCHING.format(harnesses=topic) + f"  `ax {topic} --help` shows the harness's own help.")
     elif topic in ("help", "-h", "--help"):
         print(fill_in_names(_OPENING), _LAUNCHING.format(harnesses="|".join(adapters)), sep="\n")
-        for (_, title), commands in GROUPS.items():
-            print(title, *(f"  ax {name:<14}{summary}" for name, summary in commands.items()), "", sep="\n")
+        for title, commands in GROUPS.items():
+            print(title, *(f"  ax {name:<14}{COMMANDS[name]}" for name in commands), "", sep="\n")
         print("`ax COMMAND --help` has options and examples. New here? Try `ax demo`.")
     elif topic in COMMANDS:
-        import_module(module_of(topic)).run(["--help"])
+        run_command(topic, ["--help"])
     else:
         raise no_such_command(topic, [*adapters, *COMMANDS])
     return DONE

@@ -1,11 +1,9 @@
 """`ax role`: say what an agent is for. Its peers see that, and it is told with its next message or tool result."""
 
-from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
-from agent_exchange._cli.text import print_json
+from agent_exchange._cli.text import print_result
 from agent_exchange._client.speaker import person
 from agent_exchange._protocol.addresses import check_role
-from agent_exchange._protocol.text import visible
 
 
 def run(words: list[str]) -> int:
@@ -15,8 +13,4 @@ def run(words: list[str]) -> int:
     options = parser.read_with_text(words)
     with person() as client:
         result = client.set_role(options.name, check_role(" ".join(options.text)))
-    if options.json:
-        print_json(result)
-    else:
-        print(visible(f"{result['name']}'s role: {result['role'] or 'none'}"))
-    return DONE
+    return print_result(options, result, f"{result['name']}'s role: {result['role'] or 'none'}")

@@ -1,4 +1,4 @@
-"""What `ax backup`, `ax restore` and `ax repair` share. They are the person's, and safe while agents run."""
+"""`ax backup`, `ax restore` and `ax repair`. They are the person's, and safe while agents run."""
 
 import os
 from argparse import Namespace
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.setup.broker import ask_broker
-from agent_exchange._cli.text import print_json
-from agent_exchange._mailbox.maintenance import Rebuilt, rebuild
+from agent_exchange._cli.text import print_result
+from agent_exchange._client import Client
+from agent_exchange._client.speaker import persons_home
+from agent_exchange._mailbox.maintenance import Rebuilt, back_up, check_backup, rebuild
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.text import visible
 from agent_exchange._system.home import Home, try_lock
 from agent_exchange._system.process import poll
 
@@ -20,21 +20,64 @@ _STOP_SECONDS = 60  # a broker may first have to save a rescue copy
 _IDS_TO_LIST = 10
 
 
-def add_deliver(parser: Parser) -> None:
+def backup(words: list[str]) -> int:
+    parser = Parser(
+        "backup",
+        "FILE",
+        "ax backup ~/ax-mail.db",
+        about="Agents can go on meanwhile. It replaces an earlier backup, and no other file.",
+    )
+    parser.add_argument("file", metavar="FILE", type=Path)
+    options = parser.read(words)
+    home, file = persons_home(), Path(os.path.expanduser(options.file)).absolute()
+    with Client(home) as client:
+        client.agents()  # the broker makes a missing mailbox, and refuses one that is out of place
+    try:
+        messages = back_up(home.mailbox, file)
+    except OSError as error:
+        raise AxError("bad_file", f"cannot write {file}: {error.strerror}. Choose another file.") from error
+    saved = {"file": str(file), "messages": messages}
+    return print_result(options, saved, f"Saved {file}. Messages in it: {messages:,}.")
+
+
+def restore(words: list[str]) -> int:
+    parser = Parser(
+        "restore",
+        "FILE [options]",
+        "ax restore ~/ax-mail.db",
+        about="Newer mail stays, as far as the mailbox can be read.\nAgents carry on, and the old file is kept.",
+    )
+    parser.add_argument("file", metavar="FILE", type=Path, help="as `ax backup` wrote it")
+    _add_deliver(parser)
+    options = parser.read(words)
+    home, file = persons_home(), Path(os.path.expanduser(options.file))
+    check_backup(file, home.mailbox)
+    return _rebuild_and_report(home, file, options)
+
+
+def repair(words: list[str]) -> int:
+    parser = Parser(
+        "repair",
+        "[options]",
+        "ax repair",
+        about="It also rebuilds the indexes and search.\nAgents carry on, and the old file is kept.",
+    )
+    _add_deliver(parser)
+    options = parser.read(words)
+    return _rebuild_and_report(persons_home(), None, options)
+
+
+def _add_deliver(parser: Parser) -> None:
     parser.add_argument(
         "--deliver", action="store_true", help="release held mail from an older copy, even if it was delivered since"
     )
 
 
-def rebuild_and_report(home: Home, backup: Path | None, options: Namespace) -> int:
+def _rebuild_and_report(home: Home, backup: Path | None, options: Namespace) -> int:
     os.umask(0o077)
     with _no_broker(home):
         rebuilt = rebuild(home.mailbox, backup, deliver=options.deliver)
-    if options.json:
-        print_json(rebuilt._asdict())
-    else:
-        print(visible("\n".join(_describe(rebuilt))))
-    return DONE
+    return print_result(options, rebuilt._asdict(), *_describe(rebuilt))
 
 
 @contextmanager

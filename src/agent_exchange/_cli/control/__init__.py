@@ -1,1 +1,0 @@
-"""The commands that `ax help` lists under "Control"."""
