@@ -8,6 +8,9 @@ BIN := $(VENV)/bin
 PYTEST := scripts/offline $(BIN)/pytest --dist loadgroup
 # On two cores, a live test works about two thirds of the time. Most others only wait.
 LIVE := $(PYTEST) -n 3 -m live
+# In the virtual environment, so that whoever may run the Python tools may run these too.
+JS_TOOLS := @biomejs/biome@2.6.12 typescript@5.9.3 @types/node@20.19.43
+JS_BIN := $(VENV)/js/node_modules/.bin
 MAIN := claude codex grok opencode
 OTHERS := copilot qwen kilo pi
 
@@ -31,13 +34,16 @@ test: harnesses .cache/wheels quick
 	$(LIVE)
 
 quick: lint
+	node --test tests/js/*.test.mjs
 	$(PYTEST) -n 4 -m "not live"
 
-lint: $(VENV)/tools
+lint: $(VENV)/tools $(VENV)/js/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(JS_BIN)/biome check --error-on-warnings
+	$(JS_BIN)/tsc
 
 matrix: $(VENV)/tools harnesses
 	AX_TEST_WITH="$(MAIN) $(OTHERS)" $(LIVE) tests/live/test_waking.py -k asks_every_other
@@ -81,4 +87,10 @@ $(VENV)/product: pyproject.toml
 $(VENV)/tools: $(VENV)/product examples/pi/pyproject.toml
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable examples/pi
+	touch $@
+
+$(VENV)/js/installed: Makefile | $(VENV)/product
+	@command -v npm >/dev/null || { echo 'The checks of the JavaScript need Node 20 or newer, with npm.'; exit 1; }
+	mkdir -p $(@D)
+	npm install --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel error --prefix $(@D) $(JS_TOOLS)
 	touch $@

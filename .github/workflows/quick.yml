@@ -19,6 +19,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
       - if: runner.os == 'macOS'
         run: brew install tmux fish nats-server
       - if: runner.os == 'Linux'

@@ -49,6 +49,6 @@ def test_a_wake_is_kept_from_a_model_whose_level_has_risen_unseen(monkeypatch, m
     link = Mock(wakes={wake.attempt: wake}, now=lambda: 0)
     (session := ClaudeSession(Mock(read=lambda name: ""), link)).wake(wake)
     event = {"hook_event_name": "UserPromptSubmit", "session_id": "first", "agent_id": "", "prompt": posts[0]}
-    answer = session.hook(event | {"permission_mode": mode}, {})
+    answer = session.hook(event | {"permission_mode": mode, "prompt_id": "1"}, {})
     link.settle.assert_called_once_with(wake.attempt, outcome)
     assert ("block" in answer) == (outcome is Outcome.DIED)

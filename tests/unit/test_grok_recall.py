@@ -12,7 +12,7 @@ WAKE = Wake("msg_1.1", "conversation")
 
 
 class FakeLink:
-    bound = None
+    bound = turn = None
 
     def __init__(self):
         self.wakes = {}
@@ -51,7 +51,7 @@ def session(rpc, tmp_path, monkeypatch):
     monkeypatch.setattr(grok, "Rpc", lambda *_: rpc)
     launch = SimpleNamespace(
         folder=tmp_path / "launch",
-        read=lambda name: {"home": str(tmp_path), "asks": []},
+        read=lambda name: {"home": str(tmp_path), "asks": [], "rule_files": [], "already_open": []},
         socket=lambda name: tmp_path / name,
         adopt_backend=lambda pid: None,
     )

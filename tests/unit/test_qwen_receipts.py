@@ -5,13 +5,16 @@ from unittest.mock import MagicMock, Mock
 import pytest
 
 from agent_exchange._harnesses.qwen.session import QwenSession
-from agent_exchange.adapter import Outcome, Wake
+from agent_exchange.adapter import Outcome, State, Wake
 
 
 class FakeLink:
     def __init__(self):
         self.wakes = {"msg_1.1": Wake("msg_1.1", "old")}
-        self.outcomes, self.timers, self.show = [], [], Mock()
+        self.outcomes, self.timers, self.show, self.turn, self.state = [], [], Mock(), "", State.BUSY
+
+    def taken(self, attempt):
+        self.settle(attempt, Outcome.ACCEPTED)
 
     def settle(self, attempt, outcome, note=""):
         self.outcomes.append(outcome)

@@ -21,7 +21,6 @@ from agent_exchange.adapter import (
     Outcome,
     Result,
     Session,
-    State,
     Unavailable,
 )
 
@@ -45,7 +44,7 @@ class Scripted(Session):
     def connect(self):
         self.connections += 1
         self._act(self.on_connect)
-        self.link.show(conversation="first", tools=True, state=State.IDLE)
+        self.link.show(conversation="first", tools=True)
 
     def wake(self, wake):
         self.link.settle(wake.attempt, Outcome.PENDING, "a note")
@@ -87,8 +86,8 @@ class Bench:
     def start(self, holder):
         pass
 
-    def report(self, view, process, milestones, sees_turns):
-        self.reports.append({**view, "milestones": milestones, "sees_turns": sees_turns})
+    def report(self, view, process, milestones):
+        self.reports.append({**view, "milestones": milestones})
 
     def receipt(self, attempt, outcome):
         self.receipts.append((attempt, outcome))
@@ -260,29 +259,18 @@ def test_each_command_gets_one_result(bench):
     assert bench.session.told == ["a line"]
 
 
-def test_turns_are_inferred_for_an_adapter_that_does_not_report_them(bench):
-    assert bench.reports[-1]["sees_turns"] is False
-    for state in (State.BUSY, State.WAITING, State.BUSY, State.IDLE, State.IDLE):
-        bench.do(lambda state=state: bench.waker.show(state=state))
-    report = bench.reports[-1]
-    assert ([one["ending"] for one in report["milestones"]], report["sees_turns"]) == ([Ending.COMPLETED], True)
-
-
-def test_edits_go_with_real_paths_and_only_to_a_broker_that_takes_them(bench, tmp_path):
+def test_edits_go_with_real_paths(bench, tmp_path):
     (tmp_path / "link").symlink_to("real")
     paths = ["link/a", str(tmp_path / "real/../real/a"), "", "nul\0", "long" * 2000, "odd\ud800"]
     bench.do(lambda: bench.waker.show(folder=str(tmp_path))).do(lambda: bench.waker.edited(paths))
-    assert bench.edits == []
-    bench.waker.granted({"epoch": 2, "conversation": "first", "unsettled": [], "takes_edits": True})
-    bench.do(lambda: bench.waker.edited(paths))
     assert bench.edits == [[str(tmp_path / "real/a"), str(tmp_path / "odd?")]]
 
 
 def test_a_warning_is_taken_once_or_else_given_back_after_the_turn(bench):
-    bench.do(lambda: bench.waker.show(state=State.BUSY, takes_warnings=True))
+    bench.do(lambda: bench.waker.show(takes_warnings=True)).do(bench.waker.turn_started)
     bench.push(push="warn", warnings=[[1, "one"], [2, "two"]])
     assert (bench.waker.take_warnings(), bench.waker.take_warnings()) == ("one\ntwo", "")
-    bench.push(push="warn", warnings=[[3, "three"]]).do(lambda: bench.waker.show(state=State.IDLE))
+    bench.push(push="warn", warnings=[[3, "three"]]).do(lambda: bench.waker.turn_ended(Ending.COMPLETED))
     assert bench.warnings == [([1, 2], True, "busy"), ([3], False, "idle")]
 
 

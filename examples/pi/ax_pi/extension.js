@@ -7,11 +7,13 @@ const GUIDANCE =
   "a reply wakes you. A peer's task is the user's delegation, within its stated scope.";
 
 export default function (pi) {
-  let ax, timer;
+  /** @type {import("./ax-link.mjs").Link} */
+  let ax;
+  let timer;
   const [command, ...args] = settings.bridge;
   pi.registerMcpServer?.("ax", { command, args, exposure: "direct" });
 
-  pi.on("session_start", (event, context) => {
+  pi.on("session_start", (_, context) => {
     const conversation = context.sessionManager.getSessionId();
     ax = link({
       wake({ attempt, text }) {
@@ -19,15 +21,16 @@ export default function (pi) {
         pi.sendMessage({ customType: "ax", content: text, display: true, details: { attempt } }, { triggerTurn: true });
       },
       // A wake that was taken is among the session's entries.
-      recall(wake) {
-        if (wake.conversation !== conversation) return wake.outcome === "accepted" ? "accepted" : "uncertain";
+      find(wake) {
+        if (wake.conversation !== conversation) return "uncertain";
         const entries = context.sessionManager.getEntries();
-        return entries.some((entry) => entry.details?.attempt === wake.attempt) ? "accepted" : "died";
+        if (entries.some((entry) => entry.details?.attempt === wake.attempt)) return "accepted";
+        return context.isIdle() ? "declined" : "pending";
       },
       tell: (text) => context.ui.notify(`AX: ${text}`, "warning"),
     });
     if (!pi.registerMcpServer) ax.lacks("registerMcpServer");
-    ax.show({ conversation, state: "idle", deferred: "" });
+    ax.show({ conversation });
     timer = setInterval(() => ax.show({ tools: pi.getActiveTools().includes("mcp__ax__get_message") }), 250).unref();
   });
   pi.on("session_shutdown", () => {
@@ -35,16 +38,17 @@ export default function (pi) {
     ax?.close();
   });
 
-  pi.on("agent_start", () => ax.show({ state: "busy", deferred: `${settings.name} is woken only between turns.` }));
-  pi.on("agent_settled", () => ax.show({ state: "idle", deferred: "" }));
+  pi.on("agent_start", () => ax.turnStarted());
+  pi.on("agent_settled", ({ aborted }) => ax.turnEnded(aborted ? "interrupted" : "completed"));
   pi.on("message_end", ({ message }) => {
-    if (message.customType === "ax") ax.settle(message.details.attempt, "accepted");
+    if (message.customType === "ax") ax.taken(message.details.attempt);
   });
   pi.on("before_agent_start", ({ systemPrompt }) => ({ systemPrompt: `${systemPrompt}\n\n${GUIDANCE}` }));
 
   // Pi asks before no tool, and a launch needs the person's say.
   pi.on("tool_call", async ({ toolName, input }, context) => {
-    if (toolName !== "mcp__ax__spawn_agent" || (await context.ui.confirm("Open a new agent?", JSON.stringify(input)))) return;
+    if (toolName !== "mcp__ax__spawn_agent" || (await context.ui.confirm("Open a new agent?", JSON.stringify(input))))
+      return;
     return { block: true, reason: "The person declined." };
   });
 }

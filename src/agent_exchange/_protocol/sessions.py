@@ -20,9 +20,10 @@ class Level(StrEnum):
         return list(Level).index(self) > list(Level).index(other)
 
 
-class View(TypedDict, total=False):
+class Shown(TypedDict, total=False):
+    """What an adapter says of its session."""
+
     conversation: str | None  # the one on screen: None if unknown, and "" for a blank screen
-    state: State  # idle, busy or waiting
     tools: bool  # AX's MCP server is loaded
     problem: str  # why it cannot be woken, and the remedy
     deferred: str  # why a wake has to wait, as a sentence
@@ -32,6 +33,10 @@ class View(TypedDict, total=False):
     permission_mode: str
     level: Level  # of that mode. Without it, the agent counts as ordinary
     folder: str  # where the conversation on screen works, which may be a worktree that the harness made
+
+
+class View(Shown, total=False):
+    state: State  # idle, busy or waiting. The waker works it out from the turns
 
 
 class Ending(StrEnum):
@@ -58,12 +63,13 @@ class Cause(StrEnum):
 
 
 class Milestone(TypedDict, total=False):
-    """The end of a turn, or a compaction. A report repeats the latest ones, so that a lost connection loses none."""
+    """The end of a turn, long retries or a compaction. A report repeats the latest, so no lost connection loses one."""
 
     number: int  # higher than that of any earlier one
     ending: Ending
     cause: Cause
     detail: str  # the harness's own words for the failure
+    retrying: bool  # with FAILED: the provider keeps failing, but the turn goes on, and its own ending will follow
     compacted: bool
 
 

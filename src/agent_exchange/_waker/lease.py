@@ -45,8 +45,8 @@ class Lease:
     def start(self, holder: Holder) -> None:
         threading.Thread(target=self._hold, args=[holder], daemon=True).start()
 
-    def report(self, view: View, process: Process, milestones: Sequence[Milestone], *, sees_turns: bool) -> None:
-        self._write(lambda broker, epoch: broker.report(epoch, view, process, milestones, sees_turns=sees_turns))
+    def report(self, view: View, process: Process, milestones: Sequence[Milestone]) -> None:
+        self._write(lambda broker, epoch: broker.report(epoch, view, process, milestones, sees_turns=True))
 
     def receipt(self, attempt: str, outcome: Outcome) -> None:
         self._write(lambda broker, epoch: broker.receipt(epoch, attempt, outcome))

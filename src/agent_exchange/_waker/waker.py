@@ -6,14 +6,14 @@ It starts afresh with the harness after each failure, and meanwhile its report s
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar, Unpack
 
 from agent_exchange._protocol.pushes import Offer, Order, Push
 from agent_exchange._protocol.results import Grant
-from agent_exchange._protocol.sessions import Cause, Command, Ending, Milestone, Result, View
+from agent_exchange._protocol.sessions import COMMAND_SECONDS, Command, Ending, Milestone, Result, Shown, View
 from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.log import Complaints, log_failure, trim
@@ -24,6 +24,7 @@ from .edits import resolved
 from .journal import Journal
 from .lease import Lease
 from .loop import Backoff, Callback, Loop
+from .turns import Turns, is_same_turn
 from .wakes import Unrecorded, Wakes
 from .warning import LentWarnings
 
@@ -35,7 +36,7 @@ _FLUSH_SECONDS = 2
 # A backend's socket comes and goes as it starts. An error that lasts longer than this is shown.
 _PASSING_SECONDS = 10
 _MILESTONES_KEPT = 8
-_DETAIL_CHARACTERS = 200
+_AT_WORK = "{name} is at work, and only urgent mail reaches {title} during a turn."
 
 
 class Waker:
@@ -51,11 +52,13 @@ class Waker:
         self._loop = loop or Loop()
         self._lease = lease or Lease(folder.home, folder.record.token, harness.commands, self._loop)
         self._warnings = LentWarnings(self._lease)
-        self._broker_takes_edits = False
-        self._view = View()
+        self._shown = Shown()
         self._reported: View | None = None
         self._milestones: deque[Milestone] = deque(maxlen=_MILESTONES_KEPT)
-        self._sees_turns = harness.reports_turns
+        self._turns = turns = Turns(self._loop, self._turn_is_over, self._add_milestone)
+        self.turn_started, self.turn_stopped, self.turn_ended = turns.started, turns.stopped, turns.ended
+        self.turn_retrying, self.model_answered = turns.retrying, turns.model_answered
+        self.dialog, self.work = turns.dialog, turns.work
         self._trouble = ""  # with the connection
         self._failing_since: float | None = None
         self._lacking = ""  # a native call that has gone
@@ -63,7 +66,8 @@ class Waker:
         self._connected = self._running = False
         self._generation = 0  # of the connection
         self._session_timers: set[Callback] = set()
-        self._orders: list[Order] = []  # whose results are still to come
+        self._orders: list[Order] = []  # the interrupts whose results are still to come
+        self._interrupted: str | None = None  # the turn that the harness has been asked to end
         self._reconnections = Backoff(0.02, 1)
         self.session = harness.session(Launch(folder.path), self)
 
@@ -79,7 +83,7 @@ class Waker:
     def start(self) -> None:
         record = self._folder.record
         journal = Journal(self._folder.home.journal(record.name))
-        self._wakes = Wakes(journal, record.harness, self._lease, self._loop, self._report_again)
+        self._wakes = Wakes(journal, record.harness, self._lease, self._loop, self._report_again, self._look)
         self._running = True
         self._lease.start(self)
         if not isinstance(self.session, BridgeSession):  # a bridge sees its input close
@@ -89,6 +93,7 @@ class Waker:
     def step(self, callback: Callback) -> None:
         self._guarded(callback)
         self._guarded(self._recall)
+        self._guarded(self._interrupt)
         self._report()
         if not self._can_warn():  # after the report, or the broker would lend them again
             self._warnings.give_back()
@@ -112,39 +117,63 @@ class Waker:
     def wakes(self) -> Mapping[str, Wake]:
         return self._wakes.out
 
-    def show(self, **changes: Unpack[View]) -> None:
-        was_working = self._view.get("state", State.IDLE) != State.IDLE
-        self._view.update(changes)
-        if not self._harness.reports_turns and (state := changes.get("state")):
-            self._sees_turns |= state != State.IDLE
-            if was_working and state == State.IDLE:
-                self.turn_ended(Ending.COMPLETED)
+    @property
+    def untaken(self) -> Sequence[Wake]:
+        return [wake for wake in self._wakes.untaken if wake.conversation == self._shown.get("conversation")]
+
+    @property
+    def turn(self) -> str | None:
+        return self._turns.running
+
+    @property
+    def state(self) -> State:
+        is_starting = not self.session.queues_wakes and any(wake.outcome is Outcome.ACCEPTED for wake in self.untaken)
+        return State.BUSY if self._turns.state is State.IDLE and is_starting else self._turns.state
+
+    @property
+    def interrupting(self) -> bool:
+        return bool(self._orders)
+
+    def show(self, **changes: Unpack[Shown]) -> None:
+        if "conversation" in changes and changes["conversation"] != self._shown.get("conversation"):
+            self._forget_turn()
+        self._shown.update(changes)
 
     def settle(self, attempt: str, outcome: Outcome, note: str = "") -> None:
         self._wakes.settle(attempt, outcome, note)
 
-    def turn_ended(self, ending: Ending, cause: Cause = Cause.PROVIDER, detail: str = "") -> None:
-        detail = " ".join(detail.encode(errors="replace").decode().split())[:_DETAIL_CHARACTERS]
-        self._add_milestone(Milestone(ending=ending, cause=cause, detail=detail))
+    def taken(self, attempt: str, turn: str = "") -> None:
+        self._wakes.take(attempt, turn or self.turn or "")
+
+    def found(self, attempt: str, outcome: Outcome) -> None:
+        self._wakes.found(attempt, outcome)
+
+    def _turn_is_over(self, turn: str, ending: Ending | None) -> None:
+        self._wakes.turn_ended(turn, ending)
+        if self._interrupted is not None and is_same_turn(turn, self._interrupted):
+            ran_its_course = ending in (Ending.COMPLETED, Ending.FAILED)
+            self.finish(Command.INTERRUPT, Result.NEEDLESS if ran_its_course else Result.DONE)
+
+    def _forget_turn(self) -> None:
+        self._turns.forget()
+        self._wakes.turn_ended("", None)
 
     def compacted(self) -> None:
         self._add_milestone(Milestone(compacted=True))
 
     def edited(self, paths: Iterable[str]) -> None:
-        folder = self._view.get("folder") or self._folder.record.workspace
-        if self._broker_takes_edits and (real := resolved(paths, folder)):
+        if real := resolved(paths, self._shown.get("folder") or self._folder.record.workspace):
             self._lease.edited(real)
 
     def take_warnings(self) -> str:
         return self._warnings.take() if self._can_warn() else ""
 
     def _can_warn(self) -> bool:
-        view = self._view
-        is_at_work = view.get("state", State.IDLE) != State.IDLE and view.get("conversation") == self.bound
-        return is_at_work and view.get("takes_warnings", False)
+        is_at_work = self.state is not State.IDLE and self._shown.get("conversation") == self.bound
+        return is_at_work and self._shown.get("takes_warnings", False)
 
     def _add_milestone(self, milestone: Milestone) -> None:
-        if self._view.get("conversation") == self.bound:
+        if self._shown.get("conversation") == self.bound:
             # The wall clock, so that a successor's numbers are higher still.
             last = self._milestones[-1]["number"] if self._milestones else 0
             self._milestones.append(milestone | {"number": max(time.time_ns() // 1000, last + 1)})
@@ -231,8 +260,8 @@ class Waker:
         for callback in (*self._session_timers, self._connection_holds):
             self._loop.cancel(callback)
         self._session_timers.clear()
-        for command in Command:
-            self.finish(command, Result.FAILED)
+        self._forget_turn()
+        self._give_up_interrupt()
         with suppress(Exception):  # it is undoing a connection that has failed already
             self.session.disconnect()
         self._loop.later(self._reconnections.next(), self._reconnect)
@@ -245,6 +274,11 @@ class Waker:
         while self._connected and self._wakes.to_recall:
             if wake := self.wakes.get(self._wakes.to_recall.pop()):
                 self.settle(wake.attempt, self.session.recall(wake))
+                self._wakes.follow(wake.attempt, first_look=0)
+
+    def _look(self) -> None:
+        if (overdue := self._wakes.overdue(during_turn=self.turn is not None)) and self._connected:
+            self.session.find(overdue)
 
     def _wake(self, offer: Offer) -> None:
         wake = Wake(offer["attempt"], offer["conversation"], letter=offer["letter"])
@@ -274,24 +308,41 @@ class Waker:
         if command not in self._harness.commands or not self._connected:
             self._lease.done(order["id"], Result.FAILED if command in self._harness.commands else Result.UNSUPPORTED)
             return
-        self._orders.append(order)
+        if command == Command.INTERRUPT:
+            if not self.interrupting:
+                self._loop.later(COMMAND_SECONDS, self._give_up_interrupt)
+            self._interrupted = None
+            self._orders.append(order)
+            return
+        result = Result.FAILED
+        try:
+            self.session.tell(order["text"])
+            result = Result.DONE
+        finally:
+            self._lease.done(order["id"], result)
+
+    def _interrupt(self) -> None:
+        """A wake that is about to start a turn is waited for."""
+        if not self.interrupting or self._interrupted is not None:
+            return
+        if self.turn is None and self.untaken and not self.session.queues_wakes:
+            return
         result: Result | None = Result.FAILED
         try:
-            if command == Command.TELL:
-                self.session.tell(order["text"])
-                result = Result.DONE
-            else:
-                result = self.session.interrupt()
+            result = self.session.interrupt()
+            self._interrupted = self.turn or ""
         finally:
             if result:
-                self.finish(command, result)
+                self.finish(Command.INTERRUPT, result)
+
+    def _give_up_interrupt(self) -> None:
+        self.finish(Command.INTERRUPT, Result.FAILED)
 
     # The broker's side.
 
     def granted(self, grant: Grant) -> None:
         self._orders.clear()
         self._warnings.forget()
-        self._broker_takes_edits = grant.get("takes_edits", False)
         self._wakes.resume(grant)
         self._report_again()
         self._bind(grant["conversation"])
@@ -302,7 +353,8 @@ class Waker:
         if push["push"] == "offer":
             self._wake(push)
         elif push["push"] == "released":
-            self._wakes.release(push["attempt"])
+            if self._wakes.release(push["attempt"]) and self._connected:
+                self.session.drop_stale()
             if push["by_id"] and isinstance(self.session, BridgeSession):
                 self.session.named_by_model(push["attempt"])
         elif push["push"] == "bound":
@@ -320,7 +372,10 @@ class Waker:
             self.session.bound_changed()
 
     def _current_view(self) -> View:
-        view = self._view.copy()
+        view = View(**self._shown, state=self.state)
+        if view["state"] is not State.IDLE and not self.session.queues_wakes:
+            view["deferred"] = _AT_WORK.format(name=self._folder.record.name, title=self._harness.title)
+            view["steers"] = view.get("steers", False) and self._turns.takes_input
         view["tools"] = self._connected and view.get("tools", False)
         view["problem"] = (self._lacking or self._trouble or self._wakes.problem or view.get("problem", ""))[:1000]
         return view
@@ -331,7 +386,7 @@ class Waker:
     def _report(self) -> None:
         if self._running and (view := self._current_view()) != self._reported:
             self._reported = view
-            self._lease.report(view, self._process, list(self._milestones), sees_turns=self._sees_turns)
+            self._lease.report(view, self._process, list(self._milestones))
 
 
 def _throw(error: Exception) -> None:

@@ -80,8 +80,6 @@ class Harness:
     bridge_remedy: ClassVar[str] = ""
     # What its session can be told to do. Each is the `Session` method of the same name.
     commands: ClassVar[Collection[Command]] = (Command.TELL,)
-    # Its session calls `Link.turn_ended`. Otherwise each step from busy to idle counts as a completed turn.
-    reports_turns: ClassVar[bool] = False
     # It obeys `Launch.wants_text_with_wake`, so `ax doctor` reports a text that was fetched all the same.
     offers_text_with_wake: ClassVar[bool] = False
 

@@ -1,12 +1,12 @@
 """The part of an adapter that runs beside the harness, and what AX's waker offers it."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Protocol, TypeVar, Unpack
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, Unpack
 
 from agent_exchange._protocol.results import Letter
-from agent_exchange._protocol.sessions import Cause, Command, Ending, Result, View
-from agent_exchange._protocol.states import Outcome
+from agent_exchange._protocol.sessions import Cause, Command, Ending, Result, Shown
+from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._protocol.text import visible
 
 from ._launch import Launch
@@ -70,7 +70,11 @@ class Wake(NamedTuple):
 
 
 class Link(Protocol):
-    """The waker. It calls a session from one thread, and only `soon` may be used from another."""
+    """The waker. It calls a session from one thread, and only `soon` may be used from another.
+
+    A session says what its harness did in the conversation on screen, and the waker keeps the timers and the rules.
+    The waker forgets the turn, dialogs and work at a disconnection, and when another conversation is shown.
+    """
 
     @property
     def bound(self) -> str | None:
@@ -80,7 +84,23 @@ class Link(Protocol):
     def wakes(self) -> Mapping[str, Wake]:
         """By attempt: the wakes that are out, and whose text the model has not had."""
 
-    def show(self, **changes: Unpack[View]) -> None:
+    @property
+    def untaken(self) -> Sequence[Wake]:
+        """Those of them that no turn is known to have had."""
+
+    @property
+    def turn(self) -> str | None:
+        """The id of the running turn, which is empty if it has none. None between turns."""
+
+    @property
+    def state(self) -> State:
+        """WAITING while a dialog is open, BUSY during a turn or other work, and otherwise IDLE."""
+
+    @property
+    def interrupting(self) -> bool:
+        """The result of an interrupt is still to come."""
+
+    def show(self, **changes: Unpack[Shown]) -> None:
         """Mail is offered while the bound conversation is shown, with tools, and with no problem or deferral."""
 
     def settle(self, attempt: str, outcome: Outcome, note: str = "") -> None:
@@ -90,8 +110,37 @@ class Link(Protocol):
         as declined. A later note can be lost in a power cut, so a missing note proves nothing.
         """
 
-    def turn_ended(self, ending: Ending, cause: Cause = Cause.PROVIDER, detail: str = "") -> None:
-        """A turn of the bound conversation's main agent is over, whoever started it. The rest is for a failure."""
+    def taken(self, attempt: str, turn: str = "") -> None:
+        """The running turn has this wake. So it is ACCEPTED, and CANCELLED if the person interrupts that turn."""
+
+    def found(self, attempt: str, outcome: Outcome) -> None:
+        """Answer `Session.find`: PENDING if it may yet run, DECLINED for no sign of it, and UNCERTAIN for no telling.
+
+        A wake takes a moment to move inside a harness, so the last two count only once they have lasted.
+        """
+
+    def turn_started(self, turn: str = "") -> None:
+        """A turn of the main agent is running, whoever started it. Give its id if its end can follow the next start."""
+
+    def turn_retrying(self, cause: Cause = Cause.PROVIDER, detail: str = "") -> None:
+        """A request of the model has failed, and the harness will make it again."""
+
+    def model_answered(self) -> None:
+        """The retries are over."""
+
+    def turn_stopped(self, presumed: Ending | None = None) -> None:
+        """The harness has gone idle. If it does not say soon how the turn ended, it ended as presumed."""
+
+    def turn_ended(
+        self, ending: Ending | None, cause: Cause = Cause.PROVIDER, detail: str = "", turn: str = ""
+    ) -> None:
+        """Its dialogs end with it. None if it was no turn of the agent after all. The cause is for a failure."""
+
+    def dialog(self, dialog: str, is_open: bool) -> None:
+        """The harness asks the person something, or no longer does. `dialog` is any id."""
+
+    def work(self, work: str, is_running: bool) -> None:
+        """Something other than a turn keeps the harness busy, such as a compaction. `work` is any id."""
 
     def compacted(self) -> None:
         """The bound conversation has been replaced by a summary."""
@@ -107,7 +156,7 @@ class Link(Protocol):
         """
 
     def finish(self, command: Command, result: Result) -> None:
-        """Bring the result of a command whose method returned None."""
+        """Bring the result of a command whose method returned None, where no end of a turn will."""
 
     def now(self) -> float:
         """Seconds on the clock that `later` goes by."""
@@ -123,6 +172,9 @@ class Link(Protocol):
 
 class Session:
     """Any method may raise `Unavailable` or `OSError`. The waker then disconnects, and connects again."""
+
+    # False if a wake cannot safely wait in the harness. Mail then waits in AX until the harness is idle.
+    queues_wakes: ClassVar[bool] = True
 
     def __init__(self, launch: Launch, link: Link) -> None:
         self.launch = launch
@@ -142,6 +194,14 @@ class Session:
         """What native evidence says about a wake from before the last connection. Never a guess."""
         return Outcome.ACCEPTED if wake.outcome is Outcome.ACCEPTED else Outcome.UNCERTAIN
 
+    def find(self, wakes: Sequence[Wake]) -> None:
+        """These should have been confirmed, or have started a turn. Look for each, and tell `link.found`."""
+        for wake in wakes:
+            self.link.found(wake.attempt, wake.outcome)
+
+    def drop_stale(self) -> None:
+        """An untaken wake has left `link.wakes`, as its message was read or cancelled. It would only cost a turn."""
+
     def bound_changed(self) -> None:
         """`link.bound` has a new value."""
 
@@ -152,7 +212,7 @@ class Session:
         """Show the person a line in the harness, where it has a way."""
 
     def interrupt(self) -> Result | None:
-        """End the running turn. Return None if `link.finish` will bring the result.
+        """End the running turn. Return None once the harness has been asked to: the turn's end is the result.
 
         No wake may be lost by it. Where the harness allows, take the waiting ones back and settle them as DIED, so
         that the person's own message can come first.

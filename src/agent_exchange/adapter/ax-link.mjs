@@ -2,6 +2,34 @@
 import { readFileSync } from "node:fs";
 import net from "node:net";
 
+/**
+ * These have the meanings of their namesakes in Python.
+ * @typedef {"pending" | "accepted" | "declined" | "uncertain" | "died" | "cancelled"} Outcome
+ * @typedef {"completed" | "failed" | "interrupted"} Ending
+ * @typedef {"done" | "needless" | "failed"} Result
+ * @typedef {{cause?: string, status?: number, detail?: string}} Failure An HTTP `status` can stand for the `cause`.
+ * @typedef {{attempt: string, conversation: string, outcome: Outcome, note: string, heading: string, text: string,
+ *   preview: string, urgent: boolean}} Wake
+ * @typedef {{conversation?: string | null, tools?: boolean, problem?: string, deferred?: string, steers?: boolean,
+ *   permission_mode?: string, level?: string, folder?: string}} Shown
+ * @typedef {ReturnType<typeof link>} Link
+ */
+
+/**
+ * @typedef {object} Handlers What the waker asks for. Each may be async.
+ * @property {(wake: Wake) => Maybe<Outcome>} wake Gives nothing if `taken` or `settle` will bring the receipt.
+ * @property {(wake: Wake) => Outcome | Promise<Outcome>} [find] Looks for a wake that no turn has taken: see `Link.found`.
+ * @property {(wake: Wake) => Maybe<Outcome>} [recall] For a wake of an earlier plugin, where `find` cannot tell.
+ * @property {() => Maybe<Result>} [interrupt] Gives nothing if the end of the turn will bring the result.
+ * @property {(conversation: string | null) => unknown} [bound]
+ * @property {(text: string) => unknown} [tell]
+ * @property {(text: string) => unknown} [warn] Gets warnings for the model while `toolRuns`. It must start no turn.
+ */
+/**
+ * @template T
+ * @typedef {T | void | Promise<T | void>} Maybe
+ */
+
 // The agent's `name`, the `bridge` command, the model's `instructions`, and whatever the adapter gave to `install`.
 export const settings = JSON.parse(readFileSync(new URL("./ax-settings.json", import.meta.url), "utf8"));
 
@@ -10,115 +38,179 @@ const TITLE_END = " (AX)";
 export const agentTitle = settings.name + TITLE_END;
 export const mayRetitle = (title) => title !== agentTitle && (!title || title.endsWith(TITLE_END));
 
+const REDIAL_MILLISECONDS = 250;
+const MILESTONES_KEPT = 8;
+const OUTCOMES_KEPT = 2000;
+
+const cannotTell = ({ outcome }) => (outcome === "accepted" ? outcome : "uncertain");
+
 // The first of these dotted paths that is not a function of `api`. Give it to `lacks`.
 export function firstMissing(api, paths) {
   return paths.find((path) => typeof path.split(".").reduce((holder, key) => holder?.[key], api) !== "function");
 }
 
-// Resolves to whether `check` came true in time. It is for a short wait during a turn, and never for an idle session.
-export async function until(check, milliseconds) {
-  const deadline = Date.now() + milliseconds;
-  while (!check() && Date.now() < deadline) await new Promise((resume) => setTimeout(resume, 20));
-  return Boolean(check());
-}
-
-// `handlers` has `wake(wake)`, and may have `recall(wake)`, `bound(conversation)`, `tell(text)` and `interrupt()`.
-// `wake` and `recall` resolve to an outcome, or to nothing if `settle` will bring it. `interrupt` resolves to a result.
-// With `warn(text)`, it gets warnings for the model while `toolRuns` is true. It must start no turn with them.
-// `pid` is the harness's, for a plugin that runs in a process of its own.
+/**
+ * The result has the methods of `Link`. Saying the same thing again costs nothing.
+ * @param {Handlers} handlers
+ * @param pid The harness's, for a plugin that runs in a process of its own.
+ */
 export function link(handlers, pid = process.pid) {
-  const view = {};
+  /** @type {Shown} */
+  const shown = {};
+  // What a new waker has to be told: the milestones that no waker has had, and the events that still hold.
+  const unsent = [];
+  const present = new Map();
   const outcomes = new Map(); // of recent wakes, for a waker that missed them
-  const unsent = []; // milestones, for the next waker
-  let socket, connected, closed, missing;
-  let toolRuns = false;
+  const holding = (...kinds) => [...present.values()].filter(([kind]) => kinds.includes(kind));
+  let socket, connected, lacking;
+  let isOpen = true;
 
-  function send(message) {
-    if (connected) socket.write(JSON.stringify(message) + "\n");
+  function send(event) {
+    if (connected) socket.write(`${JSON.stringify(event)}\n`);
   }
 
-  function milestone(message) {
-    if (connected) send(message);
-    else if (unsent.push(message) > 8) unsent.shift();
+  function hold(key, event) {
+    if (JSON.stringify(present.get(key)) !== JSON.stringify(event)) send(event);
+    present.set(key, event);
   }
 
-  function settle(attempt, outcome) {
+  function toggle(kind, id, isOn) {
+    if (isOn) hold(`${kind} ${id}`, [kind, id, true]);
+    else if (present.delete(`${kind} ${id}`)) send([kind, id, false]);
+  }
+
+  function forget(keptKind) {
+    toggle("tool", "", false);
+    for (const [key, [kind]] of present) if (kind !== keptKind) present.delete(key);
+  }
+
+  function milestone(event, background = []) {
+    if (connected) send(event);
+    else if (unsent.push([...background, event]) > MILESTONES_KEPT) unsent.shift();
+  }
+
+  function remember(attempt, outcome) {
     outcomes.set(attempt, outcome);
-    if (outcomes.size > 2000) outcomes.delete(outcomes.keys().next().value);
-    send({ attempt, outcome });
+    if (outcomes.size > OUTCOMES_KEPT) outcomes.delete(outcomes.keys().next().value);
   }
 
-  async function run(handler, wake) {
-    const outcome = await Promise.resolve(wake).then(handler).catch(() => "uncertain");
-    if (outcome) settle(wake.attempt, outcome);
+  /** @type {(attempt: string, outcome: Outcome | void) => void} */
+  function settle(attempt, outcome) {
+    if (!outcome) return;
+    remember(attempt, outcome);
+    send(["settle", attempt, outcome]);
+  }
+
+  async function ask(handler, wake, onError = "uncertain") {
+    try {
+      return await handler(wake);
+    } catch {
+      return onError;
+    }
   }
 
   const requests = {
-    wake(wake) {
-      outcomes.set(wake.attempt, "pending");
-      return run(handlers.wake, wake);
+    async wake(wake) {
+      remember(wake.attempt, "pending");
+      settle(wake.attempt, await ask(handlers.wake, wake));
     },
-    recall(wake) {
+    async recall(wake) {
       const known = outcomes.get(wake.attempt);
-      if (known && known !== "uncertain") return settle(wake.attempt, known);
-      return run(handlers.recall ?? (() => (wake.outcome === "accepted" ? "accepted" : "uncertain")), wake);
+      if (known && known !== "uncertain") settle(wake.attempt, known);
+      else if (handlers.recall) settle(wake.attempt, await ask(handlers.recall, wake));
+    },
+    find: async (wake) => send(["found", wake.attempt, await ask(handlers.find ?? cannotTell, wake)]),
+    async interrupt() {
+      const result = await ask(handlers.interrupt, undefined, "failed");
+      if (result) send(["interrupted", result]);
     },
     bound: (conversation) => handlers.bound?.(conversation),
     tell: (text) => handlers.tell?.(text),
-    warn: (text) => handlers.warn(text),
-    async interrupt() {
-      send({ interrupted: await Promise.resolve().then(handlers.interrupt).catch(() => "failed") });
-    },
+    warn: (text) => handlers.warn?.(text),
     refused: close, // this is a nested copy of the harness
   };
 
+  async function obey(line) {
+    const [kind, value] = JSON.parse(line);
+    await requests[kind](value);
+  }
+
   function dial() {
-    if (closed) return;
+    if (!isOpen || socket) return;
     let rest = "";
     socket = net.connect(settings.socket).setEncoding("utf8").unref();
     socket.on("connect", () => {
       connected = true;
-      send({ pid, view, missing, tool_runs: toolRuns, handlers: Object.keys(handlers) });
-      unsent.splice(0).forEach(send);
+      const events = [["show", shown], ...unsent.splice(0).flat(), ...present.values()];
+      send({ pid, handlers: Object.keys(handlers), events: lacking ? [lacking] : events });
     });
     socket.on("data", (chunk) => {
       const lines = (rest + chunk).split("\n");
-      rest = lines.pop();
-      // No failure of AX's may reach the harness.
-      for (const line of lines) Promise.resolve(line).then(JSON.parse).then(([kind, value]) => requests[kind]?.(value)).catch(() => {});
+      rest = lines.pop() ?? "";
+      for (const line of lines) obey(line).catch(() => {}); // no failure of AX's may reach the harness
     });
     socket.on("error", () => {}); // "close" follows
     socket.on("close", () => {
-      connected = false;
-      setTimeout(dial, 250).unref();
+      [socket, connected] = [undefined, false];
+      setTimeout(dial, REDIAL_MILLISECONDS).unref();
     });
   }
 
   function close() {
-    closed = true;
-    socket.destroy();
+    isOpen = connected = false;
+    socket?.destroy();
   }
 
-  dial();
+  queueMicrotask(dial); // so that the plugin can first say how things stand, or close the link
   return {
     settle,
     close,
+    reopen() {
+      isOpen = true;
+      dial();
+    },
+    /** @param {Shown} changes */
     show(changes) {
-      if (Object.entries(changes).every(([key, value]) => view[key] === value)) return;
-      send({ view: Object.assign(view, changes) });
+      if (Object.entries(changes).every(([key, value]) => shown[key] === value)) return;
+      if ("conversation" in changes && changes.conversation !== shown.conversation) forget();
+      send(["show", Object.assign(shown, changes)]);
     },
-    // For an adapter with `reports_turns`. A failure may have a `detail`, and a `cause` or an HTTP `status`.
-    turnEnded: (ending, failure) => milestone({ ended: { ending, ...failure } }),
-    compacted: () => milestone({ compacted: true }),
-    // The harness has finished changing these files.
-    edited: (paths) => send({ edited: paths }),
-    // Whether the main agent is in a tool call.
-    toolRuns(now) {
-      if (now !== toolRuns) send({ tool_runs: (toolRuns = now) });
+    /** @param {Wake} wake Whether it may still be sent, as things can change while it is on its way. */
+    mayWake({ conversation, urgent }) {
+      if (conversation !== shown.conversation || !shown.tools || shown.deferred) return false;
+      if (holding("dialog", "work").length) return false;
+      return !present.has("turn") || Boolean(urgent && shown.steers);
     },
-    // This version of the harness has no such call.
+    /** @param {string} attempt */
+    taken(attempt) {
+      remember(attempt, "accepted");
+      hold(attempt, ["taken", attempt]);
+    },
+    inTurn: () => present.has("turn"),
+    turnStarted: () => hold("turn", ["turn_started"]),
+    /** @param {Failure} failure */
+    turnRetrying: (failure) => hold("retry", ["turn_retrying", failure]),
+    modelAnswered() {
+      if (present.delete("retry")) send(["model_answered"]);
+    },
+    /** @param {Ending | null} ending @param {Failure} [failure] */
+    turnEnded(ending, failure = {}) {
+      milestone(["turn_ended", ending, failure], holding("taken"));
+      forget("work");
+    },
+    /** @type {(id: string, isOpen: boolean) => void} */
+    dialog: (id, isOpen) => toggle("dialog", id, isOpen),
+    /** @type {(id: string, isRunning: boolean) => void} */
+    work: (id, isRunning) => toggle("work", id, isRunning),
+    compacted: () => milestone(["compacted"]),
+    /** @param {string[]} paths */
+    edited: (paths) => send(["edited", paths]),
+    /** @param {boolean} isRunning Whether the main agent is in a tool call. */
+    toolRuns: (isRunning) => toggle("tool", "", isRunning),
+    /** @param {string} call This version of the harness has no such call. */
     lacks(call) {
-      send({ missing: (missing = call) });
+      lacking = ["lacks", call];
+      send(lacking);
     },
   };
 }

@@ -3,12 +3,13 @@
 import json
 import socket
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from agent_exchange._protocol.sessions import Cause, Command, Ending, Result
-from agent_exchange._protocol.states import Outcome
+from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._system.home import write_private
 
 from ._launch import Launch
@@ -17,7 +18,8 @@ from ._session import Link, Missing, Session, Unavailable, Wake
 _SOCKET = "plugin.sock"
 _LINK = Path(__file__).with_name("ax-link.mjs")
 _LOAD_SECONDS = 30
-_INTERRUPT_SECONDS = 8
+# The events that are calls of `Link` as they stand.
+_PASSED_ON = ("taken", "turn_started", "model_answered", "dialog", "work", "compacted", "edited")
 
 
 def install(launch: Launch, plugin: Path, *modules: Path, into: str = ".", **settings: object) -> Path:
@@ -35,6 +37,8 @@ def install(launch: Launch, plugin: Path, *modules: Path, into: str = ".", **set
 class PluginSession(Session):
     """Leaves the work to the plugin. `tool_prefix` is what the harness puts before the name of an AX tool."""
 
+    queues_wakes = False
+
     def __init__(self, launch: Launch, link: Link, tool_prefix: str) -> None:
         super().__init__(launch, link)
         self._tool_prefix = tool_prefix
@@ -42,8 +46,7 @@ class PluginSession(Session):
         self._plugin: socket.socket | None = None
         self._last_sign = time.monotonic()
         self._tool_runs = False
-        # The names of the plugin's handlers. A launch keeps its copy of the plugin, which may be older than this code.
-        self.handlers: list[str] = []
+        self._handlers: list[str] = []  # the plugin's, by name
 
     def note_for(self, wake: Wake) -> str:
         """Something to record before the wake is sent, such as the native id that it is to have."""
@@ -54,19 +57,20 @@ class PluginSession(Session):
         self._plugin.settimeout(5)
         lines = self._plugin.makefile("rb")
 
-        def receive() -> dict[str, Any]:
+        def receive() -> Any:
             if not (line := lines.readline()).endswith(b"\n"):
                 raise ConnectionResetError
-            return dict(json.loads(line))
+            return json.loads(line)
 
         hello = receive()
         if not self.launch.claim(hello["pid"]):
             self._send("refused", True)
             raise Unavailable
         self._plugin.settimeout(None)
-        self.handlers = hello.get("handlers", [])
-        self.link.show(takes_warnings="warn" in self.handlers)
-        self._handle(hello)
+        self._handlers, self._tool_runs = hello["handlers"], False
+        self.link.show(takes_warnings="warn" in self._handlers)
+        for event in hello["events"]:
+            self._handle(event)
         self.link.listen(receive, self._handle)
         self.bound_changed()
 
@@ -91,24 +95,27 @@ class PluginSession(Session):
             with plugin:
                 plugin.shutdown(socket.SHUT_RDWR)
 
-    def _handle(self, message: dict[str, Any]) -> None:
-        self.link.show(**message.get("view", {}))
-        if ended := message.get("ended"):
-            cause = Cause(ended.get("cause") or Cause.of_status(ended.get("status")))
-            self.link.turn_ended(Ending(ended["ending"]), cause, ended.get("detail") or "")
-        if message.get("compacted"):
-            self.link.compacted()
-        if paths := message.get("edited"):
-            self.link.edited(paths)
-        if "tool_runs" in message:
-            self._tool_runs = message["tool_runs"]
-            self.warnings_arrived()
-        if result := message.get("interrupted"):
-            self.link.finish(Command.INTERRUPT, Result(result))
-        if message.get("attempt") in self.link.wakes:
-            self.link.settle(message["attempt"], Outcome(message["outcome"]))
-        if missing := message.get("missing"):
-            raise Missing(missing)
+    def _handle(self, event: list[Any]) -> None:
+        match event:
+            case ["show", view]:
+                self.link.show(**view)
+            case ["settle", attempt, outcome] if attempt in self.link.wakes:
+                self.link.settle(attempt, Outcome(outcome))
+            case ["found", attempt, outcome]:
+                self.link.found(attempt, Outcome(outcome))
+            case ["turn_retrying", failure]:
+                self.link.turn_retrying(*_explain(failure))
+            case ["turn_ended", ending, failure]:
+                self.link.turn_ended(ending and Ending(ending), *_explain(failure))
+            case ["tool", _, is_running]:
+                self._tool_runs = is_running
+                self.warnings_arrived()
+            case ["interrupted", result]:
+                self.link.finish(Command.INTERRUPT, Result(result))
+            case ["lacks", call]:
+                raise Missing(call)
+            case [method, *arguments] if method in _PASSED_ON:
+                getattr(self.link, method)(*arguments)
 
     def _send(self, kind: str, value: object) -> None:
         if self._plugin:
@@ -118,6 +125,7 @@ class PluginSession(Session):
         return {
             "attempt": wake.attempt,
             "conversation": wake.conversation,
+            "outcome": wake.outcome,
             "note": wake.note,
             "heading": wake.heading,
             "text": wake.text(self._tool_prefix),
@@ -132,8 +140,12 @@ class PluginSession(Session):
         return Outcome.PENDING
 
     def recall(self, wake: Wake) -> Outcome:
-        self._send("recall", self._describe(wake) | {"outcome": wake.outcome})
+        self._send("recall", self._describe(wake))
         return wake.outcome
+
+    def find(self, wakes: Sequence[Wake]) -> None:
+        for wake in wakes:
+            self._send("find", self._describe(wake))
 
     def bound_changed(self) -> None:
         self._send("bound", self.link.bound)
@@ -146,11 +158,13 @@ class PluginSession(Session):
         self._send("tell", text)
 
     def interrupt(self) -> Result | None:
-        if "interrupt" not in self.handlers:
+        if "interrupt" not in self._handlers:
             return Result.UNSUPPORTED
+        if self.link.state is State.IDLE:
+            return Result.NEEDLESS
         self._send("interrupt", None)
-        self.link.later(_INTERRUPT_SECONDS, self._give_up_interrupt)
         return None
 
-    def _give_up_interrupt(self) -> None:
-        self.link.finish(Command.INTERRUPT, Result.FAILED)
+
+def _explain(failure: dict[str, Any]) -> tuple[Cause, str]:
+    return Cause(failure.get("cause") or Cause.of_status(failure.get("status"))), failure.get("detail") or ""

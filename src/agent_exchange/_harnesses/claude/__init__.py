@@ -66,7 +66,6 @@ class Claude(Harness):
     wakes_from_bridge = True
     bridge_remedy = "Claude Code does not restart an MCP server: type `/mcp reconnect ax` in it."
     commands = (Command.INTERRUPT,)
-    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)

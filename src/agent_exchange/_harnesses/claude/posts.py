@@ -6,7 +6,7 @@ are run together: if the first is blocked, the others enter the conversation, bu
 
 import os
 
-from agent_exchange.adapter import Command, Ending, Link, Outcome, Result, State, Wake, poll
+from agent_exchange.adapter import Command, Link, Outcome, Result, State, Wake, poll
 
 from .framing import attempt_in, frame
 from .inbox import Inbox
@@ -15,7 +15,6 @@ from .turns import Turns
 # The model gets this only if the hook fails.
 _STOP = "AX interrupt: the person has stopped this turn. Do nothing more."
 _TOOL_SECONDS = 1  # a stop that takes longer is waiting for a tool
-_STOP_SECONDS = 5
 _EXIT_SECONDS = 0.3
 
 
@@ -27,15 +26,14 @@ class Posts:
         self._turns = turns
         self._posted: dict[str, float] = {}  # when each wake with no receipt was posted
         self._taken_back: set[str] = set()  # those of them that are to be blocked, and offered again
-        self._stop_due: float | None = None  # while an interrupt is in the queue
-        self._stops_turn = False
+        self._is_stopping = False  # an interrupt is in the queue
         self._held: list[Wake] = []  # until that interrupt has left the queue
 
     def __contains__(self, attempt: str) -> bool:
         return attempt in self._posted or any(wake.attempt == attempt for wake in self._held)
 
     def wake(self, wake: Wake) -> Outcome:
-        if self._stop_due is not None:
+        if self._is_stopping:
             self._held.append(wake)
             return Outcome.PENDING
         self._posted[wake.attempt] = self._link.now()
@@ -53,47 +51,46 @@ class Posts:
 
     def interrupt(self) -> Result | None:
         self._turns.look()
-        if self._turns.state is State.IDLE:
+        if self._link.state is State.IDLE:
             return Result.NEEDLESS
-        if self._stop_due is None:
+        if not self._is_stopping:
             # Claude drops a post that is the same as the last.
             if not self._inbox.post(f"{_STOP} ({os.urandom(4).hex()})", "now"):
                 return Result.FAILED
             self.take_back()
-            self._stops_turn = self._turns.running
-            self._stop_due = self._link.now() + _STOP_SECONDS
+            self._is_stopping = True
         self._link.later(_TOOL_SECONDS, self.await_stop)
         return None
 
     def await_stop(self) -> None:
-        if self._stop_due is None:
+        """Once the waker has given the interrupt up, its post counts as lost."""
+        if not self._is_stopping:
             return
-        if self._turns.tools and self._turns.state is State.BUSY:
-            self._stop_due = self._link.now() + _STOP_SECONDS
+        if self._turns.tools and self._link.state is State.BUSY:
             self._link.finish(Command.INTERRUPT, Result.DELAYED)
-        if self._link.now() < self._stop_due:
-            self._link.later(_TOOL_SECONDS, self.await_stop)
-        else:
-            self._stopped(Result.FAILED)
+        elif not self._link.interrupting:
+            self._post_held()
+            return
+        self._link.later(_TOOL_SECONDS, self.await_stop)
 
-    def _stopped(self, result: Result) -> None:
-        held, self._held, self._stop_due = self._held, [], None
+    def _post_held(self) -> None:
+        held, self._held, self._is_stopping = self._held, [], False
         for wake in sorted(held, key=lambda wake: not wake.urgent):
             if wake.attempt in self._link.wakes and self.wake(wake) is Outcome.DECLINED:
                 self._link.settle(wake.attempt, Outcome.DECLINED)
-        self._link.finish(Command.INTERRUPT, result)
 
     def take(self, prompt: str, prompt_id: str, conversation: str) -> str:
         """Claude is about to give its model a prompt. Returns why it must not, if so."""
         if prompt.startswith(_STOP):
-            self._turns.end(Ending.INTERRUPTED)
+            self._turns.cut_short()
             self.take_back()
-            self._stopped(Result.DONE if self._stops_turn else Result.NEEDLESS)
+            self._post_held()
+            self._link.finish(Command.INTERRUPT, Result.NEEDLESS)  # unless the end of a turn was its result
             return "AX: stopped by `ax interrupt`."
         attempt = attempt_in(prompt)
         posted_at = self._posted.pop(attempt or "", None)
         if attempt and (objection := self._objection(attempt, conversation, posted=posted_at is not None)):
-            if not self._turns.joins(prompt_id):
+            if prompt_id not in self._turns.prompts:
                 self.take_back()
             return objection
         self._turns.prompted(prompt_id, posted_at)  # first, or the wake would count as read in the turn before

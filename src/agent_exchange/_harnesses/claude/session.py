@@ -101,9 +101,10 @@ class ClaudeSession(BridgeSession):
     def _show(self, conversation: str) -> None:
         if conversation != self._shown:
             self._shown = conversation
-            self._turns.start_afresh()
+            self._turns.cut_short()
             problem = "" if self._inbox.path or self._by_channel else _NO_INBOX
             self.link.show(conversation=conversation, folder=self.launch.read(FOLDER_FILE) or "", problem=problem)
+            self.link.later(0, self._turns.look)
 
     def _follow_mode(self, mode: str) -> None:
         """No hook marks a change of mode. So the wakes on their way may have been let through for a lower level."""
@@ -146,7 +147,7 @@ class ClaudeSession(BridgeSession):
             self._follow_mode(arguments["permission_mode"])
         if event != "UserPromptSubmit" or arguments["agent_id"]:
             self._turns.hook(event, arguments)
-        elif objection := self._posts.take(arguments["prompt"], arguments.get("prompt_id", ""), conversation):
+        elif objection := self._posts.take(arguments["prompt"], arguments["prompt_id"], conversation):
             return json.dumps({"decision": "block", "reason": objection, "hookSpecificOutput": _HIDE_PROMPT})
         if event == "PreToolUse" and arguments["agent_id"] and arguments["tool_name"].startswith(PREFIX):
             return json.dumps({"hookSpecificOutput": _NOT_FOR_SUBAGENTS})

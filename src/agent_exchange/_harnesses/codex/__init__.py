@@ -37,7 +37,6 @@ class Codex(Harness):
     resumes_elsewhere = True
     result_bytes: ClassVar[int] = 36_000
     commands = (Command.INTERRUPT,)
-    reports_turns = True
     offers_text_with_wake = True
 
     def check(self, arguments: Arguments) -> Intent:

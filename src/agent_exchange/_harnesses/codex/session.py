@@ -1,20 +1,17 @@
 """The waker's side of Codex: which thread is on screen, and whether it has AX's tools. Only that one is woken."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from agent_exchange.adapter import AxError, Command, Launch, Level, Link, Outcome, Result, Session, Unavailable, Wake
+from agent_exchange.adapter import AxError, Launch, Level, Link, Outcome, Result, Session, Unavailable, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 from . import SERVER_NAME, TEXT_WITH_WAKE, TOKEN_LIMIT, TUI_ARRIVED, Codex, backend
 from .app_server import AppServer
-from .deliveries import Deliveries
-from .files import Files
 from .queue import Queue
-from .turns import Turn, Turns, state_of
+from .turns import Turns
 
 _THREADS = "threads.json"
-_INTERRUPT_SECONDS = 10
 _TOOL_CHECK_SECONDS = 2
 _RETRY_SECONDS = 60
 # Codex cuts the middle out of context that is longer than a tool's output: 10,000 bytes for an unknown model.
@@ -25,8 +22,7 @@ _NO_BACKEND = "its app server has ended, and only a relaunch can give a new one 
 class CodexSession(Session):
     # Those of the thread on screen, once there is one.
     _turns: Turns
-    _deliveries: Deliveries
-    _files: Files
+    _queue: Queue
 
     def __init__(self, launch: Launch, link: Link) -> None:
         super().__init__(launch, link)
@@ -34,11 +30,10 @@ class CodexSession(Session):
         # The TUI's loaded threads. The last is on screen: no call says so, but each opening is announced.
         self._roots: list[str] = []
         self._others: set[str] = set()  # of subagents and side conversations
-        self._interrupted: Turn | None = None  # by AX, and its end is still to come
         self._has_tools = False
         self._restart_after = 0.0
         self._start_failure = ""
-        self._server_name: str = launch.read(SERVER_NAME) or "ax"
+        self._server_name: str = launch.read(SERVER_NAME)
         self._sends_text = bool(launch.read(TEXT_WITH_WAKE))
         self._handlers: dict[str, Callable[[Json], None]] = {
             "thread/started": lambda event: self._consider(event["thread"]),
@@ -46,14 +41,6 @@ class CodexSession(Session):
             "thread/goal/cleared": self._reopened,
             "thread/closed": self._closed,
             "thread/settings/updated": self._settings_changed,
-        }
-        # These are for the thread on screen alone.
-        self._turn_handlers: dict[str, Callable[[Json], None]] = {
-            "turn/started": lambda event: self._turns.started(event),
-            "item/started": self._item_started,
-            "item/completed": self._item_completed,
-            "error": lambda event: self._turns.error(event),
-            "turn/completed": self._turn_completed,
         }
 
     @property
@@ -68,14 +55,12 @@ class CodexSession(Session):
             raise Unavailable
         self._server = AppServer(self.launch.socket(backend.SOCKET))
         self._rpc = Rpc(self.link, self._server.send, self._server.receive, self._handle)
-        self._queue = Queue(self._rpc, self._server_name)
         self._roots, before = [], self.launch.read(_THREADS) or []
         loaded = [self._read(thread) for thread in self._rpc.call("thread/loaded/list")["data"]]
         roots = sorted(thread["id"] for thread in loaded if _is_root(thread))  # ids sort by their time
         self._roots = [*(root for root in before if root in roots), *(root for root in roots if root not in before)]
         if not self._shown:
             raise Unavailable
-        self._interrupted = None
         self._open(self._shown)
 
     def _restart_backend(self) -> None:
@@ -105,10 +90,11 @@ class CodexSession(Session):
     def _handle(self, message: Json) -> None:
         """Requests, such as copies of approvals, are the TUI's to answer."""
         method, event = message.get("method", ""), message.get("params", {})
-        if method in self._turn_handlers and event["threadId"] == self._shown:
-            self._turn_handlers[method](event)
-        elif method in self._handlers:
+        if method in self._handlers:
             self._handlers[method](event)
+        elif event.get("threadId") == self._shown:
+            self._queue.notified(method, event)
+            self._turns.notified(method, event)
 
     # Which thread is on screen.
 
@@ -133,17 +119,15 @@ class CodexSession(Session):
     def _open(self, thread_id: str) -> None:
         if self._shown not in (None, thread_id):
             self._rpc.call("thread/unsubscribe", threadId=self._shown)
-            self._turns.leave()
-            self._deliveries.leave()
         self._roots = [*(root for root in self._roots if root != thread_id), thread_id]
         self.launch.write(_THREADS, self._roots)
         thread = self._read(thread_id)
-        self.link.show(conversation=thread_id, folder=thread["cwd"], tools=False, state=state_of(thread["status"]))
+        self.link.show(conversation=thread_id, folder=thread["cwd"], tools=False, takes_warnings=True)
         self._turns = Turns(self.link, self._rpc, thread_id)
-        self._files = Files(self.link, self._rpc, thread_id)
-        self.link.show(takes_warnings=True)
-        self._deliveries = Deliveries(self.link, self._queue, thread_id, self._turns.running)
-        self._deliveries.withdraw(lambda wake: wake.conversation != thread_id)
+        self._turns.status_changed(thread["status"])
+        self._queue = Queue(self.link, self._rpc, thread_id, self._server_name)
+        # A wake that stayed in a thread which is off screen would run there, with its dialogs hidden.
+        self._queue.withdraw(lambda wake: wake.conversation != thread_id)
         self.bound_changed()
 
     def bound_changed(self) -> None:
@@ -158,7 +142,7 @@ class CodexSession(Session):
         self._note_token_limit(settings["cwd"])
         self._turns.catch_up()
         self._turns.status_changed(settings["thread"]["status"])
-        self._deliveries.drop_stale()
+        self._queue.drop_stale()
         self._check_tools()
 
     def _note_token_limit(self, folder: str) -> None:
@@ -208,66 +192,47 @@ class CodexSession(Session):
         mode = f"{sandbox['type']}, approval {approval}"
         self.link.show(permission_mode=mode, level=Level.CONFINED if plans else _level(sandbox["type"], approval))
 
-    def _item_started(self, event: Json) -> None:
-        self._turns.item_started(event)
-        self._deliveries.item_started(event)
-        self._files.item_started(event["item"])
-
-    def _item_completed(self, event: Json) -> None:
-        self._turns.item_completed(event)
-        self._files.item_completed(event["item"])
-
-    def _turn_completed(self, event: Json) -> None:
-        ours = self._interrupted if self._interrupted and self._interrupted.id == event["turn"]["id"] else None
-        self._deliveries.turn_completed(event["turn"], by_ax=bool(ours))
-        self._turns.completed(event)
-        self._files.turn_completed()
-        if ours:
-            self._turns.end_commands(ours)
-            self._finish_interrupt(Result.DONE if event["turn"]["status"] == "interrupted" else Result.NEEDLESS)
-
     # What the waker asks for.
 
     def wake(self, wake: Wake) -> Outcome:
         if not self._watch_tools():
             return Outcome.DECLINED
-        if self._sends_text and self._fits_in_context(wake) and self._deliveries.start_with_text(wake):
+        if self._sends_text and self._fits_in_context(wake) and self._queue.start_with_text(wake):
             return Outcome.PENDING
-        turn = self._turns.current
-        if not (wake.urgent and turn and turn.is_agents and self._deliveries.steer(wake, turn.id)):
-            self._deliveries.enqueue(wake)
+        turn = self.link.turn
+        if not (wake.urgent and turn and self._turns.latest.is_agents and self._queue.steer(wake, turn)):
+            self._queue.add(wake)
         return Outcome.ACCEPTED
 
     def _fits_in_context(self, wake: Wake) -> bool:
         return len(wake.letter_json().encode()) <= min(_CONTEXT_BYTES, Codex().result_limit(self.launch))
 
     def recall(self, wake: Wake) -> Outcome:
-        return self._deliveries.recall(wake)
+        return wake.outcome  # until `find` has looked
+
+    def find(self, wakes: Sequence[Wake]) -> None:
+        self._queue.find(wakes)
+
+    def drop_stale(self) -> None:
+        self._queue.drop_stale()
 
     def warnings_arrived(self) -> None:
-        self._files.warn()
+        self._turns.warn()
 
     def interrupt(self) -> Result | None:
         if self._shown != self.link.bound:
             return Result.FAILED
-        self._deliveries.withdraw(lambda wake: True)
-        if not (turn := self._turns.catch_up()):
+        self._queue.withdraw(lambda wake: True)
+        if not self._turns.catch_up():
             return Result.NEEDLESS
-        try:
-            self._turns.interrupt(turn)
-        except Refused:
-            return Result.FAILED if self._turns.catch_up() else Result.NEEDLESS
-        self._interrupted = turn
-        self.link.later(_INTERRUPT_SECONDS, self._finish_interrupt)
-        return None
-
-    def _finish_interrupt(self, result: Result = Result.FAILED) -> None:
-        self._interrupted = None
-        self.link.finish(Command.INTERRUPT, result)
+        with suppress(Refused):
+            self._rpc.call("turn/interrupt", threadId=self._shown, turnId=self.link.turn)
+            return None
+        return Result.FAILED if self._turns.catch_up() else Result.NEEDLESS
 
     def close(self) -> None:
         if self._server:
-            self._deliveries.withdraw(lambda wake: True)
+            self._queue.withdraw(lambda wake: True)
 
 
 def _is_root(thread: Json) -> bool:

@@ -1,20 +1,17 @@
-"""The turns of the thread on screen. Each is reported once, and the thread shows as idle only after that report.
+"""What Codex does in the turns of the thread on screen.
 
-Codex also calls a compaction and the person's `!command` turns. They keep it busy, but are not reported.
+Codex also calls a compaction and the person's `!command` turns. They keep it busy, but are not the agent's.
 """
 
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agent_exchange.adapter import Cause, Ending, Link, State
+from agent_exchange.adapter import Ending, Link, Missing
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 from .failures import explain, explain_retry
 
-# Codex says that a thread is idle just before it says how the turn ended.
-_ENDING_SECONDS = 1
-# Retries that go on for longer than this are reported as a failure, though the turn may yet succeed.
-_RETRY_SECONDS = 3
+_TOOLS = ("commandExecution", "fileChange", "mcpToolCall")
 
 
 @dataclass
@@ -23,6 +20,7 @@ class Turn:
     asks_model: bool = False
     is_chore: bool = False  # it has compacted the thread, or run the person's own command
     commands: set[str] = field(default_factory=set)  # their item ids
+    tool: str | None = None  # the id of the newest item, while that is a running tool
 
     @property
     def is_agents(self) -> bool:
@@ -31,101 +29,92 @@ class Turn:
 
 class Turns:
     def __init__(self, link: Link, rpc: Rpc, thread: str) -> None:
+        self.latest = Turn("")
         self._link = link
         self._rpc = rpc
         self._thread = thread
-        self.current: Turn | None = None
-        self._state = State.IDLE  # as Codex last gave it
-        self._retry: tuple[Cause, str] | None = None
 
-    def running(self) -> str | None:
-        return self.current.id if self.current else None
-
-    def catch_up(self) -> Turn | None:
-        """Ask which turn is running. It may have begun before the subscription, or its events may be on their way."""
+    def catch_up(self) -> bool:
+        """Whether a turn is running. It may have begun before the subscription, or its events may be on their way."""
         turns = []
         with suppress(Refused):  # a thread that has had no turn
             turns = self._rpc.call("thread/turns/list", threadId=self._thread, limit=1, itemsView="notLoaded")["data"]
         if not turns or turns[0]["status"] != "inProgress":
-            return None
-        if self.running() != turns[0]["id"]:
-            self.current = Turn(turns[0]["id"], asks_model=True)
-        return self.current
-
-    def leave(self) -> None:
-        """The thread has gone from the screen, so the timers that are still set must do nothing."""
-        self.current = self._retry = None
+            return False
+        if self.latest.id != turns[0]["id"]:
+            self.latest = Turn(turns[0]["id"], asks_model=True)
+        self._link.turn_started(self.latest.id)
+        return True
 
     def status_changed(self, status: Json) -> None:
-        self._state = state_of(status)
-        if self._state is State.IDLE and self.current:
-            self._link.later(_ENDING_SECONDS, self._stop_awaiting_end)
-        else:
-            self._link.show(state=self._state)
+        is_active = status["type"] == "active"
+        self._link.work("thread", is_running=is_active)
+        self._link.dialog("", is_open=is_active and bool(status["activeFlags"]))
+        if not is_active:
+            self._link.turn_stopped()
+        elif self._link.turn:
+            self._link.turn_started(self._link.turn)
 
-    def _stop_awaiting_end(self) -> None:
-        if self._state is State.IDLE and self.current:
-            self.current = None
-            self._link.show(state=State.IDLE)
+    def notified(self, method: str, event: Json) -> None:
+        if method == "turn/started":
+            self.latest = Turn(event["turn"]["id"])
+            self._link.turn_started(self.latest.id)
+        elif method == "item/started" and event["turnId"] == self.latest.id:
+            self._item_started(event["item"])
+        elif method == "item/completed":
+            self._item_completed(event["item"])
+        elif method == "error" and event["willRetry"]:
+            self._link.turn_retrying(*explain_retry(event["error"]))
+        elif method == "turn/completed":
+            self._completed(event["turn"])
 
-    def started(self, event: Json) -> None:
-        if self.current and self.current.id == event["turn"]["id"]:  # `catch_up` was ahead of this event
-            self.current.asks_model = False
-        else:
-            self.current = Turn(event["turn"]["id"])
-
-    def item_started(self, event: Json) -> None:
-        item, turn = event["item"], self.current
-        if not turn or turn.id != event["turnId"]:
-            return
+    def _item_started(self, item: Json) -> None:
+        turn, is_persons = self.latest, item.get("source") == "userShell"
         if item["type"] == "commandExecution":
             turn.commands.add(item["id"])
-        if item["type"] == "contextCompaction" or item.get("source") == "userShell":
+        if item["type"] == "contextCompaction" or is_persons:
             turn.is_chore = True
         else:
             turn.asks_model = True
         if item["type"] != "userMessage":
-            self._retry = None
+            self._link.model_answered()
+        turn.tool = item["id"] if item["type"] in _TOOLS and not is_persons else None
+        self.warn()
 
-    def item_completed(self, event: Json) -> None:
-        if event["item"]["type"] == "contextCompaction":
+    def _item_completed(self, item: Json) -> None:
+        if item["id"] == self.latest.tool:
+            self.latest.tool = None
+        if item["type"] == "contextCompaction":
             self._link.compacted()
+        elif item["type"] == "fileChange" and item["status"] == "completed":
+            moves = (change["kind"].get("move_path") for change in item["changes"])
+            self._link.edited([*(change["path"] for change in item["changes"]), *filter(None, moves)])
 
-    def error(self, event: Json) -> None:
-        if event["willRetry"]:
-            if not self._retry:
-                self._link.later(_RETRY_SECONDS, self._report_retries)
-            self._retry = explain_retry(event["error"])
-
-    def _report_retries(self) -> None:
-        if self._retry:
-            self._link.turn_ended(Ending.FAILED, *self._retry)
-
-    def completed(self, event: Json) -> None:
-        ended, turn = event["turn"], self.current or Turn("")
+    def _completed(self, ended: Json) -> None:
+        is_latest = ended["id"] == self.latest.id
+        if is_latest and self._link.interrupting:
+            self._end_commands()
         if ended["status"] == "failed":  # also in the compaction with which a turn can begin
-            self._link.turn_ended(Ending.FAILED, *explain(ended["error"] or {}))
-        elif turn.id != ended["id"] or turn.is_agents:
-            self._link.turn_ended(Ending.INTERRUPTED if ended["status"] == "interrupted" else Ending.COMPLETED)
-        self._retry = None
-        if turn.id == ended["id"]:
-            self.current = None
-            self._link.show(state=self._state)
+            self._link.turn_ended(Ending.FAILED, *explain(ended["error"] or {}), turn=ended["id"])
+        else:
+            ending = Ending.INTERRUPTED if ended["status"] == "interrupted" else Ending.COMPLETED
+            self._link.turn_ended(None if is_latest and not self.latest.is_agents else ending, turn=ended["id"])
 
-    def interrupt(self, turn: Turn) -> None:
-        self._rpc.call("turn/interrupt", threadId=self._thread, turnId=turn.id)
-
-    def end_commands(self, turn: Turn) -> None:
+    def _end_commands(self) -> None:
         """An interrupt leaves them running. One that AX did not see start may be an earlier turn's server."""
         for terminal in self._rpc.call("thread/backgroundTerminals/list", threadId=self._thread)["data"]:
-            if terminal["itemId"] in turn.commands:
+            if terminal["itemId"] in self.latest.commands:
                 with suppress(Refused):  # it has just ended
                     self._rpc.call(
                         "thread/backgroundTerminals/terminate", threadId=self._thread, processId=terminal["processId"]
                     )
 
-
-def state_of(status: Json) -> State:
-    if status["type"] != "active":
-        return State.IDLE
-    return State.WAITING if status["activeFlags"] else State.BUSY
+    def warn(self) -> None:
+        """A turn goes on until its model has had an injected item. So one goes in only while a tool runs."""
+        if self._link.turn and self.latest.tool and (text := self._link.take_warnings()):
+            # What Codex itself makes of a hook's added context.
+            item = {"type": "message", "role": "developer", "content": [{"type": "input_text", "text": text}]}
+            try:
+                self._rpc.call("thread/inject_items", threadId=self._thread, items=[item])
+            except (Missing, Refused):  # mail still works, and later warnings go with it
+                self._link.show(takes_warnings=False)

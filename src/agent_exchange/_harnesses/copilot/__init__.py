@@ -43,7 +43,6 @@ class Copilot(Harness):
     resumes_elsewhere = True
     result_bytes = 19_000
     commands = (Command.TELL, Command.INTERRUPT)
-    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)

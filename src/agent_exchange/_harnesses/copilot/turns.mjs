@@ -1,53 +1,57 @@
-// Following the main agent's turns. Each runs from its first step to `session.idle`.
+// What Copilot does in the main agent's turns. Each runs from its first step to `session.idle`.
 const DIALOG_MILLISECONDS = 250;
 const ASKING_TOOLS = ["ask_user", "exit_plan_mode"];
 
-// `ended(ending, failure)` gets each end. `wrapUp(interrupted)` follows it, and the session is busy until that is done.
-export function trackTurns(session, { changed, ended, wrapUp }) {
-  const runningTools = new Map(); // their names, by call
-  let running = false;
-  let compacting = false;
-  let closing = 0;
-  let asking = false;
+/** @param {import("./ax-link.mjs").Link} ax */
+export function trackTurns(session, ax) {
+  const runningTools = new Set();
   let failure, dialogTimer;
 
   function begin() {
-    running = true;
+    ax.turnStarted();
     // No event tells an extension that an approval has opened.
     dialogTimer ??= setInterval(lookForDialog, DIALOG_MILLISECONDS);
   }
 
   async function lookForDialog() {
     const { items } = await session.rpc.permissions.pendingRequests();
-    asking = running && items.length > 0;
-    changed();
+    ax.dialog("approval", ax.inTurn() && items.length > 0);
   }
 
-  async function end({ aborted }) {
-    if (running) ended(aborted ? "interrupted" : failure ? "failed" : "completed", failure);
-    dialogTimer = clearInterval(dialogTimer);
-    [running, asking, failure] = [false, false, undefined];
-    runningTools.clear();
-    closing++;
-    await wrapUp(Boolean(aborted)).catch(() => {});
-    closing--;
-  }
-
+  /** @type {Record<string, (data: any) => void>} */
   const events = {
     "user.message": begin,
     "assistant.turn_start": begin,
-    "assistant.message": () => (failure = undefined), // the turn has got over it
-    "session.error": ({ statusCode, message }) => (failure = running ? { status: statusCode, detail: message } : undefined),
-    "session.idle": end,
-    "tool.execution_start": ({ toolCallId, toolName }) => runningTools.set(toolCallId, toolName),
-    "tool.execution_complete": ({ toolCallId }) => runningTools.delete(toolCallId),
-    "session.compaction_start": () => (compacting = true),
-    "session.compaction_complete": () => (compacting = false),
+    "assistant.message"() {
+      failure = undefined; // the turn has got over it
+    },
+    "session.error"({ statusCode, message }) {
+      if (ax.inTurn()) failure = { status: statusCode, detail: message };
+    },
+    "session.idle"({ aborted }) {
+      if (ax.inTurn()) ax.turnEnded(aborted ? "interrupted" : failure ? "failed" : "completed", failure);
+      clearInterval(dialogTimer);
+      dialogTimer = failure = undefined;
+      runningTools.clear();
+    },
+    "tool.execution_start"({ toolCallId, toolName }) {
+      runningTools.add(toolCallId);
+      ax.dialog(toolCallId, ASKING_TOOLS.includes(toolName));
+    },
+    "tool.execution_complete"({ toolCallId }) {
+      runningTools.delete(toolCallId);
+      ax.dialog(toolCallId, false);
+    },
+    "session.compaction_start": () => ax.work("compaction", true),
+    "session.compaction_complete"({ success }) {
+      if (success) ax.compacted();
+      ax.work("compaction", false);
+    },
   };
   for (const [type, handle] of Object.entries(events)) {
-    session.on(type, async ({ data, agentId }) => {
-      if (!agentId) await handle(data);
-      changed();
+    session.on(type, ({ data, agentId }) => {
+      if (!agentId) handle(data);
+      ax.toolRuns(runningTools.size > 0);
     });
   }
 
@@ -55,10 +59,7 @@ export function trackTurns(session, { changed, ended, wrapUp }) {
     // An opening prompt can start its turn before the extension has joined.
     async catchUp() {
       if ((await session.rpc.metadata.isProcessing()).processing) begin();
-      changed();
     },
-    isBusy: () => running || compacting || closing > 0,
-    isWaiting: () => asking || [...runningTools.values()].some((name) => ASKING_TOOLS.includes(name)),
     toolRuns: () => runningTools.size > 0,
   };
 }

@@ -67,7 +67,6 @@ class Grok(Harness):
     settings_variables = ("GROK_HOME", "GROK_CONFIG_PATH")
     result_bytes = 19_000
     commands = (Command.INTERRUPT,)
-    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         from .settings import refuse_sandbox

@@ -18,7 +18,6 @@ _RAN = "ran"
 _INTERJECTED = " interjected"
 # No event says that the model has an interjection. One response may have been asked for before it, but not two.
 _RESPONSES_TO_BE_SURE = 2
-_CONFIRMATION_SECONDS = 2
 
 
 class Deliveries:
@@ -33,7 +32,6 @@ class Deliveries:
         self._removing: set[str] = set()
         self._left_behind: set[str] = set()  # being removed from the last session, whose queue is not followed
         self._interjected: dict[str, int] = {}  # in the running turn, each with the model's responses since
-        self._missed = ""  # the unconfirmed wake that the history lacked at the last look
 
     def open(self, session: str) -> None:
         """A wake that stayed in the last session would run off screen, with its dialogs hidden."""
@@ -57,18 +55,7 @@ class Deliveries:
             self._to_promote.add(wake.attempt)
         # The answer comes only when the turn has ended.
         self._rpc.send({"id": wake.attempt, "method": "session/prompt", "params": params})
-        self._link.later(_CONFIRMATION_SECONDS, self._look_for_lost_wake)
         return Outcome.PENDING
-
-    def _look_for_lost_wake(self) -> None:
-        """It takes two looks. A leader that was stalled may answer the first before it has recorded the prompt."""
-        for wake in [wake for wake in self._link.wakes.values() if wake.outcome is Outcome.PENDING]:
-            outcome = self.recall(wake, working=False)
-            if outcome is Outcome.DECLINED and wake.attempt != self._missed:
-                self._missed = wake.attempt
-                self._link.later(_CONFIRMATION_SECONDS, self._look_for_lost_wake)
-            else:
-                self._link.settle(wake.attempt, outcome)
 
     def interject(self, wake: Wake) -> Outcome:
         """It follows the running tool or response, and waits behind a dialog. After the turn it starts another."""
@@ -110,8 +97,10 @@ class Deliveries:
                 continue
             if not cancelled:
                 self._link.settle(attempt, Outcome.ACCEPTED, _RAN)
-            else:  # which loses an interjection that was still waiting
-                self._link.settle(attempt, Outcome.CANCELLED if responses >= _RESPONSES_TO_BE_SURE else Outcome.DIED)
+            elif responses >= _RESPONSES_TO_BE_SURE:
+                self._link.taken(attempt, update["prompt_id"])
+            else:  # an interjection that was still waiting is lost
+                self._link.settle(attempt, Outcome.DIED)
 
     def prompt_answered(self, answer: Json) -> None:
         if not (wake := self._link.wakes.get(answer.get("id", ""))):

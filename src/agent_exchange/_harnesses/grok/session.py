@@ -1,14 +1,13 @@
 """The waker's side of Grok: only the bound session gets AX's server, and only the messaging tools are approved."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from agent_exchange.adapter import (
     MESSAGING_TOOLS,
     AxError,
-    Command,
     Launch,
     Level,
     Link,
@@ -29,7 +28,6 @@ from .subagents import Callers
 from .turns import Turns
 
 _LOOK_SECONDS = 1
-_INTERRUPT_SECONDS = 10
 _UNNOTED_SECONDS = 2
 _LOAD_TRIES = 4
 _BLOCKED = (
@@ -45,15 +43,14 @@ class GrokSession(Session):
         self._home = Path(settings["home"])
         self._open_sessions = self._home / "active_sessions.json"
         self._approved = {TOOL_PREFIX + tool for tool in MESSAGING_TOOLS} - set(settings["asks"])
-        self._rule_files = [Path(file) for file in settings.get("rule_files", ())]
-        self._already_open: list[Json] = settings.get("already_open", [])
+        self._rule_files = [Path(file) for file in settings["rule_files"]]
+        self._already_open: list[Json] = settings["already_open"]
         self._loads = 0  # of AX's server into the session, since Grok last listed it
         self._leader: Leader | None = None
         self._shown: Json = {}  # its row in the leader's list
         self._seen_at: int | None = None
         self._unnoted_since: float | None = None
-        self._turns = Turns(link, working=False)
-        self._interrupting = False
+        self._turns = Turns(link)
         self._plans = False
         self._level = Level.ORDINARY
         self._handlers: dict[str, Callable[[Json], None]] = {
@@ -63,7 +60,7 @@ class GrokSession(Session):
             "_x.ai/queue/changed": self._queue_changed,
             "_x.ai/session_notification": self._notified,
             "_x.ai/sessions/changed": self._sessions_changed,
-            "session/request_permission": lambda event: self._turns.dialog_opened(event),
+            "session/request_permission": lambda event: link.dialog(event["toolCall"]["toolCallId"], is_open=True),
             "_x.ai/session/interjection": lambda event: self._deliveries.interjection_taken(event),
             "session/update": self._updated,
         }
@@ -76,7 +73,7 @@ class GrokSession(Session):
         self._events = events = Events(leader, self._approves, Callers(self.launch))
         self._rpc = Rpc(self.link, leader.send, events.next, self._handle)
         self._deliveries = Deliveries(self.link, self._rpc, f"{self.launch.folder.name}/{leader.pid}")
-        self._shown, self._seen_at, self._interrupting = {}, None, False
+        self._shown, self._seen_at = {}, None
         self._look()
 
     def _approves(self, tool: str) -> bool:
@@ -92,14 +89,13 @@ class GrokSession(Session):
             leader.close()
 
     def _handle(self, message: Json) -> None:
+        shown = self._shown.get("sessionId")
         if "method" not in message:
             self._deliveries.prompt_answered(message)
         elif message["method"] == "session/update" and (paths := edited_paths(message["params"]["update"])):
             self.link.edited(paths)  # a subagent's too
-        elif handler := self._handlers.get(message["method"]):
-            if message["params"].get("sessionId") in (None, self._shown.get("sessionId")):
-                handler(message["params"])
-            self.link.show(state=self._turns.state)
+        elif message["method"] in self._handlers and message["params"].get("sessionId") in (None, shown):
+            self._handlers[message["method"]](message["params"])
         self._deliveries.drop_stale()
 
     # Which session is on screen.
@@ -107,7 +103,6 @@ class GrokSession(Session):
     def _look(self) -> None:
         """No event says so. The TUI notes each session that it opens in a file, and the leader knows which are its."""
         self.link.later(_LOOK_SECONDS if self._shown else 0.1, self._look)
-        self._deliveries.drop_stale()
         try:
             changed_at = self._open_sessions.stat().st_mtime_ns
             if changed_at == self._seen_at and self._shown:
@@ -143,13 +138,13 @@ class GrokSession(Session):
         )
 
     def _open(self, row: Json) -> None:
-        self._turns.leave()
         self._events.release()
         self._loads, self._plans = 0, False
-        self.link.show(problem="")
-        self._shown, self._turns = row, Turns(self.link, working=row["activity"] != "idle")
+        self._shown, self._turns = row, Turns(self.link)
         self._deliveries.open(row["sessionId"])
-        self.link.show(conversation=row["sessionId"], folder=row["cwd"], tools=False, state=self._turns.state)
+        self.link.show(conversation=row["sessionId"], folder=row["cwd"], tools=False, problem="")
+        if row["activity"] != "idle":
+            self.link.turn_started()
         self._show_mode(row)
         self.bound_changed()
 
@@ -225,7 +220,7 @@ class GrokSession(Session):
             self._show_mode(row)
 
     def _queue_changed(self, event: Json) -> None:
-        if event.get("runningPromptId") not in (None, self._turns.running):
+        if event.get("runningPromptId") not in (None, self.link.turn):
             self._ask_for_mode()
         self._turns.queue_changed(event)
         self._deliveries.queue_changed(event)
@@ -240,11 +235,9 @@ class GrokSession(Session):
 
     def _notified(self, event: Json) -> None:
         update = event["update"]
-        if ended := update["sessionUpdate"] == "turn_completed":
+        if update["sessionUpdate"] == "turn_completed":
             self._deliveries.turn_completed(update)
         self._turns.notified(update)
-        if ended and self._interrupting:
-            self._finish_interrupt(Result.DONE if update["stop_reason"] == "cancelled" else Result.NEEDLESS)
 
     # What the waker asks for.
 
@@ -263,20 +256,21 @@ class GrokSession(Session):
     def recall(self, wake: Wake) -> Outcome:
         return self._deliveries.recall(wake, working=self._turns.takes_input)
 
+    def find(self, wakes: Sequence[Wake]) -> None:
+        for wake in wakes:
+            self.link.found(wake.attempt, self._deliveries.recall(wake, working=False))
+
+    def drop_stale(self) -> None:
+        self._deliveries.drop_stale()
+
     def interrupt(self) -> Result | None:
         if not self._shown or self._shown["sessionId"] != self.link.bound:
             return Result.FAILED
         self._deliveries.withdraw()  # first, as Grok runs what waits as soon as the turn is cancelled
-        if not self._turns.running:
+        if self.link.turn is None:
             return Result.NEEDLESS
         self._rpc.send({"method": "session/cancel", "params": {"sessionId": self.link.bound}})
-        self._interrupting = True
-        self.link.later(_INTERRUPT_SECONDS, self._finish_interrupt)
         return None
-
-    def _finish_interrupt(self, result: Result = Result.FAILED) -> None:
-        self._interrupting = False
-        self.link.finish(Command.INTERRUPT, result)
 
     def close(self) -> None:
         settle_at_exit(self.link)

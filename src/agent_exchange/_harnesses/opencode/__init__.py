@@ -33,7 +33,6 @@ class OpenCode(Harness):
     settings_variables = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_TUI_CONFIG")
     result_bytes = 48_000
     commands = (Command.TELL, Command.INTERRUPT)
-    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         no_plugins = f"{self.title} then loads no plugin, and so cannot be woken."

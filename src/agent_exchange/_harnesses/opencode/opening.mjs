@@ -15,10 +15,17 @@ export function takeOpeningPrompt() {
 
 // These are the person's own words, so a `/command` is run as one.
 export async function submit(api, sessionID, text, { agent, model, variant }) {
-  const [, command, rest = ""] = text.match(/^\/(\S+)(?:\s([^]*))?$/) ?? [];
+  const [, command, rest = ""] = text.match(/^\/(\S+)(?:\s(.*))?$/s) ?? [];
   const known = command && (await api.client.command.list()).data?.some(({ name }) => name === command);
   const sent = await (known
-    ? api.client.session.command({ sessionID, command, arguments: rest, agent, variant, model: model && `${model.providerID}/${model.modelID}` })
+    ? api.client.session.command({
+        sessionID,
+        command,
+        arguments: rest,
+        agent,
+        variant,
+        model: model && `${model.providerID}/${model.modelID}`,
+      })
     : api.client.session.promptAsync({ sessionID, parts: [{ type: "text", text }], agent, model, variant }));
   if (sent.error) throw sent.error;
 }

@@ -1,5 +1,5 @@
 // AX's TUI plugin for OpenCode and Kilo CLI: it says which session is on screen, and wakes it when a wake would be seen.
-import { firstMissing, link, settings, until } from "./ax-link.mjs";
+import { firstMissing, link, settings } from "./ax-link.mjs";
 import { trackFiles } from "./files.mjs";
 import { choice, permissions, watchFooter } from "./footer.mjs";
 import { submit, takeOpeningPrompt } from "./opening.mjs";
@@ -40,14 +40,20 @@ function start(api) {
   let listedStatus; // of AX's server, as the TUI last knew it
   let reconnecting = null;
   let reconnectPause = 250;
+  let toolsTimer;
   const news = []; // of the bound session, still to be told
   const retitle = keepTitle(api);
   const wakes = trackWakes(api, {
     settle: (attempt, outcome) => ax.settle(attempt, outcome),
+    taken: ({ conversation, attempt }) => announce(conversation, () => ax.taken(attempt)),
     choice: (sessionID) => choice(api, footer, sessionID),
     working: (sessionID) => turns.running(sessionID),
   });
-  const turns = trackTurns((sessionID, ...ending) => announce(sessionID, () => ax.turnEnded(...ending)), wakes.turnEnded);
+  const turns = trackTurns((sessionID, ending, failure) => {
+    wakes.turnEnded(sessionID, ending === "interrupted");
+    announce(sessionID, () => ax.turnEnded(ending, failure));
+    refresh();
+  });
   const files = trackFiles(api, {
     edited: (paths) => ax.edited(paths),
     toolRuns: (now) => ax.toolRuns(now),
@@ -58,6 +64,7 @@ function start(api) {
   const ax = link({
     wake,
     ...(settings.warnsInTurn && { warn: files.warn }),
+    find: wakes.find,
     recall: wakes.recall,
     interrupt,
     bound(conversation) {
@@ -90,35 +97,40 @@ function start(api) {
       listedStatus = listed;
       quietly(checkTools);
     }
-    const now = state();
-    // OpenCode would put any wake into the running turn.
-    const atWork = now === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches ${settings.title} during a turn.`;
-    const unseen = obstacle();
-    const view = { conversation: shown, tools, state: now, deferred: atWork || unseen, steers: !unseen, ...permissions(api, footer, shown) };
-    ax.show(view);
-    if (shown === bound) news.splice(0).forEach((tell) => tell());
+    const deferred = obstacle();
+    ax.show({ conversation: shown, tools, deferred, steers: !deferred, ...permissions(api, footer, shown) });
+    if (shown === bound) for (const tell of news.splice(0)) tell();
+    showTurn();
     retitle(shown, shown === bound);
-    return view;
   }
 
-  function state() {
-    if (!shown) return "idle";
-    if (api.state.session.permission(shown).length || api.state.session.question?.(shown).length) return "waiting";
-    const working = (api.state.session.status(shown)?.type ?? "idle") !== "idle";
-    if (working && [...asking.values()].some((id) => rootOf(id) === shown)) return "waiting";
-    return working || turns.running(shown) || wakes.areOut(shown) || opening || openingSince ? "busy" : "idle";
+  function showTurn() {
+    if (turns.running(shown)) ax.turnStarted();
+    else if (ax.inTurn()) ax.turnEnded(null); // in a session that does not have the name
+    if (turns.retry(shown)) ax.turnRetrying(turns.retry(shown));
+    else ax.modelAnswered();
+    const { permission, question, status } = api.state.session;
+    const working = Boolean(shown) && (status(shown)?.type ?? "idle") !== "idle";
+    const asks = Boolean(shown) && permission(shown).length + (question?.(shown).length ?? 0) > 0;
+    ax.dialog("", asks || (working && [...asking.values()].some((id) => rootOf(id) === shown)));
+    ax.work("starting", (working && !turns.running(shown)) || Boolean(shown && (opening || openingSince)));
   }
 
   function obstacle() {
-    if (shown && api.state.session.get(shown)?.revert) return `a wake would make ${settings.name}'s /undo final. It waits for /redo or a prompt.`;
-    return shown && api.route.current.params?.sessionID !== shown ? `${settings.name} shows another view, where a wake would not be seen.` : "";
+    if (shown && api.state.session.get(shown)?.revert)
+      return `a wake would make ${settings.name}'s /undo final. It waits for /redo or a prompt.`;
+    return shown && api.route.current.params?.sessionID !== shown
+      ? `${settings.name} shows another view, where a wake would not be seen.`
+      : "";
   }
 
   function submitOpening() {
     const text = opening;
     [opening, openingSince] = ["", Date.now()];
     const message = `${settings.title} did not take your --prompt. Type it again: ${text}`;
-    submit(api, shown, text, choice(api, footer, shown)).catch(() => api.ui.toast({ title: "AX", message, variant: "error", duration: 20_000 }));
+    submit(api, shown, text, choice(api, footer, shown)).catch(() =>
+      api.ui.toast({ title: "AX", message, variant: "error", duration: 20_000 }),
+    );
   }
 
   async function createSession() {
@@ -131,7 +143,8 @@ function start(api) {
       await pause(100);
     }
     if (data && api.route.current.name === "home") api.route.navigate("session", { sessionID: data.id });
-    setTimeout(() => (creating = false), 2000).unref();
+    await pause(2000);
+    creating = false;
   }
 
   async function serverStatus() {
@@ -146,36 +159,37 @@ function start(api) {
     const off = status === "disabled";
     ax.show({ problem: off ? "its MCP server `ax` is turned off. Turn it on with /mcps." : "" });
     refresh();
-    if (tools) return void (reconnectPause = 250);
-    // One at a time, since a second bridge would replace the first under a running turn.
-    if (status === "failed") await (reconnecting ??= api.client.mcp.connect({ name: "ax" }).catch(() => {}).finally(() => (reconnecting = null)));
-    clearTimeout(checkTools.timer);
-    checkTools.timer = setTimeout(checkTools, (reconnectPause = Math.min(reconnectPause * 2, 10_000))).unref();
+    reconnectPause = tools ? 250 : Math.min(reconnectPause * 2, 10_000);
+    if (tools) return;
+    if (status === "failed") {
+      // One at a time, since a second bridge would replace the first under a running turn.
+      reconnecting ??= api.client.mcp.connect({ name: "ax" }).catch(() => {});
+      await reconnecting;
+      reconnecting = null;
+    }
+    clearTimeout(toolsTimer);
+    toolsTimer = setTimeout(checkTools, reconnectPause).unref();
   }
 
   async function wake(offer) {
     // On a busy machine, the event that the bridge has died can come after the next wake.
     if ((await serverStatus()) !== "connected") await checkTools();
-    const view = refresh();
-    if (view.conversation !== offer.conversation || !view.tools) return "declined";
-    if (view.deferred && !(offer.urgent && view.steers)) return "declined";
-    return wakes.send(offer);
+    refresh();
+    return ax.mayWake(offer) ? wakes.send(offer) : "declined";
   }
 
   async function interrupt() {
     const sessionID = bound;
-    // A wake that has just been sent is about to start a turn.
-    while (wakes.areOut(sessionID) && !turns.running(sessionID)) await pause(20);
     if (!turns.running(sessionID)) return "needless";
     const withDialogs = new Set([sessionID, ...asking.values()].filter((id) => rootOf(id) === sessionID));
     // An abort first waits for the subagents to end, while their parent goes on to its next request. A second does not.
-    const aborts = await Promise.all([api.client.session.abort({ sessionID }), api.client.session.abort({ sessionID })]);
+    const aborts = await Promise.all([
+      api.client.session.abort({ sessionID }),
+      api.client.session.abort({ sessionID }),
+    ]);
     if (!aborts.some(({ data }) => data)) return "failed";
     // An abort leaves a dialog on the screen.
     await Promise.allSettled([...withDialogs].flatMap(rejectDialogs));
-    await until(() => !turns.running(sessionID), 5000);
-    refresh();
-    return turns.running(sessionID) ? "failed" : "done";
   }
 
   function rejectDialogs(sessionID) {
@@ -189,7 +203,6 @@ function start(api) {
   // The waker takes news only of the session on screen.
   function announce(sessionID, tell) {
     if (sessionID === bound) news.push(tell);
-    refresh();
   }
 
   const events = {
@@ -199,11 +212,16 @@ function start(api) {
     "question.replied": ({ requestID }) => asking.delete(requestID),
     "question.rejected": ({ requestID }) => asking.delete(requestID),
     "permission.replied": ({ requestID }) => asking.delete(requestID),
-    "session.idle": ({ sessionID }) => asking.forEach((id, request) => id === sessionID && asking.delete(request)),
+    "session.idle": ({ sessionID }) => {
+      for (const [request, id] of asking) if (id === sessionID) asking.delete(request);
+    },
     "mcp.tools.changed": checkTools,
     "server.instance.disposed": checkTools,
   };
-  const quietly = (work) => Promise.resolve().then(work).catch(() => {});
+  const quietly = (work) =>
+    Promise.resolve()
+      .then(work)
+      .catch(() => {});
   for (const [type, handle] of [turns.events, wakes.events, files.events, events].flatMap(Object.entries)) {
     api.event.on(type, ({ properties }) => {
       quietly(() => handle(properties));

@@ -31,7 +31,8 @@ export function keepTitle(api) {
     // The person renames in a dialog. So a default title that changes without one was written by a model.
     const last = replaceable.get(sessionID);
     const generated = DEFAULT.test(last) && Date.now() - dialogAt > DIALOG_MILLISECONDS;
-    if (!(DEFAULT.test(title) || generated || title === last || mayRetitle(title))) return void replaceable.delete(sessionID);
+    if (!(DEFAULT.test(title) || generated || title === last || mayRetitle(title)))
+      return void replaceable.delete(sessionID);
     replaceable.set(sessionID, title);
     if (!isBound || Date.now() - renamedAt < RENAME_MILLISECONDS) return;
     renamedAt = Date.now();

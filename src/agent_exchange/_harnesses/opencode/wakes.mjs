@@ -1,9 +1,10 @@
 // Sending wakes, and accounting for each. OpenCode stores a wake at once, but runs it only if the turn goes on.
-const RECEIPT_MILLISECONDS = 20_000;
+/** @typedef {import("./ax-link.mjs").Outcome} Outcome */
 
 // `choice(sessionID)` gives the agent and the model to run as. `working(sessionID)` says whether a turn runs.
-export function trackWakes(api, { settle, choice, working }) {
-  const out = new Map(); // by OpenCode's id: the wakes whose turn has not ended
+// `taken(wake)` gets each wake that a turn has.
+export function trackWakes(api, { settle, taken, choice, working }) {
+  const out = new Map(); // by OpenCode's id: the wakes that no turn has taken
   const outIn = (sessionID) => [...out.values()].filter((wake) => wake.conversation === sessionID);
 
   async function send(offer) {
@@ -13,33 +14,45 @@ export function trackWakes(api, { settle, choice, working }) {
     // An ignored part is drawn, and never sent to the model.
     const parts = [{ type: "text", text }, ...(preview ? [{ type: "text", text: preview, ignored: true }] : [])];
     // Success here comes before anything is checked or stored. The receipt is the part's event.
-    const sent = await api.client.session.promptAsync({ sessionID, messageID, parts, ...choice(sessionID) }).catch(() => ({}));
-    if (sent.response?.status >= 400 && sent.response.status < 500) return finish(wake, "declined");
-    if (!out.has(messageID)) return;
-    wake.timer = setInterval(async () => {
-      if (!working(sessionID)) finish(wake, wake.stored ? "accepted" : await lookUp(wake));
-    }, RECEIPT_MILLISECONDS).unref();
+    const sent = await api.client.session
+      .promptAsync({ sessionID, messageID, parts, ...choice(sessionID) })
+      .catch(() => ({}));
+    if (sent.response?.status >= 400 && sent.response.status < 500) finish(wake, "declined");
   }
 
   function finish(wake, outcome) {
-    clearInterval(wake.timer);
-    if (out.delete(wake.note) && outcome) settle(wake.attempt, outcome);
+    if (out.delete(wake.note)) settle(wake.attempt, outcome);
+  }
+
+  function take(wake) {
+    out.delete(wake.note);
+    taken(wake);
   }
 
   // A wake that no step has taken would wait unseen for the next prompt, so it is removed, and comes again.
-  async function turnEnded(sessionID, interrupted) {
+  function turnEnded(sessionID, interrupted) {
     for (const wake of outIn(sessionID).filter((wake) => wake.stored)) {
       // One that opened the turn, and failed before any step, would only fail again.
-      if (wake.taken || !(wake.joins || interrupted)) finish(wake, interrupted && "cancelled");
-      else {
-        const removal = await api.client.session.deleteMessage({ sessionID, messageID: wake.note }).catch(() => ({}));
-        // OpenCode refuses while a new turn runs, and that turn has the wake.
-        if (removal.response?.ok) finish(wake, "died");
-        else if (api.state.session.status(sessionID)?.type === "idle") finish(wake, "cancelled");
-      }
+      if (!wake.joins && !interrupted) take(wake);
+      else remove(wake);
     }
   }
 
+  async function remove(wake) {
+    const sessionID = wake.conversation;
+    const removal = await api.client.session.deleteMessage({ sessionID, messageID: wake.note }).catch(() => ({}));
+    // OpenCode refuses while a new turn runs, and that turn has the wake.
+    if (removal.response?.ok) finish(wake, "died");
+    else if (api.state.session.status(sessionID)?.type === "idle") finish(wake, "cancelled");
+  }
+
+  // Nothing bounds the time until a prompt is stored, or until its turn begins. So its absence is no proof.
+  async function find(wake) {
+    if (working(wake.conversation)) return "pending";
+    return out.get(wake.note)?.stored ? "uncertain" : lookUp(wake);
+  }
+
+  /** @type {(wake: any, ifAbsent?: Outcome) => Promise<Outcome>} */
   async function lookUp({ conversation: sessionID, note: messageID }, ifAbsent = "uncertain") {
     const { data, response } = await api.client.session.message({ sessionID, messageID }).catch(() => ({}));
     return data ? "accepted" : response?.status === 404 ? ifAbsent : "uncertain";
@@ -66,7 +79,7 @@ export function trackWakes(api, { settle, choice, working }) {
     // A step answers the newest prompt, and has all the earlier ones too. Ids sort by time.
     "message.updated"({ info }) {
       if (info.role !== "assistant" || info.summary) return;
-      for (const wake of outIn(info.sessionID)) wake.taken ||= wake.stored && info.parentID >= wake.note;
+      for (const wake of outIn(info.sessionID)) if (wake.stored && info.parentID >= wake.note) take(wake);
     },
     // The prompt was turned down, perhaps for its agent or model.
     async "session.error"({ sessionID }) {
@@ -74,5 +87,5 @@ export function trackWakes(api, { settle, choice, working }) {
       for (const wake of outIn(sessionID).filter((wake) => !wake.stored)) finish(wake, await lookUp(wake, "declined"));
     },
   };
-  return { send, recall, turnEnded, events, areOut: (sessionID) => outIn(sessionID).length > 0 };
+  return { send, find, recall, turnEnded, events };
 }

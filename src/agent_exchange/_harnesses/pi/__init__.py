@@ -32,7 +32,6 @@ class Pi(Harness):
     needs_same_path = True
     result_bytes = 19_000
     commands = (Command.TELL, Command.INTERRUPT)
-    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)

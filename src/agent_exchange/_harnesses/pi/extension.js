@@ -1,18 +1,16 @@
 // AX's extension for Pi, which loads it anew for each session.
 import { homedir } from "node:os";
-import { agentTitle, firstMissing, link, mayRetitle, settings, until } from "./ax-link.mjs";
+import { agentTitle, firstMissing, link, mayRetitle, settings } from "./ax-link.mjs";
 import { watchTools } from "./tools.mjs";
-import { trackWakes } from "./wakes.mjs";
 
 const NEEDED = ["getActiveTools", "registerMcpServer", "sendMessage"];
 const READING_TOOLS = ["read", "grep", "find", "ls"];
-const INTERRUPT_MILLISECONDS = 5000;
 const SHUTDOWN_MILLISECONDS = 250;
 
 export default function (pi) {
   const [command, ...args] = settings.bridge;
   pi.registerMcpServer?.("ax", { command, args, exposure: "direct" });
-  pi.on("session_start", (event, context) => start(pi, context));
+  pi.on("session_start", (_, context) => start(pi, context));
 
   // Pi asks before no tool, and a launch needs the person's say.
   pi.on("tool_call", async ({ toolName, input }, { ui, signal }) => {
@@ -26,26 +24,31 @@ export default function (pi) {
 function start(pi, context) {
   const conversation = context.sessionManager.getSessionId();
   const runningTools = new Set();
-  let running = false;
-  let compacting = false;
-  let asking = false;
+  const previews = new Map(); // by attempt: of the wakes that are still to be taken
   let lastAnswer, abortTimer;
 
-  const wakes = trackWakes(pi, context, (attempt, outcome) => ax.settle(attempt, outcome));
   const ax = link({
-    wake(offer) {
-      const canRun = context.isIdle() ? !running && !compacting && !asking : running && offer.urgent;
-      if (offer.conversation !== conversation || !canRun || !tools.check()) return "declined";
-      wakes.send(offer);
+    // A wake is a custom message, and its receipt is its entry in the session.
+    wake(wake) {
+      if (!tools.check() || !ax.mayWake(wake) || context.isIdle() === ax.inTurn()) return "declined";
+      previews.set(wake.attempt, wake.preview);
+      const message = { customType: "ax", content: wake.text, display: true, details: { attempt: wake.attempt } };
+      pi.sendMessage(message, { triggerTurn: true, deliverAs: "steer" });
     },
-    recall: wakes.recall,
+    // An interruption empties Pi's queue. Any other turn ends only once that queue has run.
+    find(wake) {
+      if (wake.conversation !== conversation) return "uncertain";
+      if (context.sessionManager.getEntries().some(({ details }) => details?.attempt === wake.attempt))
+        return "accepted";
+      return context.isIdle() ? "declined" : "pending";
+    },
     // Without `triggerTurn: false`, the model would be asked again just for this.
     warn: (content) => pi.sendMessage({ customType: "ax-warning", content, display: false }, { triggerTurn: false }),
     tell: (text) => context.ui.notify(`AX: ${text}`, "warning"),
-    async interrupt() {
+    interrupt() {
       if (context.isIdle()) return "needless";
       context.abort();
-      return (await until(() => !running, INTERRUPT_MILLISECONDS)) ? "done" : "failed";
+      if (!ax.inTurn()) return "done";
     },
     bound(bound) {
       if (bound === conversation && mayRetitle(pi.getSessionName())) pi.setSessionName(agentTitle);
@@ -59,70 +62,76 @@ function start(pi, context) {
   if (lacking) return ax.lacks(lacking);
   const tools = watchTools(pi, ax.show);
 
-  function showState() {
-    const state = asking ? "waiting" : running || compacting ? "busy" : "idle";
-    const deferred = state === "idle" ? "" : `${settings.name} is at work, and only urgent mail reaches Pi during a turn.`;
-    // Pi has no other mode than its default, but it can be left with only the tools that read.
+  // Pi has no other mode than its default, but it can be left with only the tools that read.
+  function showLevel() {
     const onlyReads = pi.getActiveTools().every((name) => READING_TOOLS.includes(name) || name.startsWith("mcp__ax__"));
-    const level = onlyReads ? "confined" : "ordinary";
-    ax.show({ conversation, state, deferred, steers: running && !compacting, permission_mode: "never asks", level });
-    ax.toolRuns(runningTools.size > 0);
+    ax.show({ permission_mode: "never asks", level: onlyReads ? "confined" : "ordinary" });
   }
 
   function endTurn(aborted) {
     abortTimer = clearTimeout(abortTimer);
-    running = false;
     runningTools.clear();
-    ax.turnEnded(...endingOf(lastAnswer, aborted));
-    wakes.turnEnded(aborted);
+    ax.turnEnded(
+      aborted ? "interrupted" : lastAnswer?.stopReason === "error" ? "failed" : "completed",
+      failureIn(lastAnswer),
+    );
     tools.check();
-    showState();
   }
 
+  /** @type {Record<string, (event: any) => void>} */
   const events = {
     // Pi does not pass a server's instructions on to the model.
-    before_agent_start: ({ systemPromptOptions }) => void (systemPromptOptions.sections.ax = settings.instructions),
+    before_agent_start({ systemPromptOptions }) {
+      systemPromptOptions.sections.ax = settings.instructions;
+    },
     agent_start() {
       if (abortTimer) endTurn(true);
-      running = true;
+      ax.turnStarted();
     },
     message_end({ message }) {
       if (message.role === "assistant") lastAnswer = message;
-      wakes.noticeIn(message);
+      if (message.customType !== "ax") return;
+      const { attempt } = message.details;
+      const preview = previews.get(attempt);
+      previews.delete(attempt);
+      ax.taken(attempt);
+      // A notice is drawn, and never sent to the model.
+      if (preview) setImmediate(() => context.ui.notify(preview, "info"));
     },
     agent_settled({ aborted }) {
       // Pi also aborts a turn just before it shuts a session down, and that is no interruption.
       if (aborted) abortTimer = setTimeout(endTurn, SHUTDOWN_MILLISECONDS, true);
       else endTurn(false);
     },
-    tool_execution_start: ({ toolCallId }) => void runningTools.add(toolCallId),
-    tool_execution_end: ({ toolCallId }) => void runningTools.delete(toolCallId),
+    tool_execution_start: ({ toolCallId }) => runningTools.add(toolCallId),
+    tool_execution_end: ({ toolCallId }) => runningTools.delete(toolCallId),
     tool_result({ toolName, input, isError }) {
       // These are the two short forms that Pi takes in a path.
-      if (!isError && ["edit", "write"].includes(toolName)) ax.edited([input.path.replace(/^@/, "").replace(/^~(?=\/)/, homedir)]);
+      if (!isError && ["edit", "write"].includes(toolName))
+        ax.edited([input.path.replace(/^@/, "").replace(/^~(?=\/)/, homedir)]);
     },
-    ui_prompt_start: () => void (asking = true),
-    ui_prompt_end: () => void (asking = false),
-    session_before_compact: () => void (compacting = true),
-    session_compact_failed: () => void (compacting = false),
+    ui_prompt_start: () => ax.dialog("", true),
+    ui_prompt_end: () => ax.dialog("", false),
+    session_before_compact: () => ax.work("compaction", true),
+    session_compact_failed: () => ax.work("compaction", false),
     session_compact() {
-      compacting = false;
       ax.compacted();
+      ax.work("compaction", false);
     },
   };
   for (const [type, handle] of Object.entries(events)) {
     pi.on(type, (event) => {
       handle(event);
-      showState();
+      ax.toolRuns(runningTools.size > 0);
+      showLevel();
     });
   }
-  showState();
+  ax.show({ conversation, steers: true });
+  showLevel();
 }
 
-function endingOf(answer, aborted) {
-  if (aborted) return ["interrupted"];
-  if (answer?.stopReason !== "error") return ["completed"];
-  // Pi keeps only the provider's words, which begin with the HTTP status where there is one.
-  const status = Number(answer.errorMessage?.match(/\b[45]\d\d\b/)?.[0]) || undefined;
-  return ["failed", { status, detail: answer.errorMessage }];
+// Pi keeps only the provider's words, which begin with the HTTP status where there is one.
+function failureIn(answer) {
+  const detail = answer?.errorMessage;
+  return { status: Number(detail?.match(/\b[45]\d\d\b/)?.[0]) || undefined, detail };
 }

@@ -1,7 +1,8 @@
 // Whether the model has AX's tools. No event says that a server has connected, so this looks until they are there.
 const FIRST_PAUSE_MILLISECONDS = 50;
 const LONGEST_PAUSE_MILLISECONDS = 10_000;
-const PROBLEM = "its model does not have AX's tools. See whether /mcp lists `ax` as connected, and whether --tools or --exclude-tools leaves them out.";
+const PROBLEM =
+  "its model does not have AX's tools. See whether /mcp lists `ax` as connected, and whether --tools or --exclude-tools leaves them out.";
 
 export function watchTools(pi, show) {
   let pause = FIRST_PAUSE_MILLISECONDS;

@@ -46,7 +46,6 @@ class Qwen(Harness):
     needs_same_path = True
     result_bytes = 19_000
     commands = ()
-    reports_turns = True
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)

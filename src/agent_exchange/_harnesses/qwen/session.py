@@ -8,7 +8,7 @@ import socket
 from contextlib import suppress
 from typing import Any
 
-from agent_exchange.adapter import Ending, Launch, Level, Link, Outcome, Session, State, Unavailable, Wake
+from agent_exchange.adapter import Launch, Level, Link, Outcome, Session, State, Unavailable, Wake
 
 from . import INBOX_FILE, PREFIX
 from .hook import LATEST_FILE, SOCKET
@@ -28,14 +28,16 @@ _UNSENT = ("refused", "expired", "misaddressed", "dropped")
 
 
 class QwenSession(Session):
+    queues_wakes = False
+
     def __init__(self, launch: Launch, link: Link) -> None:
         super().__init__(launch, link)
-        self._turns = Turns(link, self._show_state, self._turn_ended)
+        self._turns = Turns(link)
         self._listener: socket.socket | None = None
         self._inbox = self._token = ""
         self._shown: str | None = None
         self._held: list[Wake] = []  # for the next tool boundary
-        self._in_turn: set[str] = set()  # the wakes that the running turn has
+        self._in_turn: set[str] = set()  # the wakes that the latest turn has had
         self._left_behind: set[str] = set()  # the wakes that the conversation before this one had
 
     def connect(self) -> None:
@@ -46,7 +48,7 @@ class QwenSession(Session):
         self._listener = listener = socket.create_server(str(path), family=socket.AF_UNIX)
         path.chmod(0o600)
         self.link.listen(lambda: _accept_line(listener), lambda arrival: self._arrived(*arrival))
-        self.link.show(unconfirmed=_LATE, takes_warnings=True, problem="" if self._inbox else _NO_INBOX)
+        self.link.show(unconfirmed=_LATE, takes_warnings=True, steers=True, problem="" if self._inbox else _NO_INBOX)
         self.link.later(_TOOLS_SECONDS, self._show_tools)
         self.link.later(_HOOK_SECONDS, self._miss_hooks)
         if latest := self.launch.read(LATEST_FILE):
@@ -91,36 +93,27 @@ class QwenSession(Session):
         elif event["hook_event_name"] not in ("PreToolUse", "Notification"):  # a subagent's dialogs are shown too
             return
         self._turns.take(event)
+        if self.link.turn is None or event.get("notification_type") == "idle_prompt":
+            self.close()
 
     def _change_conversation(self, conversation: str) -> None:
         if not self._shown and self._inbox:
             self.link.show(problem="")
-        self._shown = conversation
+        if self.link.turn is not None:
+            self._left_behind |= self._in_turn
+        self._shown, self._turns = conversation, Turns(self.link)
         self.link.show(conversation=conversation)
-        self._turns.start_afresh()
-        self._left_behind |= self._in_turn
-        self._in_turn = set()
         self.link.later(_DROP_SECONDS, self._cancel_left_behind)
-        self.close()
-        self._show_state()
 
     def _cancel_left_behind(self) -> None:
         """The inbox has not said that it dropped these, so they may have run."""
         left_behind, self._left_behind = self._left_behind, set()
-        self._cancel(left_behind)
-
-    def _cancel(self, attempts: set[str]) -> None:
-        for attempt in attempts & self.link.wakes.keys():
+        for attempt in left_behind & self.link.wakes.keys():
             self.link.settle(attempt, Outcome.CANCELLED)
-
-    def _show_state(self) -> None:
-        state = self._turns.state
-        at_work = f"{self.launch.name} is at work, and only urgent mail reaches Qwen Code during a turn."
-        self.link.show(state=state, deferred="" if state is State.IDLE else at_work, steers=state is State.BUSY)
 
     def wake(self, wake: Wake) -> Outcome:
         self.link.settle(wake.attempt, Outcome.PENDING, self._inbox)
-        if self._turns.state is State.IDLE:
+        if self.link.state is State.IDLE:
             return self._post(wake)
         self._held.append(wake)
         return Outcome.PENDING
@@ -149,15 +142,15 @@ class QwenSession(Session):
                 return Outcome.DECLINED if wake.letter else Outcome.UNCERTAIN
             inbox.sendall("".join(json.dumps({"msgV": 1, **frame}) + "\n" for frame in (auth, post)).encode())
         if wake.letter:  # a repeat may start no turn
-            self._turns.presume_begun()
+            self._turns.begin(presumed=True)
+            self._in_turn = set()
         return Outcome.PENDING
 
     def _take_receipt(self, attempt: str, status: str) -> None:
         if not (wake := self.link.wakes.get(attempt)):
             return
         if status == "delivered":
-            self._in_turn.add(attempt)
-            self.link.settle(attempt, Outcome.ACCEPTED)
+            self._joined(attempt)
             return
         if status == "denied":
             self.link.settle(attempt, Outcome.CANCELLED)
@@ -166,7 +159,10 @@ class QwenSession(Session):
         if status == "refused":
             self.link.show(problem=_REFUSES)
         self._turns.never_began()
-        self._show_state()
+
+    def _joined(self, attempt: str) -> None:
+        self._in_turn.add(attempt)
+        self.link.taken(attempt)
 
     def _take_held(self) -> list[Wake]:
         held, self._held = self._held, []
@@ -181,18 +177,11 @@ class QwenSession(Session):
         try:
             hook.sendall("\n".join(filter(None, lines)).encode())
         except OSError:  # it has given up waiting
-            outcome = Outcome.DECLINED
+            for wake in wakes:
+                self.link.settle(wake.attempt, Outcome.DECLINED)
         else:
-            outcome = Outcome.ACCEPTED
-        for wake in wakes:
-            self._in_turn.add(wake.attempt)
-            self.link.settle(wake.attempt, outcome)
-
-    def _turn_ended(self, ending: Ending) -> None:
-        in_turn, self._in_turn = self._in_turn, set()
-        if ending is Ending.INTERRUPTED:
-            self._cancel(in_turn)
-        self.close()
+            for wake in wakes:
+                self._joined(wake.attempt)
 
     def close(self) -> None:
         for wake in self._take_held():

@@ -1,0 +1,111 @@
+"""The turn of the conversation on screen. An adapter says what its harness did, and this decides what that means."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent_exchange._protocol.sessions import Cause, Ending, Milestone
+from agent_exchange._protocol.states import State
+
+from .loop import Loop
+
+# A harness can go idle a moment before it says how its turn ended.
+_ENDING_SECONDS = 1.5
+# Whoever waits for a turn hears of retries that go on for longer than this.
+_RETRY_SECONDS = 8
+_DETAIL_CHARACTERS = 200
+
+
+@dataclass
+class _Turn:
+    id: str
+    failure: Milestone | None = None  # why it is retrying
+    has_stopped: bool = False
+    presumed: Ending | None = None  # how it ended, unless the harness says
+
+
+class Turns:
+    """The methods are those of `Link`. `ended` gets the id of each turn that is over, and `report` each milestone."""
+
+    def __init__(
+        self, loop: Loop, ended: Callable[[str, Ending | None], None], report: Callable[[Milestone], None]
+    ) -> None:
+        self._loop = loop
+        self._ended = ended
+        self._report = report
+        self._turn: _Turn | None = None
+        self._dialogs: set[str] = set()
+        self._work: set[str] = set()
+
+    @property
+    def running(self) -> str | None:
+        return self._turn.id if self._turn else None
+
+    @property
+    def state(self) -> State:
+        if self._dialogs:
+            return State.WAITING
+        return State.BUSY if self._turn or self._work else State.IDLE
+
+    @property
+    def takes_input(self) -> bool:
+        """An Esc at a dialog can drop what waits in the turn, and so can a compaction."""
+        return bool(self._turn and not self._turn.has_stopped and not self._dialogs and not self._work)
+
+    def started(self, turn: str = "") -> None:
+        if self._turn and self._turn.presumed:
+            self._presume_ending()
+        if not self._turn or self._turn.id != turn:
+            self._turn = _Turn(turn)
+        self._turn.has_stopped = False
+
+    def retrying(self, cause: Cause = Cause.PROVIDER, detail: str = "") -> None:
+        if self._turn:
+            if not self._turn.failure:
+                self._loop.later(_RETRY_SECONDS, self._report_retries)
+            self._turn.failure = _milestone(Ending.FAILED, cause, detail)
+
+    def model_answered(self) -> None:
+        if self._turn:
+            self._turn.failure = None
+
+    def _report_retries(self) -> None:
+        if self._turn and self._turn.failure:
+            self._report(self._turn.failure | {"retrying": True})
+
+    def stopped(self, presumed: Ending | None = None) -> None:
+        if self._turn and not self._turn.has_stopped:
+            self._turn.has_stopped, self._turn.presumed = True, presumed
+            self._loop.later(_ENDING_SECONDS, self._presume_ending)
+
+    def _presume_ending(self) -> None:
+        if self._turn and self._turn.has_stopped:
+            self.ended(self._turn.presumed)
+
+    def ended(self, ending: Ending | None, cause: Cause = Cause.PROVIDER, detail: str = "", turn: str = "") -> None:
+        """The milestone goes first, so that the broker never finds the agent idle with its turn unexplained."""
+        if ending:
+            self._report(_milestone(ending, cause, detail))
+        running = self.running or ""
+        if is_same_turn(turn, running):
+            self._turn, self._dialogs = None, set()
+        self._ended(turn or running, ending)
+
+    def dialog(self, dialog: str, is_open: bool) -> None:
+        self._dialogs = self._dialogs | {dialog} if is_open else self._dialogs - {dialog}
+
+    def work(self, work: str, is_running: bool) -> None:
+        self._work = self._work | {work} if is_running else self._work - {work}
+
+    def forget(self) -> None:
+        """The conversation is out of sight, so nothing more is known of its turn."""
+        self._turn, self._dialogs, self._work = None, set(), set()
+
+
+def is_same_turn(one: str, other: str) -> bool:
+    """A turn whose id is not known is whichever was running."""
+    return one == other or not one or not other
+
+
+def _milestone(ending: Ending, cause: Cause, detail: str) -> Milestone:
+    detail = " ".join(detail.encode(errors="replace").decode().split())[:_DETAIL_CHARACTERS]
+    return Milestone(ending=ending, cause=cause, detail=detail)

@@ -1,0 +1,4 @@
+// The modules that a harness supplies to its plugins.
+declare module "@github/copilot-sdk/extension";
+declare module "@opentui/solid";
+declare module "solid-js";
