@@ -28,10 +28,10 @@ GROUPS = {
         "attach": ("adding.attach:run", "be the MCP server of any other client"),
     },
     "Talk": {
-        "send": ("talk.send:run", "send a message"),
-        "ask": ("talk.ask:run", "send a message, and print the reply"),
-        "wait": ("talk.wait:run", "wait for the reply to a message"),
-        "reply": ("talk.reply:run", "answer a message"),
+        "send": ("talk.send:send", "send a message"),
+        "ask": ("talk.ask:ask", "send a message, and print the reply"),
+        "wait": ("talk.ask:wait", "wait for the reply to a message"),
+        "reply": ("talk.send:reply", "answer a message"),
     },
     "Look": {
         "agents": ("look.agents:run", "list the agents"),

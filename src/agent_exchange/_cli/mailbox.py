@@ -73,10 +73,10 @@ def _add_deliver(parser: Parser) -> None:
     )
 
 
-def _rebuild_and_report(home: Home, backup: Path | None, options: Namespace) -> int:
+def _rebuild_and_report(home: Home, file: Path | None, options: Namespace) -> int:
     os.umask(0o077)
     with _no_broker(home):
-        rebuilt = rebuild(home.mailbox, backup, deliver=options.deliver)
+        rebuilt = rebuild(home.mailbox, file, deliver=options.deliver)
     return print_result(options, rebuilt._asdict(), *_describe(rebuilt))
 
 

@@ -11,6 +11,7 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 
 from agent_exchange._cli.control import word_interruption
+from agent_exchange._cli.display import plain
 from agent_exchange._client import Client, copies_in, new_key
 from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.errors import AxError
@@ -88,7 +89,7 @@ class Inbox(App[None]):
             if is_agreed:
                 await then()
 
-        await self.push_screen(Confirm(question), answered)
+        await self.push_screen(Confirm(plain(question)), answered)
 
     # Writing.
 

@@ -24,9 +24,8 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import AgentInfo
 
 from . import reading, rows, snapshot
-from .needs import Need, needs_in
 from .rows import Choice
-from .snapshot import Scope, Snapshot, Thread
+from .snapshot import Need, Scope, Snapshot, Thread, needs_in
 
 T = TypeVar("T")
 

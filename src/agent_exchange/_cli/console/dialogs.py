@@ -1,8 +1,9 @@
 """What opens over the console's lists. A draft is never lost to a refusal."""
 
 from collections.abc import Awaitable, Callable
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeVar
 
+from rich.console import RenderableType
 from rich.table import Table
 from textual import events
 from textual.app import ComposeResult
@@ -17,6 +18,8 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import LogEntry
 
 from . import reading
+
+T = TypeVar("T")
 
 
 class Draft(TextArea):
@@ -86,22 +89,26 @@ class Compose(ModalScreen[None]):
             self.dismiss()
 
 
-class Confirm(ModalScreen[bool]):
+class _Box(ModalScreen[T]):
+    """A box that only shows something, and closes with a key."""
+
+    def __init__(self, *paragraphs: RenderableType) -> None:
+        super().__init__()
+        self._paragraphs = paragraphs
+
+    def compose(self) -> ComposeResult:
+        yield VerticalScroll(*map(Static, self._paragraphs), classes="dialog")
+        yield Footer()
+
+
+class Confirm(_Box[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)", "yes"),
         Binding("escape,n", "dismiss(False)", "no"),
     ]
 
-    def __init__(self, question: str) -> None:
-        super().__init__()
-        self._question = question
 
-    def compose(self) -> ComposeResult:
-        yield Static(plain(self._question), classes="dialog")
-        yield Footer()
-
-
-class Resolve(ModalScreen[Literal["retry", "abandon"] | None]):
+class Resolve(_Box[Literal["retry", "abandon"] | None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "dismiss('retry')", "retry"),
         Binding("a", "dismiss('abandon')", "abandon"),
@@ -109,31 +116,21 @@ class Resolve(ModalScreen[Literal["retry", "abandon"] | None]):
     ]
 
     def __init__(self, entry: LogEntry) -> None:
-        super().__init__()
-        self._entry = entry
-
-    def compose(self) -> ComposeResult:
-        entry = self._entry
-        with Vertical(classes="dialog"):
-            yield Static(plain(f"{entry['message_id']} to {entry['recipient']} is {entry['status']}", "bold"))
-            yield Static(plain(entry.get("reason", ""), "yellow"))
-            yield Static(plain(f"\nIf {entry['recipient']} did get this message, a retry repeats it."))
-        yield Footer()
+        super().__init__(
+            plain(f"{entry['message_id']} to {entry['recipient']} is {entry['status']}", "bold"),
+            plain(entry.get("reason", ""), "yellow"),
+            plain(f"\nIf {entry['recipient']} did get this message, a retry repeats it."),
+        )
 
 
-class Keys(ModalScreen[None]):
+class Keys(_Box[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss", "close")]
 
     def __init__(self, keys: list[tuple[str, str]]) -> None:
-        super().__init__()
-        self._keys = keys
-
-    def compose(self) -> ComposeResult:
         table = Table.grid(padding=(0, 2))
-        for key, action in self._keys:
+        for key, action in keys:
             table.add_row(plain(key, "bold"), plain(action))
-        yield VerticalScroll(Static(table), classes="dialog")
-        yield Footer()
+        super().__init__(table)
 
 
 class WholeMessage(ModalScreen[bool]):

@@ -11,8 +11,7 @@ from agent_exchange._protocol.addresses import EVERYONE, Address
 from agent_exchange._protocol.results import AgentInfo, OpenRequest
 from agent_exchange._protocol.states import Policy, State
 
-from .needs import Need
-from .snapshot import Scope, Snapshot, Thread
+from .snapshot import Need, Scope, Snapshot, Thread
 
 _STATE_CELLS = 13
 _WIDE_CELLS = 95  # from here on, the harness and the role have columns of their own

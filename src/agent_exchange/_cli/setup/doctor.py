@@ -17,7 +17,7 @@ from agent_exchange._cli.catalog import DONE, FAILED
 from agent_exchange._cli.display import plain, print_unpadded
 from agent_exchange._cli.machines.links import troubles
 from agent_exchange._cli.parsing import Parser, seconds
-from agent_exchange._cli.talk.wait import spinner
+from agent_exchange._cli.talk.ask import spinner
 from agent_exchange._cli.text import print_json
 from agent_exchange._client import Client, copies_in
 from agent_exchange._client.arguments import LogFilter

@@ -1,4 +1,4 @@
-"""`ax send`: prints an id only once the message is on disk."""
+"""`ax send` and `ax reply`. They print an id only once the message is on disk."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from agent_exchange._protocol.results import Sent, SentToSeveral
 
 
-def add_text_arguments(parser: Parser) -> None:
+def _add_text_arguments(parser: Parser) -> None:
     parser.add_argument("text", metavar="TEXT", nargs="+", help="the message; - stands for standard input")
     parser.add_argument("--from", dest="alias", metavar="NAME", help="speak as a script of this name, not as user")
     parser.add_argument("--key", help="a retry key: the same command again stores no second copy")
@@ -29,7 +29,7 @@ def add_text_arguments(parser: Parser) -> None:
 
 def add_send_arguments(parser: Parser) -> None:
     parser.add_argument("target", metavar="NAME", help="name, team/name, name@machine, a,b,c or all")
-    add_text_arguments(parser)
+    _add_text_arguments(parser)
     parser.add_argument("--ttl", type=seconds, metavar="TIME", help="expire if it is not delivered by then")
 
 
@@ -45,7 +45,7 @@ def check_target(options: Namespace) -> None:
     print(f"ax: this goes to {visible(options.target)} alone. {visible(advice)}", file=sys.stderr)
 
 
-def report(sent: Sent | SentToSeveral, options: Namespace) -> int:
+def _report(sent: Sent | SentToSeveral, options: Namespace) -> int:
     """A repeated key can name a message that will never arrive, and the command then fails."""
     copies = copies_in(sent, "")
     if options.json:
@@ -58,7 +58,7 @@ def report(sent: Sent | SentToSeveral, options: Namespace) -> int:
     return FAILED if any(copy["status"] in states.FAILED for copy in copies) else DONE
 
 
-def run(words: list[str]) -> int:
+def send(words: list[str]) -> int:
     parser = Parser(
         "send",
         "NAME TEXT [options]",
@@ -72,4 +72,19 @@ def run(words: list[str]) -> int:
     text = join_input(*split_input(options.text))
     with speaker(options.alias) as client:
         sent = client.send(options.target, text, key=options.key, ttl=options.ttl, urgent=options.urgent)
-    return report(sent, options)
+    return _report(sent, options)
+
+
+def reply(words: list[str]) -> int:
+    parser = Parser(
+        "reply",
+        "ID TEXT [options]",
+        'ax reply msg_19b5… "yes, drop the column"',
+        about="On a message of your own, this sends a follow-up.",
+    )
+    parser.add_argument("message_id", metavar="ID")
+    _add_text_arguments(parser)
+    options = parser.read_with_text(words)
+    text = join_input(*split_input(options.text))
+    with speaker(options.alias) as client:
+        return _report(client.reply(options.message_id, text, key=options.key, urgent=options.urgent), options)
