@@ -110,12 +110,10 @@ def test_a_new_folder_is_not_taken_for_one_that_was_deleted(box):
 
 
 def test_resume_says_how_to_find_a_moved_folder(box):
-    new = converse(box, "claude", box.root / "work", "--model", "x").rename(box.root / "renamed")
+    new = converse(box, "claude", box.root / "work", "--tools", "x").rename(box.root / "renamed")
     launch = quoted(box.refusal("resume", "api"), "ax claude")
-    warning = follow(box, f"{launch} 2>&1", new, AT_ONCE)
-    assert last_run(box) == (new, True)
-    follow(box, quoted(warning, "ax resume"), env=AT_ONCE)
-    assert (last_run(box), stand_in.runs(box)[-1]["args"][-2:]) == ((new, True), ["--model", "x"])
+    follow(box, launch, new, AT_ONCE)
+    assert (last_run(box), stand_in.runs(box)[-1]["args"][-2:]) == ((new, True), ["--tools", "x"])
 
 
 def test_a_branchs_worktree_is_found_again_after_its_project_is_renamed(box):

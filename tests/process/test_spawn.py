@@ -224,23 +224,25 @@ def test_an_iterm2_peer_starts_in_a_login_shell(box):
     assert stand_in.runs(box, 1)[0]["env"]["FROM_PROFILE"] == "yes"
 
 
-def test_variables_that_differ_are_named_and_pass_env_passes_them(box, tmux, here):
+def test_a_peer_with_another_provider_is_refused_until_pass_env_passes_the_variables(box, tmux, here):
     tmux.run("set-environment", "-g", "OPENAI_API_KEY", "of-the-terminal")
     secrets = {"ANTHROPIC_API_KEY": "hunter2", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9/hunter2"}
 
     def spawn_from_root(number):
-        box.start("claude", "-name", f"root{number}", env=here | secrets)
-        root = stand_in.runs(box, 2 * number + 1)[-1]
+        box.start("claude", "-name", f"root{number}", env=here | secrets | {"STRIPE_API_KEY": "the project's own"})
+        root = stand_in.runs(box, number + 1)[-1]
         bridge = McpClient(box.start("_bridge", root["env"]["AX_LAUNCH"], env=secrets))
-        note = bridge.call("spawn_agent", harness="claude", name=f"peer{number}").get("note", "")
-        return note, stand_in.runs(box, 2 * number + 2)[-1]["env"]
+        return bridge.call("spawn_agent", harness="claude", name="peer")
 
-    note, env = spawn_from_root(0)
-    assert ": ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL, OPENAI_API_KEY. " in note and "`pass_env` under [spawn]" in note
-    assert note in box.ax("spawn-status", "peer0") and not secrets.keys() & env.keys()
+    refused = spawn_from_root(0)
+    assert (refused["phase"], len(stand_in.runs(box))) == ("failed", 1)
+    for words in (": ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL, OPENAI_API_KEY. ", "`pass_env`", "`ax forget peer`"):
+        assert words in refused["note"]
     box.configure(f"[spawn]\npass_env = {[*secrets, 'OPENAI_API_KEY']}")
-    note, env = spawn_from_root(1)
-    assert (note, secrets.items() <= env.items(), "OPENAI_API_KEY" in env) == ("", True, False)
+    box.ax("forget", "peer")
+    spawn_from_root(1)
+    env = stand_in.runs(box, 3)[-1]["env"]
+    assert (secrets.items() <= env.items(), "OPENAI_API_KEY" in env) == (True, False)
     assert not box.files_holding("hunter2")
     assert "hunter2" not in "".join(panes(tmux, "#{pane_start_command}"))
 

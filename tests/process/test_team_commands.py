@@ -196,14 +196,11 @@ def test_init_writes_the_running_agents_down_and_up_resumes_them_as_a_team(box, 
     assert (box.info("project/api")["role"], box.info("elsewhere")["ready"]) == ('Says "no"', True)
 
 
-def test_a_resume_repeats_the_options_from_anywhere_and_a_bare_relaunch_says_what_it_leaves_out(box, project):
+def test_a_resume_repeats_the_options_from_anywhere_and_a_bare_relaunch_says_what_it_keeps(box, project):
     launch(box, "api", "a prompt", "--permission-mode", "acceptEdits", cwd=project)
     box.ax("stop", "api")
     bare = launch(box, "api", cwd=project)
-    assert (
-        b"leaves out the earlier options --permission-mode acceptEdits. To have them, exit and run `ax resume api`"
-        in bare.stderr.readline()
-    )
+    assert b"keeps its earlier options --permission-mode acceptEdits" in bare.stderr.readline()
     assert "already running" in box.ax("resume", "api")
     box.ax("stop", "--all")
     resumed = box.start("resume", "api", cwd="/")
@@ -257,14 +254,6 @@ def test_a_team_goes_down_by_any_path_to_its_file_and_a_broken_file_does_not_kee
 def test_a_path_in_the_home_of_an_unknown_user_is_refused_plainly(box, command):
     assert "Traceback" not in (refusal := box.refusal(*command, "~nobody-here/x"))
     assert "~nobody-here" in refusal
-
-
-def test_no_secret_is_stored_for_a_resume(box, project):
-    launch(box, "api", "--settings", '{"env": {"KEY": "hunter2"}}', cwd=project)
-    box.ax("stop", "api")
-    assert "may hold a secret: --settings" in box.ax("resume", "--all", "--detached")
-    assert box.info("api")["ready"]
-    assert not box.files_holding("hunter2")
 
 
 def test_a_stop_signals_no_other_process_and_ends_a_suspended_one(box, project):

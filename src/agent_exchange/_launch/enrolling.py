@@ -37,7 +37,7 @@ def enroll(home: Home, harness: Harness, record: LaunchRecord, asked: Enrolling)
     record = record._replace(waker=waker, remedy=harness.bridge_remedy)
     check_storable(record.workspace)
     if not record.is_attached:
-        record = record._replace(provider_digests=provider_digests(record.token, []))
+        record = record._replace(provider_digests=provider_digests(path.name))
     with Client(home) as client:
         answer = client.enroll(path.name, record, asked)
         if answer["conversation"] and asked.resumes and harness.should_replace(answer["conversation"]):

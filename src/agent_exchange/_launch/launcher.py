@@ -12,6 +12,7 @@ from agent_exchange._client import Client
 from agent_exchange._client.arguments import Enrolling
 from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._protocol.results import SavedSession
 from agent_exchange._protocol.text import visible
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LAUNCH_VARIABLE, LaunchFolder
@@ -27,16 +28,12 @@ from .attending import start_attendant
 from .enrolling import enroll, new_record
 from .inheritance import inherited_env
 from .landmarks import earlier_paths, note_folder
-from .options import left_out, to_store
+from .options import FORGET_FLAG, EarlierOptions, read_arguments, to_store
 from .tickets import Ticket
 from .versions import check_version, find_executable
 
 NAME_FLAGS = ("-name", "--name", "-n")
 OWN_FLAGS = (*NAME_FLAGS, "--role", "--branch")
-
-
-def read_arguments(harness: Harness, words: Sequence[str], *our_flags: str) -> Arguments:
-    return Arguments(words, {*harness.valued, *our_flags}, harness.optional, harness.variadic)
 
 
 def passes_through(harness: Harness, arguments: Arguments) -> bool:
@@ -62,8 +59,31 @@ def run_command_line(adapters: dict[str, str], harness_name: str, words: Sequenc
         raise UsageError(f"give the agent a name, as in `ax {harness_name} -name api`.")
     role, arguments = arguments.take("--role")
     branch, arguments = arguments.take("--branch")
-    ticket = Ticket(harness_name, name, ".", arguments.without("--new").words, role, branch)
-    launch_agent(adapters, ticket, new=bool(arguments.find("--new")))
+    new, forgets, arguments = (
+        arguments.find("--new"),
+        arguments.find(FORGET_FLAG),
+        arguments.without("--new", FORGET_FLAG),
+    )
+    intent, session = harness.check(arguments), _saved_session(name, harness_name)
+    if session and session["has_conversation"] and not (new or forgets):
+        arguments = _keep_restrictions(EarlierOptions(harness, session), arguments)
+    if branch is not None:
+        _enter_worktree(branch, intent, session)
+    launch_agent(adapters, Ticket(harness_name, name, ".", arguments.words, role, branch), new=bool(new))
+
+
+def _saved_session(name: str, harness_name: str) -> SavedSession | None:
+    with Client(Home.locate()) as client:
+        sessions = [one for one in client.sessions([]) if one["harness"] == harness_name]
+    address = str(check_new_address(name)).lower()
+    return next((one for one in sessions if one["address"].lower() == address), None)
+
+
+def _keep_restrictions(earlier: EarlierOptions, typed: Arguments) -> Arguments:
+    arguments = earlier.added_to(typed)
+    if kept := earlier.restrictions_beyond(typed):
+        _warn(f"it keeps its earlier options {shlex.join(kept)}. To drop them, launch it with {FORGET_FLAG}.")
+    return arguments
 
 
 def launch_agent(
@@ -76,7 +96,7 @@ def launch_agent(
     role, intent = ticket.role and check_role(ticket.role), harness.check(arguments)
     executable = find_executable(harness)
     if ticket.branch is not None:
-        _enter_worktree(ticket.branch, intent)
+        _refuse_other_folder(intent)
     if not os.path.isdir(workspace := os.path.realpath(intent.workspace)):
         raise UsageError(f"{intent.workspace} is not a directory.")
     home = Home.locate()
@@ -97,8 +117,7 @@ def launch_agent(
     )
     folder, answer, lock = enroll(home, harness, record, asked)
     note_folder(home, workspace, earlier)
-    omission = "" if reservation else left_out(answer["name"], answer.get("earlier_options", {}), options)
-    _warn(answer.get("held", ""), omission)
+    _warn(answer.get("held", ""))
     os.environ.update({LAUNCH_VARIABLE: str(folder.path), "AX_HOME": str(home.root)})
     try:
         if answer.get("moved"):
@@ -123,15 +142,19 @@ def _warn(*warnings: str) -> None:
         print(f"ax: {visible(warning)}", file=sys.stderr, flush=True)
 
 
-def _enter_worktree(branch: str, intent: Intent) -> None:
+def _enter_worktree(branch: str, intent: Intent, session: SavedSession | None) -> None:
     from .worktrees import worktree_for
 
+    _refuse_other_folder(intent)
+    os.chdir(folder := worktree_for(os.getcwd(), branch, session))
+    os.environ["PWD"] = folder
+
+
+def _refuse_other_folder(intent: Intent) -> None:
     if intent.workspace != ".":
         raise UsageError(
             "--branch chooses the folder. Go to the project, and leave the harness's own folder option out."
         )
-    os.chdir(folder := worktree_for(os.getcwd(), branch))
-    os.environ["PWD"] = folder
 
 
 def _is_script(executable: str) -> bool:

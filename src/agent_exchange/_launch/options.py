@@ -1,60 +1,151 @@
-"""Which of a launch's arguments a resume repeats. An opening prompt is never among them, and no secret is stored."""
+"""The options with which a conversation is reopened. It is never less restricted than it was.
 
-import re
+What is stored is exactly what was typed, less the opening prompt and what chose the conversation. An option whose value
+may not be stored leaves only its name, and AX then reopens nothing until the person has typed it again.
+"""
+
+import os
 import shlex
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import Options
+from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._protocol.results import Options, SavedSession
 from agent_exchange.adapter import Arguments, Harness
 
-_SECRET_WORD = r"key|token|secret|passw|credential|authorization|bearer|cookie|headers|\benv\b"
-# Anything could be inside JSON, a table or a URL's query, and a long run of letters and digits may be a key.
-_SECRET_SHAPE = r"(?:^|=)\s*[{\[]|://[^/\s]*@|://\S*\?|\bsk-|(?=[A-Za-z]*\d)[A-Za-z0-9]{32}"
+FORGET_FLAG = "--forget-options"
+_PLACEHOLDER = "VALUE"
 
 
-def repeatable(harness: Harness, arguments: Arguments) -> list[list[str]]:
-    """Each flag with its values."""
-    return [option for option in arguments.options() if not _is_for_this_launch(harness, arguments.with_words(option))]
-
-
-def _is_for_this_launch(harness: Harness, option: Arguments) -> bool:
-    if option.find(*harness.once_only):
-        return True
-    with suppress(AxError):  # it makes sense only beside another
-        intent = harness.check(option)
-        return not intent.resumes or intent.workspace != "."
-    return False
+def read_arguments(harness: Harness, words: Sequence[str], *our_flags: str) -> Arguments:
+    return Arguments(words, {*harness.valued, *our_flags}, harness.optional, harness.variadic, harness.switches)
 
 
 def to_store(harness: Harness, arguments: Arguments) -> Options:
-    options = repeatable(harness, arguments)
-    return Options(
-        kept=[option for option in options if not _may_hold_secret(option)],
-        secret=[_flag_of(option) for option in options if _may_hold_secret(option)],
-    )
+    kept, secret = [], []
+    for option in _lasting(harness, arguments):
+        if _may_store(harness, option):
+            kept.append(option.words)
+        else:
+            secret.append(harness.subject(option))
+    variables = [name for name in harness.restricting_variables if os.environ.get(name)]
+    return Options(kept=kept, secret=secret, variables=variables, exact=True)
 
 
-def _may_hold_secret(option: list[str]) -> bool:
-    if any(re.search(r"[\ud800-\udfff]", word) for word in option):  # bytes that are not UTF-8 cannot be stored
+def without_opening(harness: Harness, arguments: Arguments) -> list[str]:
+    """For a conversation that has had its opening prompt."""
+    options = list(_lasting(harness, arguments))
+    if unclear := next((option for option in options if option.positionals), None):
+        flag = unclear.flags[0]
+        raise UsageError(
+            f"AX does not know {flag}, so it cannot tell whether the next word is its value or an opening prompt. "
+            f"Write {flag}={_PLACEHOLDER} as one word, or put the prompt first."
+        )
+    return [word for option in options for word in option.words]
+
+
+def _lasting(harness: Harness, arguments: Arguments) -> Iterator[Arguments]:
+    options = map(arguments.with_words, arguments.options())
+    return (option for option in options if not _is_for_one_launch(harness, option))
+
+
+def _is_for_one_launch(harness: Harness, option: Arguments) -> bool:
+    if option.find(*harness.once_only):
         return True
-    if any(re.search(_SECRET_SHAPE, word) for word in option):
+    if option.knows(option.flags[0]):
+        with suppress(AxError):  # it makes sense only beside another
+            intent = harness.check(option)
+            return not intent.resumes or intent.workspace != "."
+    return False
+
+
+def _may_store(harness: Harness, option: Arguments) -> bool:
+    try:
+        "".join(option.words).encode()
+    except UnicodeEncodeError:
+        return False
+    if option.words == option.flags:
         return True
-    # As in `--api-key VALUE` and `-c some.token=VALUE`. A small number, as for a limit on tokens, is no secret.
-    name, _, value = "=".join(option).rpartition("=")
-    return bool(re.search(_SECRET_WORD, name, re.IGNORECASE)) and not re.fullmatch(r"\d{1,7}", value)
+    return option.knows(option.flags[0]) and harness.may_store(option)
 
 
-def _flag_of(option: list[str]) -> str:
-    return option[0].partition("=")[0] if option[0].startswith("--") else option[0][:2]
+class EarlierOptions:
+    """What a conversation was last launched with."""
+
+    def __init__(self, harness: Harness, session: SavedSession) -> None:
+        self._harness, self._session, stored = harness, session, session["options"]
+        self.is_known = bool(stored)
+        self._kept: list[Arguments] = []
+        self.withheld = list(stored.get("secret", ()))
+        for option in (read_arguments(harness, words) for words in stored.get("kept", ())):
+            if stored.get("exact") or option.words != option.flags or option.flags[0] in harness.switches:
+                self._kept.append(option)
+            else:
+                self.withheld.append(option.flags[0])
+        self._unset = [name for name in stored.get("variables", ()) if not os.environ.get(name)]
+
+    def outline(self) -> list[str]:
+        """All of them, with a placeholder for each value that was not stored."""
+        return _words(self._kept, self.withheld)
+
+    def exactly(self) -> list[str]:
+        if not self.is_known:
+            raise AxError(
+                "options_unknown",
+                f"AX has no record of the options of {self._session['address']}, and it may have been restricted. "
+                f"Add the options that it had to this command, and run it:\n  {self._command([])}",
+            )
+        if self.withheld or self._unset:
+            raise self._refusal(self.outline(), self.withheld)
+        return self.outline()
+
+    def check_variables(self) -> None:
+        if self._unset:
+            raise self._refusal(self.outline(), self.withheld)
+
+    def restrictions_beyond(self, typed: Arguments) -> list[str]:
+        """Those that may restrict the agent, and that `typed` does not set anew."""
+        return _words(*self._left_out_of(typed))
+
+    def added_to(self, typed: Arguments) -> Arguments:
+        """`typed`, with the restrictions that it leaves out."""
+        kept, withheld = self._left_out_of(typed)
+        words = typed.with_options(_words(kept, withheld)).words
+        if withheld or self._unset:
+            raise self._refusal(words, withheld)
+        return typed.with_words(words)
+
+    def _left_out_of(self, typed: Arguments) -> tuple[list[Arguments], list[str]]:
+        harness = self._harness
+        settled = {harness.subject(typed.with_words(words)) for words in typed.options()} | set(typed.flags)
+        settled |= {flag for group in harness.rivals if not settled.isdisjoint(group) for flag in group}
+        settled |= set(harness.unrestricting)
+
+        def is_left_out(option: Arguments) -> bool:
+            flag = option.flags[0]
+            return settled.isdisjoint([harness.subject(option), f"{flag}={option.value(flag)}"])
+
+        return [*filter(is_left_out, self._kept)], [subject for subject in self.withheld if subject not in settled]
+
+    def _refusal(self, words: list[str], withheld: list[str]) -> AxError:
+        return AxError(
+            "options_unknown",
+            f"{self._session['address']} was launched with {', '.join([*withheld, *self._unset])}. AX has not stored "
+            f"that, as it may hold a secret, and the agent may be less restricted without it. Put it back in place of "
+            f"{_PLACEHOLDER}, and run:\n  {self._command(words)}\n"
+            f"To do without it, leave it out and add {FORGET_FLAG}.",
+        )
+
+    def _command(self, words: list[str]) -> str:
+        session, variables = self._session, "".join(f"{name}={_PLACEHOLDER} " for name in self._unset)
+        folder = session["folder"] if os.path.isdir(session["folder"]) else session["workspace"]
+        launch = shlex.join(["ax", session["harness"], "-name", session["address"], *words])
+        return f"cd {shlex.quote(folder)} && {variables}{launch}"
 
 
-def left_out(name: str, earlier: Options, present: Options) -> str:
-    """What to tell the person who has launched a conversation again without some of its earlier options."""
-    flags = {*map(_flag_of, present["kept"]), *present["secret"]}
-    missing = [shlex.join(option) for option in earlier.get("kept", ()) if _flag_of(option) not in flags]
-    missing += [f"{flag} …" for flag in earlier.get("secret", ()) if flag not in flags]
-    if not missing:
-        return ""
-    remedy = "launch it again with them" if flags or earlier.get("secret") else f"run `ax resume {name}`"
-    return f"this launch leaves out the earlier options {' '.join(missing)}. To have them, exit and {remedy}."
+def _words(kept: list[Arguments], withheld: list[str]) -> list[str]:
+    words = [word for option in kept for word in option.words]
+    for subject in withheld:
+        flag, _, key = subject.partition(" ")
+        words += [flag, key + _PLACEHOLDER]
+    return words

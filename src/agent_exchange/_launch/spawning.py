@@ -3,10 +3,10 @@
 import json
 import os
 import termios
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import chdir, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from agent_exchange._client import Client
 from agent_exchange._protocol.addresses import check_new_address, check_role
@@ -30,8 +30,9 @@ from agent_exchange._terminals import (
 from agent_exchange.adapter import _registry
 
 from .inheritance import inherit, inherited_env
-from .launcher import launch_agent, passes_through, read_arguments
-from .providers import provider_digests, word_differences
+from .launcher import launch_agent, passes_through
+from .options import read_arguments
+from .providers import Providers, provider_digests, refusal_here
 from .tickets import Ticket, awaiting_pane, expecting_report, meet_spawner, report_to_opener, take_ticket, write_ticket
 from .versions import find_executable
 from .worktrees import worktree_for
@@ -103,11 +104,13 @@ def _open_pane(
     try:
         if ticket.branch is not None:  # only now, so that a refused launch leaves none
             worktree_for(project, ticket.branch)
+        providers = _providers_of(caller, pass_env)
         with awaiting_pane(client.home, reservation) as tell:
-            command = write_ticket(client.home, reservation, ticket)
+            command = write_ticket(client.home, reservation, ticket._replace(providers=providers))
             with expecting_report(client.home, reservation, ticket.name, command) as new:
                 location, remark = place.open(new)
-            remark = f"{remark} {_pass_variables(tell, caller, pass_env)}".strip()
+            if refusal := tell(_passed_variables(providers), _PANE_SECONDS if providers["digests"] else 1):
+                raise AxError("other_provider", refusal)
     except Unconfirmed as silence:
         return client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")
     except (AxError, OSError) as error:
@@ -116,20 +119,29 @@ def _open_pane(
     return client.opened(reservation, Phase.PANE_CREATED, pane=pane_id(location), note=remark)
 
 
-def _pass_variables(tell: Callable[[object, float], Any], caller: LaunchFolder | None, names: list[str]) -> str:
-    """Returns a note on the peer's provider. A harness may hide its own variables from this process."""
-    key = caller.record.token if caller else os.urandom(24).hex()
-    ours = provider_digests(key, names)
+def _providers_of(caller: LaunchFolder | None, pass_env: list[str]) -> Providers:
+    """A harness may hide its own variables from this process, so those of its launch count."""
+    salt = caller.path.name if caller else os.urandom(6).hex()
+    digests = provider_digests(salt, pass_env)
     if caller and caller.record.provider_digests is not None:
-        ours = {name: ours[name] for name in names if name in ours} | caller.record.provider_digests
-    passed = {name: os.environ.get(name) for name in names if name in os.environ or name not in ours}
-    theirs = tell({"key": key, "names": names, "passed": passed}, _PANE_SECONDS if ours else 1)
-    return word_differences(ours, theirs, names)
+        digests = {name: digests[name] for name in pass_env if name in digests} | caller.record.provider_digests
+    return Providers(salt=salt, digests=digests, passed=pass_env)
 
 
-def _take_variables(told: dict[str, Any]) -> dict[str, str]:
-    inherit(told["passed"])
-    return provider_digests(told["key"], told["names"])
+def _passed_variables(providers: Providers) -> dict[str, str | None]:
+    """One that is hidden from this process is left as the pane has it."""
+    hidden = providers["digests"].keys() - os.environ.keys()
+    return {name: os.environ.get(name) for name in providers["passed"] if name not in hidden}
+
+
+def _check_provider(path: Path, providers: Providers) -> None:
+    def take(variables: dict[str, str | None]) -> str:
+        inherit(variables)
+        return refusal_here(providers)
+
+    meet_spawner(path, take)
+    if refusal := refusal_here(providers):  # also if the spawner has stopped waiting
+        raise AxError("other_provider", refusal)
 
 
 def start_in_pane(path: Path, *, own: bool) -> NoReturn:
@@ -137,7 +149,8 @@ def start_in_pane(path: Path, *, own: bool) -> NoReturn:
     try:
         report_to_opener(path)
         ticket = take_ticket(path, own=own)
-        meet_spawner(path, _take_variables)
+        if ticket.providers:
+            _check_provider(path, ticket.providers)
         with suppress(termios.error):  # a new pane may take the focus, and keys meant for another must answer no dialog
             termios.tcflush(0, termios.TCIFLUSH)
         inherit({**ticket.environment, "AX_HOME": str(home.root), "PWD": ticket.cwd})

@@ -17,6 +17,8 @@ from agent_exchange._system.home import Home, private_folder, socket_path, write
 from agent_exchange._system.release import ax_command
 from agent_exchange._terminals import NewPane, PaneLocation, locate_pane
 
+from .providers import Providers
+
 _SPEAKING_SECONDS = 15
 # These describe the pane, so they stay its own.
 _OF_THE_PANE = """COLORFGBG COLORTERM COLUMNS ITERM_PROFILE ITERM_SESSION_ID LC_TERMINAL LC_TERMINAL_VERSION LINES STY
@@ -33,6 +35,7 @@ class Ticket(NamedTuple):
     role: str | None = None
     branch: str | None = None
     environment: Mapping[str, str | None] = {}  # None unsets a variable
+    providers: Providers | None = None  # of the caller of a spawn
 
 
 def write_ticket(home: Home, reservation: str, ticket: Ticket) -> list[str]:

@@ -46,7 +46,7 @@ class LaunchRecord(NamedTuple):
     terminal: dict[str, str] | None = None
     desktop_env: dict[str, str] | None = None
     inherited_env: dict[str, str | None] | None = None
-    provider_digests: dict[str, str] | None = None  # keyed with its token
+    provider_digests: dict[str, str] | None = None  # salted with the folder's name
     harnesses: list[str] | None = None
 
     @property

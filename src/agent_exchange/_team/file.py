@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from agent_exchange._launch.options import EarlierOptions
 from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import SavedSession
@@ -17,6 +18,7 @@ from agent_exchange._system.team_file import FILE_NAME, bad_team_file, nearest_t
 from agent_exchange._system.toml import to_toml
 from agent_exchange.adapter import _registry
 
+_INCOMPLETE = "AX has not stored all of this agent's options. Complete `args`, and take the # signs away."
 _EXAMPLE = """
 # One table for each agent. Take the # signs away, and run `ax up`.
 #
@@ -100,16 +102,22 @@ def _check_keys(path: Path, where: str, table: Mapping[str, Any], known: Iterabl
             raise bad_team_file(path, f"there is no key {key[:60]!r} {where}. {hint}")
 
 
-def compose(folder: Path, team: str, sessions: list[SavedSession]) -> str:
-    """A file that describes these agents, or an example if there are none."""
-    parts = [f"team = {to_toml(team)}\n"]
+def compose(folder: Path, team: str, sessions: list[SavedSession]) -> tuple[str, list[str]]:
+    """A file that describes these agents, or an example if there are none, and the names whose options it lacks."""
+    adapters, parts, incomplete = _registry.installed(), [f"team = {to_toml(team)}\n"], []
     for session in sessions:
-        args = [word for option in session["options"].get("kept", ()) for word in option]
-        cwd = os.path.relpath(session["workspace"], folder)
-        values = {"harness": session["harness"], "role": session["role"], "cwd": "" if cwd == "." else cwd}
-        settings = values | {"branch": session["branch"], "args": args}
-        lines = [f"{key} = {to_toml(value)}" for key, value in settings.items() if value]
-        if secret := session["options"].get("secret"):
-            lines.append(f"# Left out, as it may hold a secret: {to_toml(secret)}")
-        parts.append("\n".join([f"[agents.{session['address'].rpartition('/')[2]}]", *lines, ""]))
-    return "\n".join(parts) + ("" if sessions else _registry.fill_in_names(_EXAMPLE))
+        name, cwd = session["address"].rpartition("/")[2], os.path.relpath(session["workspace"], folder)
+        earlier = EarlierOptions(_registry.load(_registry.find(adapters, session["harness"])), session)
+        settings = {
+            "harness": session["harness"],
+            "role": session["role"],
+            "cwd": "" if cwd == "." else cwd,
+            "branch": session["branch"],
+            "args": earlier.outline(),
+        }
+        lines = [f"[agents.{name}]", *(f"{key} = {to_toml(value)}" for key, value in settings.items() if value)]
+        if earlier.withheld or not earlier.is_known:
+            incomplete.append(name)
+            lines = [f"# {line}" for line in (_INCOMPLETE, *lines)]
+        parts.append("\n".join([*lines, ""]))
+    return "\n".join(parts) + ("" if sessions else _registry.fill_in_names(_EXAMPLE)), incomplete

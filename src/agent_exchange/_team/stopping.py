@@ -1,8 +1,10 @@
-"""Ending harnesses. A signal goes only to the very process that was launched, and its backend ends with it."""
+"""Ending harnesses. A signal goes only to the very process that was launched, and then to what that has started."""
 
 import os
 import signal
+from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 from agent_exchange._launch import tty
 from agent_exchange._protocol.errors import AxError
@@ -10,21 +12,31 @@ from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.process import Condition, Process, poll
 from agent_exchange.adapter import _registry
 
+from .offspring import offspring
+
 # For a harness to save its conversation, and then for its waker to take back its wakes and end its backend.
 _EXIT_SECONDS = 10
 _WAKER_SECONDS = 8
+_COMMAND_SECONDS = 2
 
 
-def stop_all(folders: list[LaunchFolder]) -> list[str]:
-    """All at once, so that none is woken by the news of another's end. Returns the names that had to be killed."""
+class Stopped(NamedTuple):
+    killed: list[str]  # the agents whose harness did not end when asked
+    outlived: list[str]  # those that have started a process which AX cannot end
+
+
+def stop_all(folders: list[LaunchFolder]) -> Stopped:
+    """All at once, so that none is woken by the news of another's end."""
     processes = [folder.harness_process() for folder in folders]
+    # Before the end, after which its children are nobody's.
+    started = offspring({one.path.name: [*filter(None, [one.harness_process(), one.backend()])] for one in folders})
     for folder, process in zip(folders, processes, strict=True):
         # Before the end, as afterwards the terminal is its shell's. That is already so while it is suspended.
         if process.condition() is Condition.RUNNING and _leaves_terminal_raw(folder):
             tty.restore(folder.record.tty)
         _signal(process, signal.SIGTERM)
         _continue(process)
-    poll(lambda: not any(map(Process.alive, processes)), _EXIT_SECONDS)
+    _await_end(processes, _EXIT_SECONDS)
     killed = []
     for folder, process in zip(folders, processes, strict=True):
         if process.alive():
@@ -35,7 +47,30 @@ def stop_all(folders: list[LaunchFolder]) -> list[str]:
     for folder in folders:
         if folder.record.waker or folder.backend():  # its waker is dead or stopped
             folder.clear_up()
-    return killed
+    # A harness that still runs is not the process that AX knew, and what it has started is still in use.
+    ended = {
+        one.path.name: one.record.name for one, process in zip(folders, processes, strict=True) if process in started
+    }
+    return Stopped(killed, [ended[launch] for launch in _end_offspring(ended, started)])
+
+
+def _end_offspring(launches: Collection[str], left: dict[Process, str]) -> set[str]:
+    """Each round looks again, as a process may start another as it ends. Returns the launches that still have one."""
+
+    def look() -> dict[Process, str]:
+        return offspring({launch: [one for one in left if left[one] == launch] for launch in launches})
+
+    for request in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
+        if not (left := look()):
+            return set()
+        for process in left:
+            _signal(process, request)
+        _await_end(left, _COMMAND_SECONDS)
+    return set(look().values())
+
+
+def _await_end(processes: Collection[Process], seconds: float) -> None:
+    poll(lambda: not any(map(Process.alive, processes)), seconds)
 
 
 def _leaves_terminal_raw(folder: LaunchFolder) -> bool:
@@ -46,7 +81,7 @@ def _leaves_terminal_raw(folder: LaunchFolder) -> bool:
 
 def _signal(process: Process, number: signal.Signals) -> None:
     if process.alive():
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, PermissionError):
             os.kill(process.pid, number)
 
 

@@ -16,7 +16,7 @@ class _Token(NamedTuple):
 class Arguments:
     """`valued` options always take a value. `optional` ones take the next word unless that is an option.
 
-    `variadic` ones are valued, and also take all further words up to the next option.
+    `variadic` ones are valued, and also take all further words up to the next option. `switches` take none.
     """
 
     def __init__(
@@ -25,11 +25,13 @@ class Arguments:
         valued: Collection[str] = (),
         optional: Collection[str] = (),
         variadic: Collection[str] = (),
+        switches: Collection[str] = (),
     ) -> None:
         self.words = list(words)
         self._valued = valued
         self._optional = optional
         self._variadic = variadic
+        self._switches = switches
         self._tokens = list(self._scan())
 
     def _scan(self) -> Iterator[_Token]:
@@ -53,12 +55,20 @@ class Arguments:
                 lambda one: not one.startswith("-"), self.words[index + 2 :] if word in self._variadic else ()
             )
             return _Token(word, following[0], [word, *following, *more])
-        if not self._takes_value(word) and self._takes_value(word[:2]):
+        if not self.knows(word) and self._takes_value(word[:2]):
             return _Token(word[:2], word[2:], [word])
         return _Token(word, None, [word])
 
     def _takes_value(self, flag: str) -> bool:
         return flag in self._valued or flag in self._optional
+
+    def knows(self, flag: str) -> bool:
+        """Whether the adapter has said what this flag takes."""
+        return self._takes_value(flag) or flag in self._switches
+
+    @property
+    def flags(self) -> list[str]:
+        return [token.flag for token in self._tokens if token.flag not in (None, "--")]
 
     @property
     def positionals(self) -> list[str]:
@@ -86,12 +96,25 @@ class Arguments:
         return [word for token in self._tokens if token.flag in flags for word in token.words]
 
     def options(self) -> list[list[str]]:
-        """Each option with its values, as typed."""
-        return [token.words for token in self._tokens if token.flag not in (None, "--")]
+        """Each option with its values, as typed. A flag that is not known has all the words that may be its values."""
+        options: list[list[str]] = []
+        is_open = False
+        for token in self._tokens:
+            if token.flag is None:
+                if is_open:
+                    options[-1] += token.words
+            elif token.flag != "--":
+                options.append(list(token.words))
+                is_open = not self.knows(token.flag) and token.value is None
+        return options
+
+    def with_options(self, words: Sequence[str]) -> "Arguments":
+        """These and more options, which go last so that none takes a prompt for its value."""
+        return self.with_words([*self.without("--").words, *words, *self.only("--")])
 
     def with_words(self, words: Sequence[str]) -> "Arguments":
         """Other words, read in the same way."""
-        return Arguments(words, self._valued, self._optional, self._variadic)
+        return Arguments(words, self._valued, self._optional, self._variadic, self._switches)
 
     def without(self, *flags: str) -> "Arguments":
         return self._of([token for token in self._tokens if token.flag not in flags])

@@ -58,6 +58,16 @@ class Harness:
     valued: ClassVar[Collection[str]] = ()
     optional: ClassVar[Collection[str]] = ()
     variadic: ClassVar[Collection[str]] = ()
+    # AX cannot tell whether the word after a flag that is in none of these is its value, and does not resume by itself.
+    switches: ClassVar[Collection[str]] = ()
+    # Options whose values may hold a secret, and are not stored. None stands for all.
+    confidential: ClassVar[Collection[str] | None] = None
+    # A relaunch by hand keeps each earlier option but these, which cannot restrict it: `--flag` or `--flag=value`.
+    unrestricting: ClassVar[Collection[str]] = ()
+    # Groups of flags that set the same thing, so that to type one is to replace the others.
+    rivals: ClassVar[Collection[Collection[str]]] = ()
+    # Variables that can restrict it. An agent that had one is not resumed without it.
+    restricting_variables: ClassVar[Collection[str]] = ()
     # Options that a resume must not repeat, such as an opening prompt. `check` shows which choose a conversation.
     once_only: ClassVar[Collection[str]] = ()
     # A signal ends it with its terminal still raw, so `ax stop` has to put that back.
@@ -86,6 +96,14 @@ class Harness:
     def check(self, arguments: Arguments) -> Intent:
         """Raise `UsageError` for what cannot work. Nothing has been started or stored yet."""
         raise NotImplementedError
+
+    def may_store(self, option: Arguments) -> bool:
+        """Whether this one option's values are free of secrets."""
+        return self.confidential is not None and not option.find(*self.confidential)
+
+    def subject(self, option: Arguments) -> str:
+        """What this one option sets: its flag, or as in `-c KEY=` for a flag that sets many things. It is stored."""
+        return option.flags[0]
 
     def should_replace(self, conversation: str) -> bool:
         """True to give the name a fresh conversation in place of this one, which must be known to be empty."""

@@ -6,7 +6,8 @@ from agent_exchange._cli.catalog import DONE, FAILED
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_json
 from agent_exchange._client.speaker import enclosing_launch
-from agent_exchange._launch.launcher import NAME_FLAGS, OWN_FLAGS, read_arguments
+from agent_exchange._launch.launcher import NAME_FLAGS, OWN_FLAGS
+from agent_exchange._launch.options import read_arguments
 from agent_exchange._launch.spawning import spawn
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.phases import Phase

@@ -33,11 +33,18 @@ def run(words: list[str]) -> int:
         if address.team in ("", team) and address.name.lower() != EVERYONE
     }
     path = here / FILE_NAME
+    text, incomplete = compose(here, team, list(members.values()))
     try:
         with open(path, "x", encoding="utf-8") as file:
-            file.write(compose(here, team, list(members.values())))
+            file.write(text)
     except FileExistsError:
         raise AxError("file_exists", f"{path} exists. Edit it, or remove it and run `ax init` again.") from None
+    if incomplete:
+        raise AxError(
+            "options_unknown",
+            f"{path} is written, but with {', '.join(incomplete)} as a comment. AX has not stored all of their "
+            "options, and they may be less restricted without them. Complete their `args` there, and run `ax up`.",
+        )
     if options.json:
         print_json({"file": str(path), "team": team, "agents": list(members)})
     elif members:

@@ -7,6 +7,7 @@ import sys
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._client.speaker import person
 from agent_exchange._launch.launcher import launch_agent
+from agent_exchange._launch.options import EarlierOptions
 from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.errors import AxError
@@ -47,7 +48,7 @@ def run(words: list[str]) -> int:
                     raise
                 known.append(Report(session["address"], Verdict.FAILED, error.message))
             else:
-                say(_describe(ticket, session), options)
+                say(_describe(ticket), options)
         if not tickets and not known:
             say("There is no agent to resume.", options)
     if not (opens_here and tickets):
@@ -67,13 +68,9 @@ def _ticket(adapters: dict[str, str], session: SavedSession) -> Ticket:
         launch = f"ax {harness} -name {name}"
         remedy = f"If you have moved it, run `{launch}` in its new place. Or start afresh with `{launch} --new`."
         raise AxError("no_folder", f"{session['workspace']} is gone. {remedy}")
-    args = [word for option in session["options"].get("kept", ()) for word in option]
+    args = EarlierOptions(_registry.load(_registry.find(adapters, harness)), session).exactly()
     return Ticket(harness, name, check_launch(adapters, harness, name, cwd, args), args)
 
 
-def _describe(ticket: Ticket, session: SavedSession) -> str:
-    line = f"cd {shlex.quote(ticket.cwd)} && {shlex.join(['ax', ticket.harness, '-name', ticket.name, *ticket.args])}"
-    if secret := session["options"].get("secret"):
-        line += f"\n  Left out, as AX stores no value that may hold a secret: {', '.join(secret)}."
-        line += " To have that, launch it by hand."
-    return line
+def _describe(ticket: Ticket) -> str:
+    return f"cd {shlex.quote(ticket.cwd)} && {shlex.join(['ax', ticket.harness, '-name', ticket.name, *ticket.args])}"

@@ -28,6 +28,7 @@ _STOPPED = {
     "offline": "was not running",
     "stopped": "stopped",
     "killed": "did not end when asked, and was killed",
+    "outlived": "stopped, but a command that it started could not be ended. It may run as another user",
     "running": "is still connected, but not as the process that AX launched. Exit it in its terminal",
 }
 
@@ -121,17 +122,22 @@ def stop_and_report(client: Client, sessions: list[SavedSession], options: Names
     ):
         raise AxError("declined", "nothing was stopped.")
     folders = {one["address"]: folder for one in sessions if (folder := folder_of(client, one))}
-    killed = stop_all(list(folders.values()))
+    killed, outlived = stop_all(list(folders.values()))
 
     def still_running() -> set[str]:
         return {one["address"] for one in client.sessions([]) if one["launch"]} & folders.keys()
 
     poll(lambda: not still_running(), _OFFLINE_SECONDS)  # so that a resume which follows at once finds the names free
     results = dict.fromkeys((one["address"] for one in sessions), "offline")
-    for status, names in (("stopped", folders), ("killed", killed), ("running", still_running())):
+    for status, names in (
+        ("stopped", folders),
+        ("killed", killed),
+        ("outlived", outlived),
+        ("running", still_running()),
+    ):
         results |= dict.fromkeys(names, status)
     if options.json:
         print_json([{"name": name, "status": status} for name, status in results.items()])
     else:
         print("\n".join(f"{name}: {_STOPPED[status]}" for name, status in results.items()) or "No such agent runs.")
-    return FAILED if "running" in results.values() else DONE
+    return FAILED if outlived or "running" in results.values() else DONE

@@ -8,11 +8,10 @@ from pathlib import Path
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._client import Client
 from agent_exchange._client.speaker import person
-from agent_exchange._launch.launcher import read_arguments
-from agent_exchange._launch.options import repeatable
+from agent_exchange._launch.options import EarlierOptions, read_arguments, without_opening
 from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
-from agent_exchange._launch.worktrees import worktree_for
+from agent_exchange._launch.worktrees import original_of, worktree_for
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.results import SavedSession, TeamApproval
 from agent_exchange._system.team_file import bad_team_file
@@ -45,7 +44,10 @@ def run(words: list[str]) -> int:
             raise bad_team_file(team.path, f"in [agents.{member.name}]: {fault}")
     with person(in_team=False) as client:
         sessions = {session["address"].lower(): session for session in settled_sessions(client, [])}
-        _get_approval(client, team, sessions, options)
+        # A plain agent of its name becomes the member.
+        earlier = {one.name: sessions.get(one.address.lower()) or sessions.get(one.name.lower()) for one in members}
+        losses = [loss for member in members if (loss := _loss(adapters, member, earlier[member.name]))]
+        _get_approval(client, team, sessions, losses, options)
         tickets, known = [], []
         for member in members:
             session = sessions.get(member.address.lower())
@@ -53,7 +55,7 @@ def run(words: list[str]) -> int:
                 known.append(report_running(session))
                 continue
             try:
-                tickets.append(_ticket(adapters, member, session or sessions.get(member.name.lower())))
+                tickets.append(_ticket(adapters, member, earlier[member.name]))
             except AxError as error:
                 known.append(Report(member.address, Verdict.FAILED, f"[agents.{member.name}]: {error.message}"))
         return start_and_report(client, tickets, known, options)
@@ -71,17 +73,33 @@ def _chosen(team: TeamFile, names: list[str]) -> list[Member]:
     return [member for member in team.members if member in chosen or not names]
 
 
-def _get_approval(client: Client, team: TeamFile, sessions: dict[str, SavedSession], options: Namespace) -> None:
+def _loss(adapters: dict[str, str], member: Member, session: SavedSession | None) -> str:
+    """The restrictions that a member had at its last launch, perhaps by hand, and that the file lacks."""
+    if not session or session["launch"] or not session["has_conversation"] or session["harness"] != member.harness:
+        return ""
+    if session["address"].lower() != member.address.lower() and member.cwd != _project_of(session):
+        return ""
+    harness = _registry.load(adapters[member.harness])
+    lost = EarlierOptions(harness, session).restrictions_beyond(read_arguments(harness, member.args))
+    return f"{member.address} will lose its earlier options {shlex.join(lost)}" if lost else ""
+
+
+def _project_of(session: SavedSession) -> str:
+    return original_of(session["workspace"], session["branch"])
+
+
+def _get_approval(
+    client: Client, team: TeamFile, sessions: dict[str, SavedSession], losses: list[str], options: Namespace
+) -> None:
     present, earlier = TeamApproval(file=str(team.path), digest=team.digest), client.approval(team.team)
-    if earlier == present:
+    if earlier == present and not losses:
         return
     has_members = any(address.startswith(f"{team.team.lower()}/") for address in sessions)
     other = Path(earlier["file"]) if earlier and has_members else team.path
     if other.exists() and not other.parent.samefile(team.path.parent):
         raise bad_team_file(team.path, f'{other} has the team {team.team} already. Set team = "another-name".')
-    say(
-        f"{team.path} {'has changed, and ' if earlier and earlier['file'] == present['file'] else ''}will run:", options
-    )
+    has_changed = earlier and earlier["file"] == present["file"] and earlier != present
+    say(f"{team.path} {'has changed, and ' if has_changed else ''}will run:", options)
     for member in team.members:
         ours = [
             *(["--role", member.role] if member.role else []),
@@ -89,6 +107,8 @@ def _get_approval(client: Client, team: TeamFile, sessions: dict[str, SavedSessi
         ]
         command = shlex.join(["ax", member.harness, "-name", member.address, *ours, *member.args])
         say(f"  cd {shlex.quote(member.cwd)} && {command}".replace("\n", "\\n"), options)
+    for loss in losses:
+        say(loss.replace("\n", "\\n"), options)
     if not options.yes and not sys.stdin.isatty():
         raise AxError("not_approved", "nothing was started, as there is no terminal to ask. To agree, add --yes.")
     if not options.yes and not confirm("Run these?"):
@@ -98,9 +118,10 @@ def _get_approval(client: Client, team: TeamFile, sessions: dict[str, SavedSessi
 
 def _ticket(adapters: dict[str, str], member: Member, session: SavedSession | None) -> Ticket:
     cwd, args = check_launch(adapters, member.harness, member.name, member.cwd, member.args), member.args
-    cwd = worktree_for(cwd, member.branch) if member.branch else cwd
+    cwd = worktree_for(cwd, member.branch, session) if member.branch else cwd
     if session and session["has_conversation"] and (session["harness"], session["workspace"]) == (member.harness, cwd):
         harness = _registry.load(adapters[member.harness])
-        args = [word for option in repeatable(harness, read_arguments(harness, args)) for word in option]
+        EarlierOptions(harness, session).check_variables()
+        args = without_opening(harness, read_arguments(harness, args))
         cwd = session["folder"] if Path(session["folder"]).is_dir() else cwd
     return Ticket(member.harness, member.address, cwd, args, member.role, member.branch)

@@ -48,14 +48,31 @@ class Claude(Harness):
         --debug-file --disallowedTools --disallowed-tools --effort --environment --fallback-model --file --json-schema
         --mcp-config --model --permission-mode --permission-prompts --plugin-dir --plugin-url --session-id --settings
         --setting-sources --system-prompt --system-prompt-snapshot --tools --input-format --output-format
-        --max-budget-usd --remote-control-session-name-prefix""".split()
+        --max-budget-usd --remote-control-session-name-prefix -n --name --append-system-prompt-file
+        --system-prompt-file --managed-settings --max-turns --teammate-mode""".split()
     )
-    optional = frozenset("-d --debug -r --resume -w --worktree --from-pr --teleport --remote-control".split())
+    optional = frozenset(
+        """-d --debug -r --resume -w --worktree --from-pr --teleport --remote-control --prompt-suggestions
+        --cloud""".split()
+    )
     variadic = frozenset(
         """--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools --file --mcp-config
         --tools""".split()
     )
-    once_only = ("-w", "--worktree", "--fork-session", "--file")
+    switches = frozenset(
+        """--allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --brief --chrome -c --continue
+        --dangerously-skip-permissions --disable-slash-commands --exclude-dynamic-system-prompt-sections --fork-session
+        --forward-subagent-text --ide --include-hook-events --include-partial-messages --no-chrome
+        --no-session-persistence --replay-user-messages --restricted --strict-mcp-config --verbose""".split()
+    )
+    confidential = ("--plugin-url",)
+    unrestricting = frozenset(
+        """--add-dir --allow-dangerously-skip-permissions --allowedTools --allowed-tools --chrome -d --debug
+        --debug-file --dangerously-skip-permissions --effort --fallback-model --model
+        --permission-mode=bypassPermissions --remote-control --verbose""".split()
+    )
+    rivals = (("--permission-mode", "--dangerously-skip-permissions"), ("--disallowedTools", "--disallowed-tools"))
+    once_only = ("-w", "--worktree", "--fork-session", "--file", "-n", "--name")
     passthrough = frozenset(
         """-h --help -v --version -p --print accept-program agents attach auth auto-mode doctor gateway import install
         kill logs mcp plugin plugins purge respawn rm setup-token stop ultrareview update upgrade""".split()
@@ -76,6 +93,11 @@ class Claude(Harness):
         if not policy.organization_settings() and (found := [*policy.server_obstacles(policy.managed_settings(), own)]):
             raise UsageError("\n".join(found))
         return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION))
+
+    def may_store(self, option: Arguments) -> bool:
+        if option.find("--agents", "--managed-settings", "--mcp-config", "--settings"):
+            return all(map(_is_path_or_rules, [*option.values(*option.flags), *option.words[2:]]))
+        return super().may_store(option)
 
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         command, *rest = launch.bridge_command
@@ -110,6 +132,16 @@ class Claude(Harness):
         yield from policy.server_obstacles(managed, own)
         yield from policy.hook_obstacles(managed, own)
         yield from policy.mail_obstacles(managed, Path.cwd())
+
+
+def _is_path_or_rules(value: str) -> bool:
+    """Other inline settings can hold variables, headers and commands."""
+    if not value.lstrip().startswith("{"):
+        return True
+    try:
+        return set(json.loads(value)) <= {"permissions", "sandbox", "model"}
+    except ValueError:
+        return False
 
 
 def _hooks(launch: Launch) -> dict[str, Any]:

@@ -12,6 +12,8 @@ TEXT_WITH_WAKE = "text-with-wake.json"
 # The waker keeps the person's `tool_output_token_limit` here.
 TOKEN_LIMIT = "token-limit.json"
 
+_PRESETS = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me")
+
 
 class Codex(Harness):
     title = "Codex CLI"
@@ -26,6 +28,19 @@ class Codex(Harness):
         -m --model -p --profile --remote --remote-auth-token-env -s --sandbox""".split()
     )
     variadic = ("-i", "--image")
+    switches = frozenset(
+        """--all --approve-for-me --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust --last
+        --no-alt-screen --no-daemon --oss --search --strict-config --yolo""".split()
+    )
+    unrestricting = frozenset(
+        """--add-dir --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust -m --model
+        --no-alt-screen --no-daemon -s=danger-full-access --sandbox=danger-full-access --search --yolo""".split()
+    )
+    rivals = (
+        ("-s", "--sandbox", "-c sandbox_mode=", *_PRESETS),
+        ("-a", "--ask-for-approval", "-c approval_policy=", *_PRESETS),
+        ("-p", "--profile"),
+    )
     once_only = (*variadic, "--last", "--all")
     leaves_terminal_raw = True
     passthrough = frozenset(
@@ -43,6 +58,17 @@ class Codex(Harness):
         from .flags import check
 
         return check(arguments)
+
+    def may_store(self, option: Arguments) -> bool:
+        from .flags import holds_no_secret
+
+        return holds_no_secret(option)
+
+    def subject(self, option: Arguments) -> str:
+        key, equals, _ = (option.value("-c", "--config") or "").partition("=")
+        if feature := option.value("--enable", "--disable"):
+            return f"-c features.{feature}="
+        return f"-c {key.strip()}=" if equals else option.flags[0]
 
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         from .launching import plan

@@ -26,6 +26,10 @@ _PERMISSION_KEYS = {
 }
 _SYSTEM_FILES = (Path("/etc/codex/config.toml"), Path("/etc/codex/managed_config.toml"))
 _SECRET_KEYS = ("env", "http_headers", "experimental_bearer_token", "bearer_token", "set")
+# The settings whose text is a choice, a path or a prompt. Any other text could be a key.
+_PLAIN_KEYS = """approval_policy approvals_reviewer default_permissions developer_instructions features model
+    model_instructions_file model_provider model_reasoning_effort model_reasoning_summary model_verbosity personality
+    sandbox_mode sandbox_workspace_write service_tier tools tui web_search""".split()
 
 _OWN_BACKEND = "AX runs a private app server for each name."
 _REFUSED = {
@@ -47,6 +51,11 @@ def check(arguments: Arguments) -> Intent:
         )
     for_backend(arguments)
     return Intent(resumes=not reopening, workspace=arguments.value(*DIRECTORY) or ".")
+
+
+def holds_no_secret(arguments: Arguments) -> bool:
+    settings = _overrides(arguments).items()
+    return all(key.partition(".")[0] in _PLAIN_KEYS or isinstance(value, int) for key, value in settings)
 
 
 def chosen_thread(arguments: Arguments) -> str | None:

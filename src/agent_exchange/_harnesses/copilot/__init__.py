@@ -30,11 +30,26 @@ class Copilot(Harness):
         --auto-tier -C --context --disable-mcp-server --dynamic-retrieval --enable-mcp-server --environment-compute-id
         --environment-host --extension-sdk-path -i --interactive --log-dir --log-level --max-ai-credits
         --max-autopilot-continues --mcp-github-auth --mode --model --output-format --plugin-dir --reasoning-effort
-        --session-id --stream --usage-output-file""".split()
+        --session-id --stream --usage-output-file -n --name""".split()
     )
     optional = frozenset(["--bash-env", "--connect", "--mouse", "-r", "--resume", "--share", *_LISTS])
     variadic = frozenset(_LISTS)
-    once_only = ("-i", "--interactive", "--attachment")
+    switches = frozenset(
+        """--allow-all --allow-all-mcp-server-instructions --allow-all-paths --allow-all-tools --allow-all-urls
+        --assisted-approval --autopilot --banner --continue --disable-builtin-mcps --disable-client-telemetry
+        --disallow-temp-dir --enable-all-github-mcp-tools --enable-memory --experimental --fleet --no-ask-user
+        --no-auto-update --no-bash-env --no-color --no-custom-instructions --no-eager-powershell-resolution
+        --no-experimental --no-mouse --no-remote --no-remote-export --no-sandbox --plain-diff --plan --remote
+        --remote-export -s --sandbox --screen-reader --share-gist --silent --trust-folder --yolo""".split()
+    )
+    confidential = ("--additional-mcp-config",)
+    unrestricting = frozenset(
+        """--add-dir --allow-all --allow-all-paths --allow-all-tools --allow-all-urls --allow-tool --allow-url
+        --autopilot --banner --log-level --mode=autopilot --model --no-sandbox --reasoning-effort --remote --share
+        --share-gist --yolo""".split()
+    )
+    rivals = (("--mode", "--plan", "--autopilot"), ("--sandbox", "--no-sandbox"))
+    once_only = ("-i", "--interactive", "--attachment", "--fleet", "-n", "--name")
     passthrough = frozenset(
         """-h --help -v --version -p --prompt --acp app completion config help init instruction login lsp mcp memories
         plugin sandbox sessions skill update version workflow""".split()
@@ -47,6 +62,10 @@ class Copilot(Harness):
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)
         return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION), workspace=arguments.value("-C") or ".")
+
+    def may_store(self, option: Arguments) -> bool:
+        names_file = (option.value("--additional-mcp-config") or "").startswith("@")
+        return names_file or super().may_store(option)
 
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         from agent_exchange.adapter.plugin import install

@@ -58,6 +58,17 @@ class Grok(Harness):
         --system-prompt --system-prompt-override --tools --worktree-ref""".split()
     )
     optional = frozenset("-r --resume -w --worktree".split())
+    switches = frozenset(
+        """--always-approve -c --continue --debug --fork-session --fullscreen --include-partial-messages --leader
+        --minimal --no-alt-screen --no-plan --oauth --restore-code --verbatim --yolo""".split()
+    )
+    confidential = ("--agents",)
+    unrestricting = frozenset(
+        """--always-approve --debug --debug-file --effort --fullscreen --leader -m --minimal --model --no-alt-screen
+        --permission-mode=bypassPermissions --reasoning-effort --yolo""".split()
+    )
+    rivals = (("--permission-mode", "--always-approve", "--yolo"), ("--system-prompt", "--system-prompt-override"))
+    restricting_variables = ("GROK_CONFIG_PATH",)
     once_only = ("-w", "--worktree", "--worktree-ref", "--ref", "--fork-session", "--restore-code")
     passthrough = frozenset(
         """-h --help -v --version -p --single --prompt-file --prompt-json agent clone completions cursor-worker

@@ -21,6 +21,8 @@ class Kilo(OpenCode):
     )
 
     valued = OpenCode.valued | {"--worktree"}
+    switches = OpenCode.switches | {"--cloud-fork"}
+    restricting_variables = product.restricting_variables()
     once_only = (*OpenCode.once_only, "--cloud-fork")
     passthrough = OpenCode.passthrough | set(
         "cloud config console daemon help profile remote roll-call worktree".split()

@@ -25,6 +25,10 @@ class OpenCode(Harness):
         --session""".split()
     )
     variadic = ("--cors",)
+    switches = frozenset("--auto -c --continue --fork --mdns --no-replay --print-logs".split())
+    confidential = ()
+    unrestricting = frozenset("--auto --cors --log-level --mdns -m --model --port --print-logs".split())
+    restricting_variables = product.restricting_variables()
     once_only: ClassVar[tuple[str, ...]] = ("--prompt", "--fork")
     passthrough = frozenset(
         """-h --help -v --version acp agent auth completion db debug export github import mcp models plug plugin

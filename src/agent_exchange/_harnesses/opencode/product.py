@@ -14,3 +14,6 @@ class Product(NamedTuple):
 
     def variable(self, name: str) -> str:
         return f"{self.variable_prefix}_{name}"
+
+    def restricting_variables(self) -> list[str]:
+        return [self.variable(name) for name in ("PERMISSION", "CONFIG", "CONFIG_CONTENT", "CONFIG_DIR")]

@@ -22,8 +22,19 @@ class Pi(Harness):
     valued = frozenset(
         """--agent-dir --api-key --append-system-prompt -e --extension --exclude-tools -xt --export --fork --mode
         --model --models --prompt-template --provider --session --session-dir --session-id --skill --system-prompt
-        --theme --thinking -t --tools --tui-mode --use-theme""".split()
+        --theme --thinking -t --tools --tui-mode --use-theme -n --name""".split()
     )
+    switches = frozenset(
+        """-a --approve -c --continue -na --no-approve -nbt --no-builtin-tools -nc --no-context-files -np
+        --no-prompt-templates -ns --no-skills --no-themes --offline -r --resume --verbose -ne -nt""".split()
+    )
+    confidential = ("--api-key",)
+    unrestricting = frozenset(
+        """-a --api-key --approve --model --models --provider --theme --thinking --tui-mode --use-theme
+        --verbose""".split()
+    )
+    rivals = (("-t", "--tools"), ("-xt", "--exclude-tools"), ("-a", "--approve", "-na", "--no-approve"))
+    once_only = ("-n", "--name")
     passthrough = frozenset(
         """-h --help -v --version -p --print --export --list-models auth config install list mcp remove uninstall
         update""".split()

@@ -37,6 +37,18 @@ class Qwen(Harness):
     ).union(_LISTS)
     optional = frozenset(("-r", "--resume", "--worktree"))
     variadic = frozenset(_LISTS)
+    switches = frozenset(
+        """--chat-recording -c --continue -d --debug --experimental-lsp --fork-session --include-partial-messages
+        --insecure --openai-logging --restore-ask-user-question --screen-reader --telemetry --telemetry-log-prompts -y
+        --yolo""".split()
+    )
+    confidential = ("--mcp-config", "--openai-api-key", "--openai-base-url", "--proxy", "--telemetry-otlp-endpoint")
+    unrestricting = frozenset(
+        """--add-dir --allowed-tools --approval-mode=yolo -d --debug --fallback-model --include-directories --insecure
+        -m --model --openai-api-key -y --yolo""".split()
+    )
+    rivals = (("--approval-mode", "-y", "--yolo"), ("-e", "--extensions"))
+    restricting_variables = ("QWEN_CODE_SYSTEM_SETTINGS_PATH", "QWEN_DISABLED_SLASH_COMMANDS")
     once_only = ("-i", "--prompt-interactive", "--fork-session")
     passthrough = frozenset(
         """-h --help -v --version -p --prompt -l --list-extensions --acp auth board channel extensions hooks mcp review
@@ -52,6 +64,9 @@ class Qwen(Harness):
         if arguments.positionals:
             raise UsageError("Qwen Code would answer that prompt and exit. Put -i before it to keep the session open.")
         return Intent(resumes=not arguments.find(*_CHOOSES_CONVERSATION))
+
+    def may_store(self, option: Arguments) -> bool:
+        return os.path.isfile(option.value("--mcp-config") or "") or super().may_store(option)
 
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         from .launching import plan
