@@ -60,6 +60,14 @@ class Launch:
         return socket_path(self.folder / name)
 
     @property
+    def private_paths(self) -> list[str]:
+        """Globs for what a harness's sandbox should not read: the mailbox, its copies, and the keys of links.
+
+        The other launches' folders are beside `folder`, which `ax` has to read in the agent's shell.
+        """
+        return [str(self._files.home.root / pattern) for pattern in ("*.db*", "links/**", "hub/**")]
+
+    @property
     def has_environment(self) -> bool:
         """False in a waker that the broker restarted: the person's environment holds secrets, and is not stored."""
         return os.environ.get(LAUNCH_VARIABLE) == str(self.folder)

@@ -105,12 +105,14 @@ class Claude(Harness):
         launch.write("plugin/.claude-plugin/plugin.json", {"name": "ax"})
         launch.write(MODE_FILE, starting_mode(arguments))
         launch.write("plugin/hooks/hooks.json", {"hooks": _hooks(launch)})
+        unreadable = {"denyRead": [*launch.private_paths, str(launch.folder.parent)], "allowRead": [str(launch.folder)]}
         # These add to the person's own, where --settings would replace them. With a space for the `=` they would
         # swallow a prompt that follows.
         ours = [
             f"--mcp-config={json.dumps({'mcpServers': {'ax': server}})}",
             f"--plugin-dir={launch.folder / 'plugin'}",
             f"--allowedTools={','.join(PREFIX + tool for tool in MESSAGING_TOOLS)}",
+            f"--managed-settings={json.dumps({'sandbox': {'filesystem': unreadable}})}",
         ]
         if os.environ.get(ROUTE_VARIABLE) == "channel":
             ours.append("--dangerously-load-development-channels=server:ax")

@@ -24,7 +24,8 @@ _PERMISSION_KEYS = {
     "approvals_reviewer": "approvalsReviewer",
     "sandbox_mode": "sandbox",
 }
-_SYSTEM_FILES = (Path("/etc/codex/config.toml"), Path("/etc/codex/managed_config.toml"))
+_WRITING = "sandbox_workspace_write"
+SYSTEM_FILES = (Path("/etc/codex/config.toml"), Path("/etc/codex/managed_config.toml"))
 _SECRET_KEYS = ("env", "http_headers", "experimental_bearer_token", "bearer_token", "set")
 # The settings whose text is a choice, a path or a prompt. Any other text could be a key.
 _PLAIN_KEYS = """approval_policy approvals_reviewer default_permissions developer_instructions features model
@@ -72,16 +73,17 @@ def for_backend(arguments: Arguments) -> list[str]:
         words += override("web_search", "live")
     if added := arguments.values("--add-dir"):
         base = arguments.value(*DIRECTORY) or "."
-        roots = [*_writable_roots(arguments, profile), *(os.path.abspath(os.path.join(base, path)) for path in added)]
-        words += override("sandbox_workspace_write.writable_roots", roots)
+        theirs = settings_in_force(arguments).get(f"{_WRITING}.writable_roots", ())
+        roots = [*theirs, *(os.path.abspath(os.path.join(base, path)) for path in added)]
+        words += override(f"{_WRITING}.writable_roots", roots)
     return words
 
 
 def free_server_name(arguments: Arguments, workspace: str) -> str:
     """`ax`, unless the person has another server of that name: Codex would merge the two entries."""
     folders = [Path(workspace), *Path(workspace).parents]
-    files = [*_SYSTEM_FILES, _home() / "config.toml", *(folder / ".codex/config.toml" for folder in folders)]
-    files += [_home() / f"{name}.config.toml" for name in arguments.values(*_PROFILE)]
+    files = [*SYSTEM_FILES, codex_home() / "config.toml", *(folder / ".codex/config.toml" for folder in folders)]
+    files += [codex_home() / f"{name}.config.toml" for name in arguments.values(*_PROFILE)]
     texts = [f"{key}={to_toml(value)}" for key, value in _overrides(arguments).items()]
     for path in files:
         with suppress(OSError, ValueError):  # Codex itself complains of a file that counts
@@ -115,8 +117,20 @@ def permissions(arguments: Arguments) -> Json:
     return asked | {field: value for field, value in flags.items() if value}
 
 
+def settings_in_force(arguments: Arguments) -> Json:
+    """The person's own and those of the flags, by dotted key, two levels deep."""
+    profile = _profile(name) if (name := arguments.value(*_PROFILE)) else {}
+    settings: Json = {}
+    for layer in (_settings("config.toml"), profile, _overrides(arguments)):
+        for key, value in layer.items():
+            settings |= {f"{key}.{inner}": value[inner] for inner in value} if isinstance(value, dict) else {key: value}
+    return settings
+
+
 def without_permissions(arguments: Arguments) -> list[str]:
-    kept = [setting for setting in arguments.values(*CONFIG) if _key(setting) not in _PERMISSION_KEYS]
+    """The TUI refuses them for a saved thread, which takes `sandbox_workspace_write` from the backend."""
+    refused = (*_PERMISSION_KEYS, _WRITING)
+    kept = [setting for setting in arguments.values(*CONFIG) if _key(setting).partition(".")[0] not in refused]
     rest = arguments.without(*CONFIG, *_SANDBOX, *_APPROVAL, *_BYPASS, "--approve-for-me")
     return [*(f"--config={setting}" for setting in kept), *rest.words]
 
@@ -155,24 +169,16 @@ def _leaves(table: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
             yield prefix + key, value
 
 
-def _writable_roots(arguments: Arguments, profile: Json) -> list[str]:
-    roots: list[str] = []
-    for layer in (_settings("config.toml"), profile, _overrides(arguments)):
-        roots = layer.get("sandbox_workspace_write", {}).get("writable_roots", roots)
-        roots = layer.get("sandbox_workspace_write.writable_roots", roots)
-    return roots
-
-
 def _profile(name: str) -> Json:
     return _settings(f"{name}.config.toml")
 
 
-def _home() -> Path:
+def codex_home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
 
 def _settings(file_name: str) -> Json:
-    path = _home() / file_name
+    path = codex_home() / file_name
     try:
         return tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
     except (OSError, ValueError) as error:

@@ -2,7 +2,7 @@
 
 from agent_exchange.adapter import SPAWN_TOOL, Arguments, AxError, Launch, Plan, UsageError
 
-from . import SERVER_NAME, TEXT_WITH_WAKE, Codex, backend, flags
+from . import SERVER_NAME, TEXT_WITH_WAKE, Codex, backend, flags, sandbox
 
 
 def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
@@ -10,6 +10,7 @@ def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan
     launch.write(SERVER_NAME, name := flags.free_server_name(arguments, launch.workspace))
     launch.write(TEXT_WITH_WAKE, launch.wants_text_with_wake)
     words = ["app-server", "--listen", remote, *flags.for_backend(arguments), *_ax_server(launch, name)]
+    words += sandbox.define_denials(launch, arguments)
     launch.write(backend.COMMAND, [launch.executable, *words])
     backend.start(launch)
     reopens = conversation or arguments.subcommand in flags.REOPENING
@@ -71,11 +72,11 @@ def _tui_words(launch: Launch, arguments: Arguments, conversation: str | None) -
     if comes_here := bool(not thread or arguments.find(*flags.DIRECTORY) or launch.has_moved):
         ours += ["-C", launch.workspace]
     if not thread:
-        return [action, *ours, *rest.words]
+        return [action, *ours, *flags.without_permissions(rest)]
     if permissions := flags.permissions(arguments):
         thread = _preload(launch, action, thread, permissions | ({"cwd": launch.workspace} if comes_here else {}))
-        return ["resume", thread, *ours, *flags.without_permissions(rest)]
-    return [action, thread, *ours, *rest.words]
+        action = "resume"
+    return [action, thread, *ours, *flags.without_permissions(rest)]
 
 
 def _preload(launch: Launch, action: str, thread: str, settings: flags.Json) -> str:
