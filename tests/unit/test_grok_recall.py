@@ -1,5 +1,6 @@
 """What Grok's adapter concludes about a wake that it did not follow. A missing note is never proof of its death."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -16,13 +17,13 @@ class FakeLink:
 
     def __init__(self):
         self.wakes = {}
-        self.settled = {}
+        self.settled, self.shown = {}, {}
 
     def settle(self, attempt, outcome, note=""):
         self.settled[attempt] = outcome
 
     def show(self, **changes):
-        pass
+        self.shown |= changes
 
     def later(self, seconds, callback):
         pass
@@ -100,3 +101,23 @@ def test_an_exit_kills_only_the_wakes_that_are_known_to_be_waiting(session, note
     session.link.wakes = {WAKE.attempt: WAKE._replace(outcome=Outcome.ACCEPTED, note=note)}
     session.close()
     assert session.link.settled == settled
+
+
+def show_session(session, rpc, tmp_path):
+    rpc.sessions[0] |= {"resident": True, "activity": "idle"}
+    (tmp_path / "active_sessions.json").write_text(json.dumps([{"session_id": WAKE.conversation, "opened_at": 1}]))
+    session.connect()
+
+
+@pytest.mark.parametrize(("state", "level"), [("Active", "confined"), ("Inactive", "ordinary")])
+def test_a_new_waker_knows_that_the_session_is_in_plan_mode(session, rpc, tmp_path, state, level):
+    (folder := tmp_path / "sessions/project" / WAKE.conversation).mkdir(parents=True)
+    (folder / "plan_mode.json").write_text(json.dumps({"state": state}))
+    show_session(session, rpc, tmp_path)
+    assert session.link.shown["level"] == level
+
+
+def test_no_wake_is_sent_once_always_approve_has_been_turned_on_unseen(session, rpc, tmp_path):
+    show_session(session, rpc, tmp_path)
+    rpc.sessions[0]["yolo"] = True
+    assert (session.wake(WAKE), session.link.shown["level"]) == (Outcome.DECLINED, "unguarded")

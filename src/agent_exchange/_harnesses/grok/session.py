@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from glob import escape
 from pathlib import Path
 
 from agent_exchange.adapter import (
@@ -139,7 +140,7 @@ class GrokSession(Session):
 
     def _open(self, row: Json) -> None:
         self._events.release()
-        self._loads, self._plans = 0, False
+        self._loads, self._plans = 0, _is_planning(self._home, row["sessionId"])
         self._shown, self._turns = row, Turns(self.link)
         self._deliveries.open(row["sessionId"])
         self.link.show(conversation=row["sessionId"], folder=row["cwd"], tools=False, problem="")
@@ -274,3 +275,11 @@ class GrokSession(Session):
 
     def close(self) -> None:
         settle_at_exit(self.link)
+
+
+def _is_planning(home: Path, session: str) -> bool:
+    """Grok announces a change to or from Plan mode, but no call says whether a session is in it already."""
+    for path in home.glob(f"sessions/*/{escape(session)}/plan_mode.json"):
+        with suppress(OSError, ValueError):
+            return json.loads(path.read_bytes()).get("state") in ("Pending", "Active")
+    return False
