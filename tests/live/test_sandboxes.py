@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from tests.conftest import needs
 from tests.rig.mcp_client import McpClient
 from tests.rig.model import Shell
 
@@ -35,13 +34,12 @@ def deeds(world, agent, other, command="sh probe.sh", **options):
 @pytest.fixture
 def other(world):
     """Another launch's folder."""
-    client = McpClient.ready(world, "other")
+    _running = McpClient.ready(world, "other")
     yield next(world.state.glob("launches/*"))
-    del client
 
 
+@pytest.mark.skipif(not all(map(shutil.which, ("bwrap", "socat"))), reason="its sandbox needs bwrap and socat")
 def test_claude_codes_sandbox(world, other):
-    needs("bwrap", "socat")
     for program in ("bwrap", "socat"):
         shutil.copy(shutil.which(program), world.bin)
     agent = world.launch("claude", "api", "--allowedTools=Bash", "--settings", json.dumps(SANDBOX))

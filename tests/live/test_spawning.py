@@ -59,6 +59,14 @@ def test_pass_env_reaches_a_peer_from_every_harness(world, harness):
     assert (inherited.get("MY_API_KEY"), inherited.get("MY_OTHER_KEY")) == ("made-up", None)
 
 
+def test_a_caller_behind_a_gateway_opens_no_peer_that_would_bypass_it(world):
+    gateway = world.env["ANTHROPIC_BASE_URL"] + "/"
+    lead = world.expect("claude", "lead").start(env={"ANTHROPIC_BASE_URL": gateway}).ready()
+    result = lead.call(Call("spawn_agent", {"harness": "claude", "name": "peer"}), approving=True)
+    assert ("failed" in result, "ANTHROPIC_BASE_URL. " in result, "pass_env" in result) == (True, True, True), result
+    assert (gateway in result, len(list(world.state.glob("launches/*")))) == (False, 1)
+
+
 @pytest.mark.parametrize("other", OTHERS)
 def test_claude_code_opens_each_other_harness_and_they_ask_one_another(world, other):
     open_peers(lead := world.launch("claude", "lead"), peer := world.expect(other, "peer"))

@@ -1,4 +1,4 @@
-"""`ax stop` ends all that a real harness has started."""
+"""`ax stop` ends all that a real harness has started, and `ax resume` brings it back with its restrictions."""
 
 import pytest
 
@@ -37,3 +37,17 @@ def test_a_stop_ends_the_commands_that_the_harness_started(world, name):
     until(lambda: len(commands()) == 3, "start of the commands")
     assert world.json("stop", "api") == [{"name": "api", "status": "stopped"}]
     assert commands() == []
+
+
+def test_a_resumed_claude_code_still_obeys_both_deny_lists_and_has_its_rules(world):
+    agent = world.expect("claude", "api")
+    (agent.workspace / "rules.md").write_text("the rule of the heron")
+    denials = ["--disallowedTools", "Bash(touch one)", "--settings", '{"permissions": {"deny": ["Bash(touch two)"]}}']
+    agent.start("--allowedTools=Bash", *denials, "--append-system-prompt-file", "rules.md").ready()
+    world.ax("stop", "api")
+    agent.pane = world.tmux.open([world.executable, "resume", "api"], "/")
+    agent.ready()
+    for name in ("one", "two", "three"):
+        agent.call(Shell(f"touch {name}"))
+    assert {path.name for path in agent.workspace.iterdir()} == {"rules.md", "three"}
+    assert "the rule of the heron" in agent.conversation()
