@@ -199,6 +199,7 @@ def fill(box, count):
         bridge.process.communicate()
     box.ax("broker", "stop")
     columns = [row[1] for row in box.sql("PRAGMA table_info(messages)")]
+    delivered = [row[1] for row in box.sql("PRAGMA table_info(deliveries)")]
     own = {"seq": "n", "sent_at": f"sent_at - ({count} - n) / 1.0"}
     own |= dict.fromkeys(("id", "retry_key", "thread"), "printf('msg_%021x', n)")
     numbers = f"WITH RECURSIVE numbers (n) AS (VALUES (2) UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
@@ -207,8 +208,8 @@ def fill(box, count):
         " FROM numbers, (SELECT * FROM messages);"
         "INSERT INTO texts SELECT seq, seq || substr(text, 8, 200)"
         " FROM messages, (SELECT text FROM texts) WHERE seq > 1;"
-        "INSERT INTO events SELECT seq, step, e.attempt, event, at"
-        " FROM messages, (SELECT * FROM events) e WHERE seq > 1;"
+        f"INSERT INTO deliveries SELECT m.seq, {', '.join(delivered[1:])}"
+        " FROM messages m, (SELECT * FROM deliveries) WHERE m.seq > 1;"
         "INSERT INTO search (search) VALUES ('rebuild');"
         f"UPDATE search_progress SET seq = {count}"
     )

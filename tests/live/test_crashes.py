@@ -78,7 +78,7 @@ def test_a_wake_whose_receipt_was_lost_settles_itself(world, harness):
     kill_together(world.ax_processes("_broker", "_waker"))
     journal = world.state / "wakers/api.journal"
     journal.write_text("".join(line for line in journal.read_text().splitlines(True) if '"accepted"' not in line))
-    world.sql("UPDATE messages SET status = 'uncertain'; DELETE FROM events WHERE event = 'accepted'")
+    world.sql("UPDATE deliveries SET status = 'uncertain', timeline = replace(timeline, 'accepted', 'uncertain')")
     world.reach(message, "accepted")
     agent.brain.ignores_wakes = False
     later = agent.ask("the barrier has gone")

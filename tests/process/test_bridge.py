@@ -165,7 +165,7 @@ def test_values_in_quotes_are_taken_as_they_were_meant(box, web):
     message = web.send("user", 42, **quoted)
     (entry,) = box.call("log")
     assert (entry["text"], entry["urgent"], entry["request"]) == ("42", True, "open")
-    assert box.sql("SELECT round(expires_at - sent_at) FROM messages") == [(3600,)]
+    assert box.sql("SELECT round(expires_at - sent_at) FROM messages JOIN deliveries USING (seq)") == [(3600,)]
     assert web.call("get_message", message_id=message, offset="1.0", thread="false")["text"] == "2"
     assert web.call("get_message", message_id="null") == {"remaining": 0}
     assert box.call("get", message_id=web.send("user", "null"))["text"] == "null"

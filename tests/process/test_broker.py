@@ -18,6 +18,7 @@ import pytest
 from agent_exchange._broker.server import peer_uid
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home
+from agent_exchange._system.release import VERSION
 from tests.rig import stand_in
 from tests.rig.installation import Installation
 from tests.rig.mcp_client import McpClient
@@ -25,7 +26,7 @@ from tests.rig.processes import for_each
 from tests.rig.sandbox import Sandbox
 from tests.rig.terminal import until
 
-HELLO = b'{"op":"hello","wire":1}\n'
+HELLO = b'{"op":"hello","version":"%s"}\n' % VERSION.encode()
 
 
 def dial(box):

@@ -234,7 +234,7 @@ def test_a_bad_peer_harms_neither_the_broker_nor_another_link(box, devbox, linke
         peer = peer if is_first else devbox.start("link", "--accept", "rogue", bufsize=0)
         peer.stdout.readline()
         peer.stdin.write(
-            b"ax-link " + json.dumps({"version": 1, "mailbox": "0" * 32, "is_first": is_first}).encode() + b"\n"
+            b"ax-link " + json.dumps({"version": 2, "mailbox": "0" * 32, "is_first": is_first}).encode() + b"\n"
         )
         assert peer.stdout.readline() == b'ax-link {"refusal":""}\n'
     peer.stdin.write(b'{"op":"stop"}\n\xff\xfe\n"]]},"op":"stop"\n' + b"[" * 500_000 + b"\n")

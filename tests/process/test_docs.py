@@ -11,7 +11,7 @@ import pytest
 from agent_exchange._bridge.guidance import TOOLS
 from agent_exchange._cli.catalog import COMMANDS
 from agent_exchange._protocol.config import Config, parse_config
-from agent_exchange._protocol.lifecycle import NEXT
+from agent_exchange._protocol.delivery_rules import NEXT
 from agent_exchange._team.file import load
 from agent_exchange.adapter import _registry
 from tests.rig.mcp_client import McpClient

@@ -107,7 +107,7 @@ def test_the_servers_permissions_keep_a_machine_to_its_own_name(box, hub, devbox
     mail = {"kind": "mail", "id": "msg_" + "0" * 16, "sender": "user", "target": "user", "text": "forged", "ttl": 99}
     numbers = dict.fromkeys(("imported", "confirmed", "previous"), 0) | {"envelopes": [[2**52, 0, mail]]}
     (identity,) = box.sql("SELECT mailbox FROM identity")[0]
-    parcel = json.dumps({"kind": "parcel", "version": 1, "mailbox": identity, "to": None, **numbers}).encode()
+    parcel = json.dumps({"kind": "parcel", "version": 2, "mailbox": identity, "to": None, **numbers}).encode()
     refusals = []
 
     async def note(error):
@@ -288,7 +288,7 @@ def test_mail_runs_out_inside_the_hub_while_its_sender_is_away(box, hub, devbox)
     time.sleep(0.5)  # for the hub to take them
     box.reboot()
     time.sleep(3)
-    reader = devbox.call("get", block=True)
+    reader = devbox.call("receive")
     assert (reader["text"], devbox.call("log")[0]["status"]) == ("in time", "expired")
 
 

@@ -176,7 +176,8 @@ def test_a_zeroed_page_anywhere_is_found_and_repaired(box, stored):
         (kept,) = map(Path, rebuild(box.state / "mailbox.db").kept)
         assert (kept.read_bytes() == damaged, find_damage(box.state / "mailbox.db")) == (True, None), name
         found = box.sql(
-            "SELECT name, status, text FROM messages JOIN agents a ON a.id = recipient JOIN texts ON message = seq"
+            "SELECT name, status, text FROM messages JOIN deliveries USING (seq)"
+            " JOIN agents a ON a.id = recipient JOIN texts ON message = seq"
         )
         if name == "texts":
             assert [status for _, status, _ in found] == ["abandoned"] * 3
@@ -184,7 +185,7 @@ def test_a_zeroed_page_anywhere_is_found_and_repaired(box, stored):
             assert found == [("web", "queued", f"heron {number}") for number in range(3)], name
 
 
-@pytest.mark.parametrize("name", ["messages", "messages_by_thread", "events", "search_data"])
+@pytest.mark.parametrize("name", ["messages", "messages_by_thread", "deliveries", "search_data"])
 def test_the_doctor_finds_damage_and_its_remedy_works(box, stored, name):
     zero_page(box, box.sql(f"SELECT rootpage FROM sqlite_master WHERE name = '{name}'")[0][0])
     verdict = box.run("doctor")

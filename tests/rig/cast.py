@@ -6,7 +6,7 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from agent_exchange._broker.reminding import REST_SECONDS
+from agent_exchange._broker.requests.reminders import REST_SECONDS
 from agent_exchange._broker.upkeep import TICK_SECONDS
 
 from .mcp_client import McpClient

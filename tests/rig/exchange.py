@@ -8,13 +8,15 @@ from unittest import mock
 
 import msgspec
 
-from agent_exchange._broker.context import Connection, Context
+from agent_exchange._broker import core
 from agent_exchange._broker.exchange import Exchange
+from agent_exchange._broker.upkeep import Upkeep
 from agent_exchange._mailbox import Mailbox
 from agent_exchange._protocol.config import parse_config
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import Process
+from agent_exchange._system.release import VERSION
 
 from .sandbox import with_key
 
@@ -32,9 +34,9 @@ class Broker:
 
     def _open(self):
         self.mailbox = Mailbox(self.home.mailbox)
-        context = Context(self.home, self.mailbox, self.config, lambda: self.now, self)
-        self.exchange = Exchange(context, stop=lambda: None, capacity=4096)
-        self.upkeep = self.exchange.services.upkeep
+        self.core = core.Broker(self.home, self.mailbox, self.config, lambda: self.now, self)
+        self.exchange = Exchange(self.core, stop=lambda: None, capacity=4096)
+        self.upkeep = Upkeep(self.exchange)
         self.lines = {}
         self.person = self.connect()
 
@@ -44,11 +46,11 @@ class Broker:
         self._open()
 
     def configure(self, text):
-        self.config = self.exchange.context.config = parse_config(text.encode(), "config.toml")
+        self.config = self.core.config = parse_config(text.encode(), "config.toml")
 
     def connect(self, token=None, alias=None):
         line = Line(self, token)
-        line.call("hello", wire=1, token=token, alias=alias)
+        line.call("hello", version=VERSION, token=token, alias=alias)
         return line
 
     def enroll(self, name, **fields):
@@ -101,7 +103,7 @@ class Broker:
 
 class Line:
     def __init__(self, broker, token):
-        self.broker, self.token, self.connection = broker, token, Connection()
+        self.broker, self.token, self.connection = broker, token, core.Connection()
         self.answers, self.offers, self.pushes, self.milestones = [], [], [], []
         broker.lines[self.connection] = self
 
@@ -149,7 +151,9 @@ class Line:
         return self
 
     def end_turn(self, ending="completed", **milestone):
-        self.milestones.append({"number": len(self.milestones) + 1, "ending": ending, **milestone})
+        self.milestones.append(
+            {"number": len(self.milestones) + 1, **({"ending": ending} if ending else {}), **milestone}
+        )
         return self.show()
 
     def read(self):

@@ -26,7 +26,7 @@ from .terminal import until
 
 def with_key(op, fields):
     """The fields of a request on the wire, with the retry key that a client would add."""
-    name = {"send": "client_message_id", "reply": "client_message_id", "get": "key"}.get(op)
+    name = {"send": "client_message_id", "reply": "client_message_id", "get": "key", "receive": "key"}.get(op)
     return {name: new_key(), **fields} if name else fields
 
 

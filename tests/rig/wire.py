@@ -2,6 +2,7 @@
 
 import json
 
+from agent_exchange._protocol.envelopes import VERSION
 from agent_exchange._protocol.links import HUB
 
 
@@ -93,7 +94,7 @@ class Wire:
         )
         parcel = {
             "kind": "parcel",
-            "version": 1,
+            "version": VERSION,
             "mailbox": identity(self.machines[sender]),
             "to": None,
             "imported": 0,

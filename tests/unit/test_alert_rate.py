@@ -1,7 +1,7 @@
 """Alerts take turns, and a storm of them is cut short."""
 
 from agent_exchange._broker import background
-from agent_exchange._broker.context import Alert, Need
+from agent_exchange._broker.core import Alert, Need
 from agent_exchange._system.home import Home
 
 

@@ -35,7 +35,8 @@ def test_a_reply_to_ones_own_message_is_a_follow_up(broker, api, web):
 def test_an_agent_cannot_touch_anothers_mail(broker, api, web, op):
     message = api.send("web")
     stranger = broker.launch("stranger")
-    assert stranger.refusal(op, message_id=message, text="mine now").code == "unknown_message"
+    text = {"text": "mine now"} if op == "reply" else {}
+    assert stranger.refusal(op, message_id=message, **text).code == "unknown_message"
     assert (stranger.call("log"), stranger.call("get")) == ([], {"remaining": 0})
     assert broker.events(message) == ["queued", "offered"]
 
@@ -49,8 +50,12 @@ def test_only_the_recipient_acknowledges(broker, api, web):
 
 @pytest.mark.parametrize("op", ["policy", "resolve", "forget"])
 def test_the_persons_controls_are_refused_to_an_agent(api, web, op):
-    fields = {"name": "web", "policy": "refuse", "action": "abandon", "message_id": api.send("web")}
-    assert api.refusal(op, **fields).code == "person_only"
+    fields = {
+        "policy": {"name": "web", "policy": "refuse"},
+        "resolve": {"action": "abandon", "message_id": api.send("web")},
+        "forget": {"name": "web"},
+    }
+    assert api.refusal(op, **fields[op]).code == "person_only"
 
 
 def test_a_pull_gives_unseen_mail_and_then_unacknowledged_mail(broker, api):

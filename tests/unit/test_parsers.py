@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from agent_exchange._bridge.paging import compact, part_of
 from agent_exchange._harnesses.codex.flags import override
-from agent_exchange._protocol import requests
+from agent_exchange._protocol.operations import Operation
 from agent_exchange._protocol.text import visible
 from agent_exchange.adapter import Arguments
 from tests.rig.exchange import Broker
 
-REQUESTS = requests.Request.__subclasses__()
+REQUESTS = Operation.__subclasses__()
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(exclude_categories=()))
 plausible = st.sampled_from(
     ["web", "user", "hold", "retry", "accepted", "abcdef12", 1, 2**63, [2, "x"], {}, ["queued"]]
@@ -24,9 +24,7 @@ values = plausible | st.recursive(
     scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=4
 )
 frames = st.sampled_from(REQUESTS).flatmap(
-    lambda kind: st.fixed_dictionaries(
-        {"op": st.just(kind.__struct_config__.tag)}, optional=dict.fromkeys(kind.__struct_fields__, values)
-    )
+    lambda kind: st.fixed_dictionaries({"op": st.just(kind.op)}, optional=dict.fromkeys(kind.__annotations__, values))
 )
 words = st.lists(
     st.sampled_from(["-m", "--model", "--model=x", "-mx", "-r", "--", "-", "-x", ""]) | st.text(max_size=5)
@@ -49,7 +47,7 @@ def test_any_frame_gets_at_most_one_answer_and_breaks_nothing(exchange, lines, a
         line.answers.clear()
         broker.exchange.receive(line.connection, data)
         broker.commit()
-        assert len(line.answers) == 1 or b'"block": true' in data
+        assert len(line.answers) == 1 or b'"op": "receive"' in data
         assert not [answer for answer in line.answers if answer.get("error") in ("internal", "storage")]
 
 

@@ -10,11 +10,11 @@ from unittest import mock
 import pytest
 
 import agent_exchange
-from agent_exchange._broker import wording
+from agent_exchange._broker import mail
 from agent_exchange._cli import main
 from agent_exchange._cli.catalog import COMMANDS, HelpWanted, run_command
 from agent_exchange._client import Client
-from agent_exchange._protocol import lifecycle
+from agent_exchange._protocol.messages import Event
 from agent_exchange._protocol.reasons import Why
 from agent_exchange.adapter import _registry
 from tests.rig.exchange import Broker
@@ -73,8 +73,7 @@ def too_deep(broker, api, web):
 def held_after(event):
     def hold(broker, api, web):
         message = api.send("web")
-        delivery = broker.exchange.services.delivery
-        broker.exchange.run(lambda: delivery.advance(broker.mailbox.messages.get(message), event))
+        broker.exchange.run(lambda: mail.advance(broker.core, broker.mailbox.messages.get(message), event))
         return message
 
     return hold
@@ -106,8 +105,8 @@ GETS_IT_OFFERED = {
     Why.UNCERTAIN: (uncertain, "resolve .* retry"),
     Why.BEHIND_UNCERTAIN: (behind_uncertain, "resolve .* abandon"),
     Why.TOO_DEEP: (too_deep, "resolve"),
-    Why.RESTORED: (held_after(lifecycle.Event.RESTORED), "resolve .* retry"),
-    Why.MOVED: (held_after(lifecycle.Event.MOVED), "resolve"),
+    Why.RESTORED: (held_after(Event.RESTORED), "resolve .* retry"),
+    Why.MOVED: (held_after(Event.MOVED), "resolve"),
     Why.WAKE_CANCELLED: (wake_cancelled, "resolve"),
     Why.CAN_RETRY: (can_retry, "resolve"),
     Why.EXPIRED: (expired, "resolve"),
@@ -117,11 +116,15 @@ FOLLOWED_BELOW = {
     *(Why.REFUSING, Why.CAN_ASK_AGAIN, Why.NEVER_LEFT, Why.MACHINE_ON_HOLD, Why.MACHINE_REFUSED),
     *(Why.NOT_COLLECTED, Why.NEVER_CONFIRMED, Why.NOT_SHARED),
 }
-FOLLOWED_BY_PROCESSES = {Why.OFFLINE, Why.IN_INBOX}  # in test_advice.py and test_console.py
+FOLLOWED_BY_PROCESSES = {
+    Why.OFFLINE,
+    Why.IN_INBOX,
+    Why.OTHER_VERSION,
+}  # in test_advice, test_console and test_upgrading
 
 
 def test_no_reason_that_names_a_command_is_left_out():
-    naming = {why for why, words in wording._REASONS.items() if "`ax " in words}
+    naming = {why for why in Why if "`ax " in why.value}
     assert naming == GETS_IT_OFFERED.keys() | FOLLOWED_BELOW | FOLLOWED_BY_PROCESSES
 
 
@@ -129,7 +132,7 @@ def test_no_reason_that_names_a_command_is_left_out():
 def test_the_remedy_gets_the_message_offered(broker, api, web, follow, why):
     arrange, start = GETS_IT_OFFERED[why]
     message = arrange(broker, api, web)
-    assert why in [one.why for one in broker.exchange.services.diagnosis.explain(broker.mailbox.messages.get(message))]
+    assert why in [one.why for one in mail.explain(broker.core, broker.mailbox.messages.get(message))]
     before = web.offered().count(message)
     follow(reason(broker, message), start)
     assert web.offered().count(message) == before + 1

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from agent_exchange._broker import agents
 from agent_exchange._system.home import try_lock
 
 
@@ -33,7 +34,7 @@ def test_a_failed_commit_loses_no_alert(broker, api, web, view, event):
 
 def test_a_waiter_whose_answer_was_rolled_back_waits_on(broker, api, web):
     question = api.send("web", awaited=True)
-    assert api.call("wait", message_id=question, seen=9) is None
+    assert api.call("wait", message_id=question, seen=2) is None
     with broker.failing_commits():
         web.refusal("reply", message_id=question, text="never stored")
     assert api.answers == []
@@ -53,7 +54,7 @@ def test_a_waiter_hears_of_an_expiry_whoever_finds_it(broker, api, finder):
     broker.person.call("policy", name="web", policy="hold")
     question = api.send("web", awaited=True, ttl_seconds=5)
     assert api.call("wait", message_id=question, seen=1) is None
-    assert web.call("get", block=True) is None if finder == "pull" else web.show()
+    assert web.call("receive") is None if finder == "pull" else web.show()
     broker.now += 6
     broker.person.call("policy", name="web", policy="accept")
     assert api.answers[0]["ok"]["failure"]["error"] == "expired"
@@ -112,7 +113,8 @@ def test_a_damaged_search_index_stops_no_mail_and_is_reported(broker, api, web, 
 def test_a_message_that_cannot_be_read_keeps_no_other_from_its_deadline(broker, api, web, capfd):
     web.show(deferred="Not now.")
     broken, sound = api.send("web", ttl_seconds=1), api.send("user", ttl_seconds=2)
-    broker.mailbox.database.run("UPDATE messages SET depth = 'nonsense' WHERE id = ?", (broken,))
+    broker.mailbox.database.run("UPDATE messages SET chain = 'nonsense' WHERE id = ?", (broken,))
+    broker.restart()
     broker.wait(3)
     assert broker.status(sound) == "expired"
     assert "failed while meeting a deadline" in capfd.readouterr().err
@@ -152,7 +154,7 @@ def test_a_waker_is_given_only_the_commands_that_it_supports_and_each_gets_one_r
 
     def give(command):
         agent = web.connection.caller.agent
-        broker.exchange.run(lambda: broker.exchange.services.orders.give(agent, command, results.append))
+        broker.exchange.run(lambda: agents.order(broker.core, agent, command, results.append))
         broker.commit()
 
     web.lease(commands=["tell"])

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from agent_exchange._broker.wording import MORE_WARNINGS, SHARED_CHECKOUT
+from agent_exchange._broker.files.checkouts import SHARED_CHECKOUT
+from agent_exchange._broker.files.warnings import MORE_WARNINGS
 from agent_exchange._cli.look.roster import agents_table
 
 FILE = "/project/app.py"

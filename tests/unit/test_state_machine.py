@@ -12,7 +12,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from agent_exchange._broker.offering import Offering
+from agent_exchange._broker import mail
 from tests.rig.exchange import Broker
 
 NAMES = ("api", "web")
@@ -55,7 +55,8 @@ class Exchange(RuleBasedStateMachine):
         assert [row for row in self._rows() if row[2] in ("queued", "offered", "uncertain")] == []
 
     def _rows(self):
-        query = "SELECT id, recipient, status, attempt, retry_key FROM messages WHERE sender = 1 ORDER BY seq"
+        source = "messages JOIN deliveries USING (seq) WHERE sender = 1 ORDER BY seq"
+        query = f"SELECT id, recipient, status, attempt, retry_key FROM {source}"
         return self.broker.mailbox.database.run(query).fetchall()
 
     def _send(self, request):
@@ -191,7 +192,7 @@ TestExchange.settings = settings(max_examples=2 * settings().max_examples, state
 
 
 def test_the_machine_notices_a_broker_that_offers_nothing(monkeypatch):
-    monkeypatch.setattr(Offering, "offer_next", lambda self, agent_id: None)
+    monkeypatch.setattr(mail, "offer_next", lambda broker, agent_id: None)
     machine = Exchange()
     machine.send("web", None, "accepted")
     with pytest.raises(AssertionError, match="queued"):

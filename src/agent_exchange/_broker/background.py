@@ -15,7 +15,7 @@ from agent_exchange._system.log import log
 from agent_exchange._system.process import Condition, Process, broker_environment
 from agent_exchange._system.release import ax_command
 
-from .context import Alert
+from .core import Alert
 
 # A team can raise several alerts at once, so they take turns. A storm of them would help nobody, and is cut short.
 # What they say also shows in `ax agents` and `ax inbox`.
@@ -26,7 +26,7 @@ _MOST_LOOKS_KEPT = 4096
 
 
 class Background:
-    """The exchange's `World`."""
+    """The broker's `World`."""
 
     def __init__(self, home: Home) -> None:
         self._home = home

@@ -20,11 +20,12 @@ from agent_exchange._system.process import Condition, poll
 from agent_exchange._system.release import VERSION
 from agent_exchange._system.settings import config_in_force, read_config
 
+from . import agents
 from .background import Background
-from .context import Alert, Context, Need
+from .core import Alert, Broker, Need
 from .exchange import Exchange
 from .server import Server
-from .upkeep import TICK_SECONDS
+from .upkeep import TICK_SECONDS, Upkeep
 
 _JUMP_SECONDS = 5
 _OPEN_FILES = 4096
@@ -63,10 +64,10 @@ class Daemon:
         self._stopped = asyncio.Event()
         self._clock_offset = time.time() - time.monotonic()
         self._background = Background(home)
-        self._context = Context(home, Mailbox(home.mailbox), config_in_force(home), self._now, self._background)
-        self._database = self._context.mailbox.database
-        self._exchange = Exchange(self._context, self._stopped.set, capacity)
-        self._upkeep = self._exchange.services.upkeep
+        self._broker = Broker(home, Mailbox(home.mailbox), config_in_force(home), self._now, self._background)
+        self._database = self._broker.mailbox.database
+        self._exchange = Exchange(self._broker, self._stopped.set, capacity)
+        self._upkeep = Upkeep(self._exchange)
         self._server = Server(self._exchange, capacity)
         self._config_stamp: object = "unread"
         self._rescued = False
@@ -83,7 +84,7 @@ class Daemon:
             with suppress(AxError, OSError, ValueError):  # it is ending, or was never whole
                 folder = LaunchFolder(path)
                 if self._background.look_at(folder.harness_process()) is not Condition.ENDED:
-                    self._exchange.run(partial(self._exchange.services.launches.adopt, folder))
+                    self._exchange.run(partial(agents.adopt, self._broker, folder))
         self._exchange.commit()
 
     async def run(self) -> None:
@@ -138,10 +139,10 @@ class Daemon:
                 self._server.rests_until = 0 if more else time.monotonic() + self._upkeep.rest_seconds()
 
     def _stop_if_unused(self) -> None:
-        if self._context.mailbox.agents.launched_ids():
+        if self._broker.agents.launched_ids():
             self._server.last_needed = time.monotonic()
         unused_for = time.monotonic() - self._server.last_needed
-        if unused_for > self._context.config.broker.idle_seconds and not self._server.streams:
+        if unused_for > self._broker.config.broker.idle_seconds and not self._server.streams:
             self._stopped.set()
 
     def _rescue(self, displacement: files.Displacement) -> None:
@@ -152,11 +153,11 @@ class Daemon:
         try:
             files.rescue(self._database.connection, self._home.mailbox, displacement)
         except (sqlite3.Error, OSError) as error:
-            self._upkeep.complaints.add("saving a rescue copy of the mailbox", error)
+            self._exchange.complaints.add("saving a rescue copy of the mailbox", error)
             return
         self._rescued = True
         log(text := files.displaced_error(self._home.mailbox, displacement).message)
-        if self._context.config.notify.enabled:
+        if self._broker.config.notify.enabled:
             self._background.alert(Alert(Need.PROBLEM, NOTICES, text))
         asyncio.get_running_loop().call_later(0.2, self._stopped.set)  # time for that alert's process to start
 
@@ -176,6 +177,6 @@ class Daemon:
             return
         self._config_stamp = stamp
         try:
-            self._context.config, self._exchange.config_error = read_config(self._home, keep_copy=True), None
+            self._broker.config, self._exchange.config_error = read_config(self._home, keep_copy=True), None
         except AxError as error:
             self._exchange.config_error = error

@@ -1,28 +1,38 @@
 """The broker without its sockets: frames in, one commit for many of them, frames out.
 
-Each request gets exactly one answer, in order. One that has to wait is parked, and made again after each change that
+Each call gets exactly one answer, in order. One that has to wait is parked, and made again after each change that
 could end its wait.
 """
 
 import os
-import re
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Union
+from typing import Any, NamedTuple
 
-import msgspec
-
-from agent_exchange._protocol import requests
-from agent_exchange._protocol.errors import AxError, person_only
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import About, Hello, Lease, Operation, Send, Stop, Watch
 from agent_exchange._protocol.pushes import Changed
-from agent_exchange._protocol.results import About, Greeting
-from agent_exchange._protocol.wire import WIRE_VERSION
-from agent_exchange._system.log import log_failure
+from agent_exchange._protocol.results import Greeting
+from agent_exchange._system.log import Complaints, log_failure
 from agent_exchange._system.release import RANK, VERSION
 
-from .context import NAMELESS, Caller, Connection, Context, Deferred, Frame, Parked, Topic
-from .memory import Remembered
-from .services import Allowed, Services
+from . import agents, files, listing, mail, requests  # noqa: F401 (`listing` only answers calls)
+from .core import (
+    HANDLERS,
+    NAMELESS,
+    Broker,
+    Caller,
+    Connection,
+    Deferred,
+    Frame,
+    Parked,
+    Remembered,
+    Topic,
+    answers,
+    followed_up,
+    hung_up,
+)
+from .decoding import decode
 from .transactions import Transactions
 
 # Of the connections that the system allows, these many are kept from those that stay. Waiters give way to wakers.
@@ -32,49 +42,57 @@ _FULL = (
     "the broker has as many open connections as the system allows it. Wait for some to end, "
     "or raise the limit (`ulimit -n`) and run `ax broker stop`, then any command, from that shell."
 )
-_FIELD_WORDS = {"names": "name", "alias": "name of --from", "client_message_id": "client_message_id (--key)"}
 
 
 class _Waiting(NamedTuple):
     caller: Caller
-    request: requests.Request
+    call: Operation[Any]
     topics: frozenset[Topic]
 
 
+_PARKED = Remembered[Connection, _Waiting]()
+_WATCHERS = Remembered[Connection, None]()
+
+
 class Exchange:
-    def __init__(self, context: Context, stop: Callable[[], None], capacity: int) -> None:
-        self.context = context
+    def __init__(self, broker: Broker, stop: Callable[[], None], capacity: int) -> None:
+        self.broker = broker
         self.config_error: AxError | None = None
+        self.complaints = Complaints()  # of what keeps failing in the background
         self._stop = stop
         self._capacity = capacity
-        self._transactions = Transactions(context, self._follow_up)
+        self._transactions = Transactions(broker, self._follow_up)
         self.run = self._transactions.run
-        self.services = Services(context, self.run)
-        self.services.route(requests.Watch, Allowed.ANYONE, self._watch)
-        kinds = (requests.Hello, requests.About, requests.Stop, *self.services.routes)
-        self._decoder = msgspec.json.Decoder(Union[kinds])  # noqa: UP007
-        self._parked = Remembered[Connection, _Waiting](context.memory)
-        self._watchers = Remembered[Connection, None](context.memory)
+        self._parked, self._watchers = _PARKED.of(broker), _WATCHERS.of(broker)
         self._greeted: set[Connection] = set()
-        # For each request since the last commit: who made it, and its answer if that owes nothing to the commit.
+        # For each call since the last commit: who made it, and its answer if that owes nothing to the commit.
         self._asked: list[tuple[Connection, Frame | None]] = []
+        if broker.machines.count():
+            self._open_links()
+
+    def _open_links(self) -> None:
+        """A broker with no link never loads their code."""
+        from .links import open_links
+
+        open_links(self.broker)
 
     def receive(self, connection: Connection, line: bytes) -> None:
         settled = self._take(connection, line)
         self._asked.append((connection, settled))
         if settled:
-            self._transactions.batch.frames.append((connection, settled))
+            self.broker.out.frames.append((connection, settled))
 
     def _take(self, connection: Connection, line: bytes) -> Frame | None:
         try:
-            request = self._decoder.decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            return AxError("bad_request", _word_fault(str(error))).as_json()
-        if isinstance(request, requests.Stop):
+            call = decode(line)
+        except AxError as error:
+            return error.as_json()
+        if isinstance(call, Stop):
             self._stop()
-        if isinstance(request, requests.About | requests.Stop):
-            return {"ok": self._about()}
-        failure = self.run(partial(self._begin, connection, request))
+        if isinstance(call, About | Stop):
+            troubles = [f"{doing}: {cause}" for doing, cause in self.complaints.current.items()]
+            return {"ok": {"pid": os.getpid(), "version": VERSION, "rank": RANK, "troubles": troubles}}
+        failure = self.run(partial(self._begin, connection, call))
         return failure.as_json() if failure else None
 
     def hang_up(self, connection: Connection) -> None:
@@ -82,8 +100,14 @@ class Exchange:
         self._greeted.discard(connection)
         self.run(partial(self._forget, connection))
 
+    def _forget(self, connection: Connection) -> None:
+        self._parked.discard(connection)
+        self._watchers.discard(connection)
+        if connection.caller:
+            hung_up(self.broker, connection.caller)
+
     def holds_lease(self, connection: Connection) -> bool:
-        return connection.caller is not None and self.services.presences[connection.caller.agent].lease is connection
+        return bool(connection.caller and agents.presence_of(self.broker, connection.caller.agent).lease is connection)
 
     def stays(self, connection: Connection) -> bool:
         """Whether it is open in order to hear something. A client opens any other again when it needs it."""
@@ -104,99 +128,80 @@ class Exchange:
             batch.frames += [(watcher, news) for watcher in self._watchers]
         return batch.frames
 
-    def _begin(self, connection: Connection, request: requests.Request) -> None:
+    def _begin(self, connection: Connection, call: Operation[Any]) -> None:
         self._parked.discard(connection)
-        if isinstance(request, requests.Hello):
-            self.context.answer(connection, self._hello(connection, request))
+        if isinstance(call, Hello):
+            self.broker.answer(connection, self._greet(connection, call))
             return
-        if not connection.caller:
+        if not (caller := connection.caller):
             raise AxError("bad_request", "a connection starts with a hello.")
-        if (caller := connection.caller).agent == NAMELESS:
-            caller = self.services.access.name_script(caller, is_sending=isinstance(request, requests.Send))
-        self._answer(caller, request)
+        if caller.agent == NAMELESS:
+            caller = agents.name_script(self.broker, caller, is_sending=isinstance(call, Send))
+        self._answer(caller, call)
         if len(self._greeted) > self._capacity - _KEPT_FROM_WAITERS:
-            self._check_room(connection, request)
+            self._check_room(connection, call)
 
-    def _check_room(self, connection: Connection, request: requests.Request) -> None:
-        kept = _KEPT_FROM_WAKERS if isinstance(request, requests.Lease) else _KEPT_FROM_WAITERS
-        begins_to_stay = connection in self._parked or isinstance(request, requests.Lease | requests.Watch)
+    def _greet(self, connection: Connection, hello: Hello) -> Greeting:
+        if connection.caller:
+            raise AxError("bad_request", "a connection has one hello.")
+        # Agents carry on under the last good config. The person, who can mend it, is told.
+        if self.config_error and not hello.token:
+            raise self.config_error
+        connection.caller = caller = agents.authenticate(self.broker, connection, hello)
+        self.broker.memory.undo.append(partial(setattr, connection, "caller", None))
+        self._greeted.add(connection)
+        return Greeting(
+            you=caller.alias or self.broker.name_of(caller.agent, caller.team),
+            rank=RANK,
+            message_bytes=self.broker.config.limits.message_bytes,
+        )
+
+    def _check_room(self, connection: Connection, call: Operation[Any]) -> None:
+        kept = _KEPT_FROM_WAKERS if isinstance(call, Lease) else _KEPT_FROM_WAITERS
+        begins_to_stay = connection in self._parked or isinstance(call, Lease | Watch)
         if begins_to_stay and sum(map(self.stays, self._greeted)) > self._capacity - kept:
             raise AxError("broker_full", _FULL)
 
-    def _answer(self, caller: Caller, request: requests.Request) -> None:
-        route = self.services.routes[type(request)]
-        if route.allowed is Allowed.SPEAKER:
-            self.services.access.check_speaker(caller, request.conversation)
-        if route.allowed is Allowed.PERSON and not caller.kind.acts_for_person:
-            raise person_only()
-        result = route.answer(caller, request)
+    def _answer(self, caller: Caller, call: Operation[Any]) -> None:
+        broker = self.broker
+        agents.check_allowed(broker, caller, call)
+        if call.needs_links:
+            self._open_links()
+        result = HANDLERS[type(call)](broker, caller, call)
         if isinstance(result, Parked):
-            self._parked[caller.connection] = _Waiting(caller, request, result.topics)
-        elif request.by_tool and isinstance(result, dict):
-            self.context.answer(caller.connection, result | self.services.outstanding.news_for(caller.agent))
+            self._parked[caller.connection] = _Waiting(caller, call, result.topics)
+        elif call.by_tool and isinstance(result, dict):
+            news, warnings = requests.news_for(broker, caller.agent), files.take_warnings(broker, caller.agent)
+            broker.answer(caller.connection, result | news | ({"warnings": warnings} if warnings else {}))
         elif not isinstance(result, Deferred):
-            self.context.answer(caller.connection, result)
+            broker.answer(caller.connection, result)
 
     def _follow_up(self) -> None:
         """Waiting callers come first, so that a reply which one of them claims wakes nobody."""
-        context = self.context
-        while context.dirty_topics or context.dirty_machines or context.unreported:
-            while context.dirty_groups:
-                self.services.gathering.review(context.dirty_groups.pop())
-            dirty, context.dirty_topics = context.dirty_topics, set()
-            for connection in self._parked:
-                waiting = self._parked[connection]
+        broker = self.broker
+        while broker.out.dirty:
+            requests.gather(broker)
+            dirty, broker.out.dirty = broker.out.dirty, set()
+            for connection, waiting in list(self._parked.items()):
                 if not connection.is_open:
                     self._parked.discard(connection)
                 elif not dirty.isdisjoint(waiting.topics):
                     self._ask_again(waiting)
-            for agent_id in (topic for topic in dirty if isinstance(topic, int)):
-                self.services.files.warnings.lend(agent_id)  # first, as a letter may wait for the turn's end
-                self.services.offering.offer_next(agent_id)
-                self.services.reminding.put_off(agent_id)
-            if context.loaded_links:
-                context.loaded_links.follow_up(dirty)
+            agent_ids = {topic for topic in dirty if type(topic) is int}
+            for agent_id in agent_ids:
+                files.lend_warnings(broker, agent_id)  # first, as a letter may wait for the turn's end
+                mail.offer_next(broker, agent_id)
+                requests.put_off(broker, agent_id)
+            followed_up(broker, agent_ids)
 
     def _ask_again(self, waiting: _Waiting) -> None:
         self._parked.discard(waiting.caller.connection)
         try:
-            self._answer(waiting.caller, waiting.request)
+            self._answer(waiting.caller, waiting.call)
         except AxError as error:
-            self.context.out.frames.append((waiting.caller.connection, error.as_json()))
-
-    def _forget(self, connection: Connection) -> None:
-        self._parked.discard(connection)
-        self._watchers.discard(connection)
-        if connection.caller:
-            self.services.leases.hang_up(connection.caller)
-        if self.context.loaded_links:
-            self.context.loaded_links.hang_up(connection)
-
-    def _hello(self, connection: Connection, request: requests.Hello) -> Greeting:
-        if connection.caller:
-            raise AxError("bad_request", "a connection has one hello.")
-        if request.wire > WIRE_VERSION:
-            raise AxError("old_broker", f"the broker (AX {VERSION}) is older than this client. Run `ax broker stop`.")
-        # Agents carry on under the last good config. The person, who can mend it, is told.
-        if self.config_error and not request.token:
-            raise self.config_error
-        connection.caller = self.services.access.authenticate(connection, request)
-        self.context.memory.on_rollback(partial(setattr, connection, "caller", None))
-        self._greeted.add(connection)
-        you = connection.caller.alias or self.context.name_of(connection.caller.agent, connection.caller.team)
-        return Greeting(you=you, rank=RANK, message_bytes=self.context.config.limits.message_bytes)
-
-    def _about(self) -> About:
-        troubles = [f"{doing}: {cause}" for doing, cause in self.services.upkeep.complaints.current.items()]
-        return About(pid=os.getpid(), version=VERSION, rank=RANK, wire=WIRE_VERSION, troubles=troubles)
-
-    def _watch(self, caller: Caller, request: requests.Watch) -> None:
-        self._watchers[caller.connection] = None
+            self.broker.out.frames.append((waiting.caller.connection, error.as_json()))
 
 
-def _word_fault(cause: str) -> str:
-    """A length is the one fault that a person can make, as the commands see to the rest."""
-    if not (found := re.fullmatch(r"Expected `str` of length ([<>])= (\d+) - at `\$\.([a-z_]+).*`", cause)):
-        return "the request is malformed: " + cause.replace("`$.", "`")[:300]
-    field = _FIELD_WORDS.get(found[3], found[3])
-    return f"the {field} is empty. Give one." if found[1] == ">" else f"the {field} has over {found[2]} characters."
+@answers(Watch)
+def watch(broker: Broker, caller: Caller, call: Watch) -> None:
+    _WATCHERS.of(broker)[caller.connection] = None

@@ -16,7 +16,7 @@ import msgspec
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.wire import MAX_FRAME_BYTES
 
-from .context import Connection, Frame
+from .core import Connection, Frame
 from .exchange import Exchange
 
 _FRAMES_PER_TURN = 16
@@ -91,7 +91,7 @@ class Server:
         for connection, frame in sorted(self.exchange.commit(), key=self._wakers_first):
             if stream := self.streams.get(connection):
                 stream.write(frame)
-        self.exchange.context.mailbox.database.checkpoint(only_if_due=True)
+        self.exchange.broker.mailbox.database.checkpoint(only_if_due=True)
 
     def _wakers_first(self, outgoing: tuple[Connection, Frame]) -> bool:
         return not self.exchange.holds_lease(outgoing[0])

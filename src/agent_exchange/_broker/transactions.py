@@ -1,7 +1,4 @@
-"""The mailbox, the broker's memory and its outbox change together, or not at all.
-
-Many pieces of work share one commit. Nothing is said or done for any of them before that commit is on the disk.
-"""
+"""Many pieces of work share one commit. Nothing is said or done for any of them before that commit is on the disk."""
 
 import sqlite3
 from collections.abc import Callable
@@ -12,15 +9,14 @@ from agent_exchange._mailbox.database import storage_error
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.log import Complaints, log_failure
 
-from .context import Context, Outbox
+from .core import Broker, Outbox
 
 
 class Transactions:
-    def __init__(self, context: Context, follow_up: Callable[[], None]) -> None:
+    def __init__(self, broker: Broker, follow_up: Callable[[], None]) -> None:
         """`follow_up` does what each piece of work has made due, as a part of it."""
-        self.batch = Outbox()
-        self._context = context
-        self._database = context.mailbox.database
+        self._broker = broker
+        self._database = broker.mailbox.database
         self._follow_up = follow_up
         self._doomed_by: AxError | None = None
         self._complaints = Complaints()
@@ -29,26 +25,22 @@ class Transactions:
         """Returns the failure of work that was rolled back."""
         if self._doomed_by:
             return self._doomed_by
-        context, shares_transaction = self._context, self._database.in_transaction
-        context.begin()
-        savepoint = context.memory.savepoint()
+        shares_transaction = self._database.in_transaction
         try:
-            with self._database.all_or_nothing():
+            with self._broker.all_or_nothing():
                 work()
                 self._follow_up()
         except Exception as error:
-            context.memory.roll_back(savepoint)
             failure = self._as_failure(error)
             if shares_transaction and not self._database.in_transaction:  # SQLite has undone the earlier work too
                 self._doomed_by = failure
             return failure
-        self.batch.absorb(context.out)
         return None
 
     def commit(self) -> tuple[Outbox, AxError | None]:
         """The batch, and the failure of its commit. After a failure, nothing in the batch is true."""
-        batch, failure = self.batch, self._doomed_by
-        self.batch, self._doomed_by = Outbox(), None
+        batch, failure = self._broker.out, self._doomed_by
+        self._broker.out, self._doomed_by = Outbox(), None
         try:
             if not failure:
                 self._database.commit()
@@ -56,8 +48,8 @@ class Transactions:
             failure = self._as_failure(error)
         if failure:
             self._database.rollback()
-            self._context.memory.roll_back()
-        self._context.memory.commit()
+            self._broker.memory.roll_back()
+        self._broker.memory.undo.clear()
         return batch, failure
 
     def _as_failure(self, error: Exception) -> AxError:
@@ -69,4 +61,4 @@ class Transactions:
             return failure
         if self._complaints.add("handling a request", type(error).__name__):
             log_failure("handling a request")
-        return AxError("internal", f"AX failed, and stored nothing. See {self._context.home.log}.")
+        return AxError("internal", f"AX failed, and stored nothing. See {self._broker.home.log}.")

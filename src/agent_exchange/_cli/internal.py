@@ -1,4 +1,4 @@
-"""The commands that AX runs itself. Running sessions have them recorded, so their names and arguments stay."""
+"""The commands that AX runs itself."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange._system.release import VERSION
 
 
 def _broker(home: str) -> int:
@@ -35,9 +36,11 @@ def _gateway(home: str, link: str) -> int:
 
 
 def _hook(folder: str) -> int:
+    """It leaves alone a harness that another version of AX launched."""
     from agent_exchange.adapter import Launch, _registry
 
-    return _registry.load(LaunchFolder(Path(folder)).record.adapter).run_hook(Launch(Path(folder)))
+    record = LaunchFolder(Path(folder)).record
+    return _registry.load(record.adapter).run_hook(Launch(Path(folder))) if record.version == VERSION else 0
 
 
 def _spawn(folder: str) -> int:

@@ -13,8 +13,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.wire import MAX_FRAME_BYTES, WIRE_VERSION
+from agent_exchange._protocol.wire import MAX_FRAME_BYTES
 from agent_exchange._system.home import Home
+from agent_exchange._system.release import VERSION
 
 if TYPE_CHECKING:
     from agent_exchange._protocol.links import Arrival, Departure
@@ -51,7 +52,7 @@ class Connection:
 
     def hello(self, token: str | None, alias: str | None, team: str = "") -> Greeting:
         speaker = {"token": token, "alias": alias, "team": team}
-        return cast("Greeting", self._ask({"op": "hello", "wire": WIRE_VERSION, **speaker}))
+        return cast("Greeting", self._ask({"op": "hello", "version": VERSION, **speaker}))
 
     def watch(self) -> None:
         self._ask({"op": "watch"})

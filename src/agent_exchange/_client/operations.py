@@ -134,7 +134,7 @@ class Operations:
 
     def await_mail(self, key: str, seconds: float | None) -> results.Letter | None:
         """The same `key` gives the same message again."""
-        return cast("results.Letter | None", self._await(Call("get", {"key": key, "block": True}), seconds))
+        return cast("results.Letter | None", self._await(Call("receive", {"key": key}), seconds))
 
     def ack(self, message_id: str) -> results.Acknowledged:
         return cast("results.Acknowledged", self._perform(Call("ack", {"message_id": message_id})))
@@ -178,7 +178,7 @@ class Operations:
 
     def interrupt(self, name: str, text: str | None) -> results.Interrupted:
         _check_text(text)
-        call = Call("interrupt", {"name": name, "text": text, "client_message_id": new_key()}, repeatable=False)
+        call = Call("interrupt", {"name": name, "text": text}, repeatable=False)
         return cast("results.Interrupted", self._perform(call))
 
     # Other machines.

@@ -18,7 +18,8 @@ from msgspec import Struct
 
 from agent_exchange._client import Client
 from agent_exchange._protocol import envelopes
-from agent_exchange._protocol.envelopes import Count, MailboxId, Name
+from agent_exchange._protocol.bounds import MailboxId
+from agent_exchange._protocol.envelopes import Count, Name
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import HEARTBEAT_SECONDS, SILENCE_SECONDS, Arrival, Route
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES

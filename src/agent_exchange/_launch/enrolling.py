@@ -11,7 +11,7 @@ from agent_exchange._protocol.results import Enrolled
 from agent_exchange._system.home import Home, try_lock
 from agent_exchange._system.launch_folder import LaunchFolder, LaunchRecord
 from agent_exchange._system.process import Process, poll
-from agent_exchange._system.release import ax_command
+from agent_exchange._system.release import VERSION, ax_command
 from agent_exchange._system.working_folder import check_storable
 from agent_exchange.adapter import Harness
 
@@ -28,7 +28,7 @@ class Enrollment(NamedTuple):
 
 
 def new_record(name: str, harness: str, adapter: str, workspace: str) -> LaunchRecord:
-    return LaunchRecord(name, harness, adapter, workspace, os.urandom(24).hex(), Process.of(os.getpid()))
+    return LaunchRecord(name, harness, adapter, workspace, os.urandom(24).hex(), Process.of(os.getpid()), VERSION)
 
 
 def enroll(home: Home, harness: Harness, record: LaunchRecord, asked: Enrolling) -> Enrollment:

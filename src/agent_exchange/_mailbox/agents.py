@@ -1,13 +1,15 @@
-"""Names and their launches. A name's row is never deleted, as the history refers to it."""
+"""Names, with their launches, reservations and teams. A name's row is never deleted, as the history refers to it."""
 
-from typing import Any, cast
+from typing import Any
 
 from msgspec.structs import replace
 
 from agent_exchange._protocol.addresses import Address, Kind
+from agent_exchange._protocol.sessions import Cause
+from agent_exchange._protocol.states import Policy
 
 from .database import Database
-from .rows import Agent, Launch
+from .rows import Agent, Launch, Reservation, Team
 
 _AT_ADDRESS = "agents WHERE name = ? AND team = ? AND machine = ?"
 
@@ -15,15 +17,22 @@ _AT_ADDRESS = "agents WHERE name = ? AND team = ? AND machine = ?"
 class AgentTable:
     def __init__(self, database: Database) -> None:
         self._db = database
+        # Each request reads these a dozen times.
+        self._agents: dict[int, Agent] = database.new_cache()
+        self._ids: dict[tuple[str, ...], int] = database.new_cache()
+        self._launches: dict[int, Launch | None] = database.new_cache()
 
-    def get(self, agent_id: int) -> Agent:
-        """A request asks this a dozen times, so it goes straight to the cache."""
-        if (agent := self._db.cache.get(agent_id)) is None:
-            agent = self._db.cache[agent_id] = self._db.rows(Agent, "agents WHERE id = ?", agent_id)[0]
-        return cast(Agent, agent)
+    def __getitem__(self, agent_id: int) -> Agent:
+        if agent_id not in self._agents:
+            self._agents[agent_id] = self._db.rows(Agent, "agents WHERE id = ?", agent_id)[0]
+        return self._agents[agent_id]
 
     def at(self, address: Address) -> Agent | None:
-        return self._db.cached_row(Agent, f"{_AT_ADDRESS} AND NOT forgotten", *map(str.lower, address))
+        if (key := tuple(map(str.lower, address))) not in self._ids:
+            if not (found := self._db.value(f"SELECT id FROM {_AT_ADDRESS} AND NOT forgotten", *key)):
+                return None
+            self._ids[key] = found
+        return self[self._ids[key]]
 
     def ever_at(self, address: Address) -> list[Agent]:
         return self._db.rows(Agent, _AT_ADDRESS, *address)
@@ -31,27 +40,83 @@ class AgentTable:
     def ever_in(self, team: str) -> list[Agent]:
         return self._db.rows(Agent, "agents WHERE team = ?", team)
 
-    def members_named(self, name: str) -> list[Agent]:
-        return self._db.rows(Agent, "agents WHERE name = ? AND team <> '' AND machine = '' AND NOT forgotten", name)
+    def named(self, name: str) -> list[Agent]:
+        """On this machine, in any team or none."""
+        return self._db.rows(Agent, "agents WHERE name = ? AND machine = '' AND NOT forgotten", name)
 
-    def enrolled(self) -> list[Agent]:
-        """On this machine."""
-        source = "agents WHERE kind NOT IN (?, ?) AND machine = '' AND NOT forgotten ORDER BY team, name"
-        return self._db.rows(Agent, source, Kind.PERSON, Kind.AX)
+    def enrolled(self, machine: str = "") -> list[Agent]:
+        source = "agents WHERE kind NOT IN (?, ?) AND machine = ? AND NOT forgotten ORDER BY team, name"
+        return self._db.rows(Agent, source, Kind.PERSON, Kind.AX, machine)
 
     def add(self, address: Address, kind: Kind, harness: str) -> Agent:
         query = "INSERT INTO agents (name, team, machine, kind, harness) VALUES (?, ?, ?, ?, ?)"
-        return self.get(self._db.run(query, (*address, kind, harness)).lastrowid or 0)
+        return self[self._db.run(query, (*address, kind, harness)).lastrowid or 0]
 
-    def update(self, agent_id: int, **changes: Any) -> Agent:
-        changed = replace(self.get(agent_id), **changes)
-        self._db.cache.clear()
-        assignments = ", ".join(f"{column} = ?" for column in changes)
-        self._db.run(f"UPDATE agents SET {assignments} WHERE id = ?", (*changes.values(), agent_id))
+    # Each way in which an agent can change.
+
+    def _change(self, agent_id: int, **columns: Any) -> Agent:
+        if (changed := replace(self[agent_id], **columns)) != self[agent_id]:
+            self._db.run(f"UPDATE agents SET {' = ?, '.join(columns)} = ? WHERE id = ?", (*columns.values(), agent_id))
+            self._agents[agent_id] = changed
         return changed
 
+    def run_by(self, agent_id: int, kind: Kind, harness: str) -> Agent:
+        sees_turns = self[agent_id].sees_turns and self[agent_id].harness == harness
+        return self._change(agent_id, kind=kind, harness=harness, sees_turns=sees_turns)
+
+    def bind(self, agent_id: int, conversation: str | None) -> Agent:
+        return self._change(agent_id, conversation=conversation)
+
+    def place(self, agent_id: int, workspace: str, working_folder: str = "") -> Agent:
+        return self._change(agent_id, workspace=workspace, working_folder=working_folder)
+
+    def change_project(self, agent_id: int, now: float) -> None:
+        self._change(agent_id, moved_at=now)
+
+    def join_team(self, agent_id: int, team: str) -> Agent:
+        self._ids.clear()
+        return self._change(agent_id, team=team)
+
+    def set_role(self, agent_id: int, role: str) -> Agent:
+        return self._change(agent_id, role=role)
+
+    def set_branch(self, agent_id: int, branch: str) -> None:
+        self._change(agent_id, branch=branch)
+
+    def set_options(self, agent_id: int, options: str) -> None:
+        self._change(agent_id, options=options)
+
+    def set_policy(self, agent_id: int, policy: Policy) -> Agent:
+        return self._change(agent_id, policy=policy)
+
+    def set_needs_briefing(self, agent_id: int, needs_briefing: bool) -> None:
+        self._change(agent_id, needs_briefing=needs_briefing)
+
+    def next_epoch(self, agent_id: int) -> Agent:
+        return self._change(agent_id, epoch=self[agent_id].epoch + 1)
+
+    def see_turns(self, agent_id: int) -> None:
+        self._change(agent_id, sees_turns=True)
+
+    def fail(self, agent_id: int, cause: Cause, detail: str) -> None:
+        self._change(agent_id, failure=cause, failure_detail=detail)
+
+    def plan_retry(self, agent_id: int, at: float | None, pause: float) -> None:
+        self._change(agent_id, retry_at=at, retry_pause=pause)
+
+    def recover(self, agent_id: int) -> Agent:
+        return self._change(agent_id, failure=None, failure_detail="", retry_at=None, retry_pause=0)
+
+    def forget(self, agent_id: int) -> None:
+        self._ids.clear()
+        self._change(agent_id, forgotten=True)
+
+    # Launches.
+
     def launch(self, agent_id: int) -> Launch | None:
-        return self._db.cached_row(Launch, "launches WHERE agent = ?", agent_id)
+        if agent_id not in self._launches:
+            self._launches[agent_id] = self._db.row(Launch, "launches WHERE agent = ?", agent_id)
+        return self._launches[agent_id]
 
     def launch_with(self, token_hash: str) -> Launch | None:
         return self._db.row(Launch, "launches WHERE token_hash = ?", token_hash)
@@ -60,10 +125,43 @@ class AgentTable:
         return [agent_id for (agent_id,) in self._db.run("SELECT agent FROM launches")]
 
     def save_launch(self, launch: Launch) -> Launch:
-        self._db.cache.clear()
         self._db.put("launches", launch)
+        self._launches[launch.agent] = launch
         return launch
 
-    def delete_launch(self, agent_id: int) -> None:
-        self._db.cache.clear()
+    def end_launch(self, agent_id: int, now: float) -> None:
         self._db.run("DELETE FROM launches WHERE agent = ?", (agent_id,))
+        self._launches[agent_id] = None
+        self._change(agent_id, offline_since=now)
+
+    # Spawned names, and what each root session has spent on them. What was spent is never given back.
+
+    def reservation(self, agent_id: int) -> Reservation | None:
+        return self._db.row(Reservation, "reservations WHERE agent = ?", agent_id)
+
+    def reservations(self) -> list[Reservation]:
+        return self._db.rows(Reservation, "reservations ORDER BY reserved_at")
+
+    def reservation_with(self, reservation_id: str) -> Reservation | None:
+        return self._db.row(Reservation, "reservations WHERE id = ?", reservation_id)
+
+    def save_reservation(self, reservation: Reservation) -> Reservation:
+        self._db.put("reservations", reservation)
+        return reservation
+
+    def delete_reservation(self, agent_id: int) -> None:
+        self._db.run("DELETE FROM reservations WHERE agent = ?", (agent_id,))
+
+    def spent(self, root: str) -> int:
+        return int(self._db.value("SELECT spent FROM budgets WHERE root = ?", root) or 0)
+
+    def spend(self, root: str) -> None:
+        self._db.run("INSERT INTO budgets VALUES (?, 1) ON CONFLICT (root) DO UPDATE SET spent = spent + 1", (root,))
+
+    # Teams that have a file.
+
+    def team(self, name: str) -> Team | None:
+        return self._db.row(Team, "teams WHERE name = ?", name)
+
+    def save_team(self, team: Team) -> None:
+        self._db.put("teams", team)

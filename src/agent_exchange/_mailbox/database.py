@@ -39,8 +39,7 @@ def storage_error(path: Path, error: Exception) -> AxError:
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
-        # Rows that nearly every request reads. There is one writer, so only a rollback can outdate them unseen.
-        self.cache: dict[object, Any] = {}
+        self._caches: list[dict[Any, Any]] = []
         prepare_companions(path)
         try:
             self.connection = sqlite3.connect(path, isolation_level=None, timeout=1)
@@ -63,6 +62,15 @@ class Database:
         self.run("PRAGMA wal_autocheckpoint = 0")  # `placement` has to know of each write to the main file
         self.run("SELECT count(*) FROM sqlite_master")  # which opens the log
 
+    def new_cache(self) -> dict[Any, Any]:
+        """There is one writer, so only a rollback can outdate it unseen."""
+        self._caches.append({})
+        return self._caches[-1]
+
+    def _clear_caches(self) -> None:
+        for one in self._caches:
+            one.clear()
+
     @property
     def in_transaction(self) -> bool:
         return self.connection.in_transaction
@@ -76,7 +84,7 @@ class Database:
         try:
             yield
         except BaseException:
-            self.cache.clear()
+            self._clear_caches()
             if self.in_transaction:  # some errors of SQLite's own end the whole transaction
                 self.run("ROLLBACK" if first else "ROLLBACK TO request")
             raise
@@ -100,7 +108,7 @@ class Database:
         self.placement.accept_seal(seal)
 
     def rollback(self) -> None:
-        self.cache.clear()
+        self._clear_caches()
         self.connection.rollback()
         self._settled_at = self.connection.total_changes
 
@@ -134,15 +142,10 @@ class Database:
         found = self.rows(kind, source, *values)
         return found[0] if found else None
 
-    def cached_row(self, kind: type[R], source: str, *values: object) -> R | None:
-        """A caller that changes the table clears `cache`."""
-        if (row := self.cache.get(key := (source, *values))) is None and (row := self.row(kind, source, *values)):
-            self.cache[key] = row
-        return row
-
-    def put(self, table: str, row: msgspec.Struct) -> None:
-        values = msgspec.structs.astuple(row)
-        self.run(f"REPLACE INTO {table} ({columns_of(type(row))}) VALUES ({', '.join('?' * len(values))})", values)
+    def put(self, table: str, row: msgspec.Struct, **more_columns: object) -> None:
+        columns = ", ".join([columns_of(type(row)), *more_columns])
+        values = (*msgspec.structs.astuple(row), *more_columns.values())
+        self.run(f"REPLACE INTO {table} ({columns}) VALUES ({', '.join('?' * len(values))})", values)
 
 
 @cache

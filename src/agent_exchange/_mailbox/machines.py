@@ -1,4 +1,4 @@
-"""Linked machines, and the envelopes that wait for them. A broker with no link never loads this."""
+"""Linked machines, and the envelopes that wait for them."""
 
 import os
 from collections.abc import Iterator
@@ -7,14 +7,10 @@ from typing import Any, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agent_exchange._protocol.lifecycle import Message
 from agent_exchange._protocol.links import Route
 from agent_exchange._protocol.states import Policy
 
 from .database import Database
-from .rows import Agent
-
-_AGENTS_ON = "SELECT id FROM agents WHERE machine = ? AND NOT forgotten"
 
 
 class Machine(Struct, frozen=True, array_like=True):
@@ -35,21 +31,21 @@ class Machine(Struct, frozen=True, array_like=True):
 class MachineTable:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._machines: dict[str, Machine | None] = database.new_cache()
 
     def identity(self) -> str:
         """By this, another machine can tell that a name it knows now leads to a different mailbox."""
-        if not (found := self._db.cache.get("identity") or self._db.value("SELECT mailbox FROM identity")):
+        if not (found := self._db.value("SELECT mailbox FROM identity")):
             self._db.run("INSERT INTO identity VALUES (1, ?, 0)", (found := os.urandom(16).hex(),))
-        self._db.cache["identity"] = found
         return str(found)
 
     def restored_at(self) -> float:
         return float(self._db.value("SELECT restored_at FROM identity") or 0)
 
     def get(self, name: str) -> Machine | None:
-        if (key := (Machine, name.lower())) not in self._db.cache:
-            self._db.cache[key] = self._db.row(Machine, "machines WHERE name = ?", name)
-        return cast(Machine | None, self._db.cache[key])
+        if (key := name.lower()) not in self._machines:
+            self._machines[key] = self._db.row(Machine, "machines WHERE name = ?", name)
+        return self._machines[key]
 
     def __getitem__(self, name: str) -> Machine:
         if not (machine := self.get(name)):
@@ -62,44 +58,43 @@ class MachineTable:
     def count(self) -> int:
         return int(self._db.value("SELECT count(*) FROM machines"))
 
-    def dialled_from_here(self) -> list[str]:
-        found = self._db.run("SELECT name FROM machines WHERE route IN (?, ?)", (Route.DIALLED, Route.HUB))
-        return [name for (name,) in found]
-
-    def dialled_or_accepted(self) -> list[Machine]:
-        return self._db.rows(Machine, "machines WHERE route IN (?, ?)", Route.DIALLED, Route.ACCEPTED)
+    def reached_by(self, *routes: Route) -> list[Machine]:
+        return self._db.rows(
+            Machine, f"machines WHERE route IN ({', '.join('?' * len(routes))}) ORDER BY name", *routes
+        )
 
     def add(self, machine: Machine) -> Machine:
         self._db.put("machines", machine)
-        self._db.cache[Machine, machine.name.lower()] = machine
+        self._machines[machine.name.lower()] = machine
         return machine
 
-    def update(self, name: str, **changes: Any) -> Machine:
-        changed = self._db.cache[Machine, name.lower()] = replace(self[name], **changes)
-        assignments = ", ".join(f"{column} = ?" for column in changes)
-        self._db.run(f"UPDATE machines SET {assignments} WHERE name = ?", (*changes.values(), name))
+    def _change(self, name: str, **columns: Any) -> Machine:
+        changed = self._machines[name.lower()] = replace(self[name], **columns)
+        self._db.run(f"UPDATE machines SET {' = ?, '.join(columns)} = ? WHERE name = ?", (*columns.values(), name))
         return changed
 
+    def set_route(self, name: str, route: Route, dialling: str) -> None:
+        self._change(name, route=route, dialling=dialling)
+
+    def identify(self, name: str, mailbox: str) -> Machine:
+        return self._change(name, mailbox=mailbox)
+
+    def share(self, name: str, shared: str | None) -> None:
+        self._change(name, shared=shared)
+
+    def set_policy(self, name: str, policy: Policy) -> Machine:
+        return self._change(name, policy=policy)
+
+    def mark_sent(self, name: str, number: int) -> None:
+        self._change(name, sent=number)
+
+    def mark_imported(self, name: str, number: int) -> None:
+        self._change(name, imported=number)
+
     def delete(self, name: str) -> None:
-        """With its envelopes, parts and roster. Its agents stay in the history, as forgotten names."""
-        self._db.cache.clear()
+        """With its envelopes, parts and roster."""
+        self._machines.clear()
         self._db.run("DELETE FROM machines WHERE name = ?", (name,))
-        self._db.run("UPDATE agents SET forgotten = 1 WHERE machine = ?", (name,))
-
-    # Its agents, and their mail.
-
-    def agents_on(self, name: str) -> list[Agent]:
-        return self._db.rows(Agent, "agents WHERE machine = ? AND NOT forgotten", name)
-
-    def unfinished_to(self, name: str) -> list[Message]:
-        return self._unfinished("recipient", name)
-
-    def unfinished_from(self, name: str) -> list[Message]:
-        return self._unfinished("sender", name)
-
-    def _unfinished(self, end: str, name: str) -> list[Message]:
-        source = f"messages INDEXED BY messages_unfinished WHERE finished_at IS NULL AND {end} IN ({_AGENTS_ON})"
-        return sorted(self._db.rows(Message, source, name), key=lambda message: message.seq)
 
     def roster(self, name: str) -> str | None:
         return cast(str | None, self._db.value("SELECT roster FROM rosters WHERE machine = ?", name))
@@ -114,7 +109,7 @@ class MachineTable:
         """Numbers follow the time, so that those of a restored or relinked mailbox are still higher than any before."""
         number = max(self[name].exported + 1, int(now * 1e6))
         self._db.run("INSERT INTO envelopes VALUES (?, ?, ?, ?, ?, 0, ?)", (name, number, kind, mail, now, body))
-        self.update(name, exported=number)
+        self._change(name, exported=number)
 
     def envelopes_after(self, name: str, number: int, limit: int) -> Iterator[tuple[int, float, int, str]]:
         source = "envelopes WHERE machine = ? AND number > ? ORDER BY number LIMIT ?"
@@ -139,7 +134,7 @@ class MachineTable:
 
     def confirm(self, name: str, number: int) -> None:
         self._db.run("DELETE FROM envelopes WHERE machine = ? AND number <= ?", (name, number))
-        self.update(name, confirmed=number)
+        self._change(name, confirmed=number)
 
     def renumber_above(self, name: str, number: int) -> None:
         """They keep their order, and all count as sent."""
@@ -148,7 +143,7 @@ class MachineTable:
         for (old,) in found:
             last += 1
             self._db.run("UPDATE envelopes SET number = ? WHERE machine = ? AND number = ?", (last, name, old))
-        self.update(name, exported=last, sent=last, confirmed=number)
+        self._change(name, exported=last, sent=last, confirmed=number)
 
     # Parts from it.
 

@@ -13,9 +13,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_exchange._protocol import lifecycle
+from agent_exchange._protocol import delivery_rules
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.lifecycle import Event, Hold, Message
+from agent_exchange._protocol.messages import Event, Hold, Message
 from agent_exchange._protocol.states import UNSEEN
 from agent_exchange._system.given_files import check_regular
 from agent_exchange._system.home import sync
@@ -156,7 +156,7 @@ def _finish(draft: Path, textless: list[str], deliver: bool) -> tuple[int, list[
         for message in lost:
             if message.status in UNSEEN:
                 _step(mailbox, message, Event.ABANDONED)
-        held = mailbox.database.rows(Message, "messages WHERE finished_at IS NULL AND hold = ?", Hold.RESTORED)
+        held = mailbox.messages.find("deliveries WHERE finished_at IS NULL AND hold = ?", Hold.RESTORED)
         for message in held if deliver else ():
             _step(mailbox, message, Event.RETRIED)
         if deliver:
@@ -174,9 +174,8 @@ def _mark_far_mail(mailbox: Mailbox, *, is_restored: bool) -> None:
 
 
 def _step(mailbox: Mailbox, message: Message, event: Event) -> None:
-    if changed := lifecycle.advance(message, event, now := time.time()):
-        mailbox.messages.add_event(changed, changed.attempt, event, now)
-        mailbox.messages.save(lifecycle.with_deadline(changed, now))  # the broker then works out the real one
+    if changed := delivery_rules.advance(message, event, now := time.time()):
+        mailbox.messages.save(message, delivery_rules.timed(changed, now, now))  # the broker works out its deadline
 
 
 def _keep(path: Path) -> Path:

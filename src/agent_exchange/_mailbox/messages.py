@@ -1,32 +1,61 @@
-"""Messages, their texts and their events. No query here reads more rows as finished or unacknowledged mail grows."""
+"""Messages and their texts. No query here reads more rows as finished or unacknowledged mail grows."""
 
 from collections.abc import Set
 from functools import cache
 from operator import attrgetter
+from typing import Any
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import astuple, replace
 
-from agent_exchange._protocol.lifecycle import PASSED_OVER, Event, Hold, Message
+from agent_exchange._protocol.messages import PASSED_OVER, Crossing, Delivery, Group, Hold, Message, Request
 from agent_exchange._protocol.states import OPEN, UNSEEN, Status
 
-from .database import Database
+from .database import Database, columns_of
 from .rows import AX_ID
 
-_FIELDS = Message.__struct_fields__[1:]
-# SQLite revisits the index of each column that an update names, changed or not.
-_FIXED = (*_FIELDS[: _FIELDS.index("status")], "urgent", "chain", "first_copy", "gather", "also_to")
-_CHANGING = [field for field in _FIELDS if field not in _FIXED]
-_INSERT = f"INSERT INTO messages ({', '.join(_FIELDS)}) VALUES ({', '.join('?' * len(_FIELDS))})"
-_UPDATE = f"UPDATE messages SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE seq = ?"
-_insert_values = attrgetter(*_FIELDS)
-_update_values = attrgetter(*_CHANGING, "seq")
+_OWN_FIELDS = Message.__struct_fields__[: Message.__struct_fields__.index("delivery")]
+_SAID = _OWN_FIELDS[1 : _OWN_FIELDS.index("recipient")]
+# The table of each record, in the order of the fields of a `Message`.
+RECORDS: dict[str, type[msgspec.Struct]] = {
+    "deliveries": Delivery,
+    "requests": Request,
+    "copies": Group,
+    "crossings": Crossing,
+}
+_COLUMNS = ", ".join([*_OWN_FIELDS, *map(columns_of, RECORDS.values())])
+_ADD = f"INSERT INTO messages ({', '.join(_SAID)}) VALUES ({', '.join('?' * len(_SAID))})"
+# SQLite revisits the index of each column that an update names, changed or not. So this leaves the recipient out.
+_SAVE = f"UPDATE deliveries SET {' = ?, '.join(Delivery.__struct_fields__)} = ? WHERE seq = ?"
+_said = attrgetter(*_SAID)
 
 # Named, so that no plan can walk a recipient's whole history.
-_UNFINISHED = "messages INDEXED BY messages_unfinished WHERE finished_at IS NULL AND recipient = ?1"
+_UNFINISHED = "deliveries INDEXED BY deliveries_unfinished WHERE finished_at IS NULL AND recipient = ?1"
+_URGENT = "deliveries INDEXED BY deliveries_urgent WHERE urgent AND finished_at IS NULL AND recipient = ?1"
 _NOT_HELD = " AND ".join(f"hold IS NOT '{hold}'" for hold in sorted(PASSED_OVER))
-_URGENT = "messages INDEXED BY messages_urgent WHERE urgent AND finished_at IS NULL AND recipient = ?1"
 _MOST_COUNTED = 1000
+_MOST_CACHED = 256
 _PREVIEW_CHARACTERS = 80
+
+
+@cache
+def _query(source: str) -> str:
+    """`source` is the table that leads and its conditions, which may name a column of any of the five tables."""
+    leader, _, conditions = source.partition(" WHERE ")
+    needed = [f"CROSS JOIN {table} USING (seq)" for table in ("messages", "deliveries") if table not in leader.split()]
+    optional = [
+        f"LEFT JOIN {one} USING (seq)" for one in ("requests", "copies", "crossings") if one not in leader.split()
+    ]
+    return f"SELECT {_COLUMNS} FROM {leader} {' '.join(needed + optional)} WHERE {conditions}"
+
+
+def _message(row: tuple[Any, ...]) -> Message:
+    fields, start = list(row[: len(_OWN_FIELDS)]), len(_OWN_FIELDS)
+    for record in RECORDS.values():
+        end = start + len(record.__struct_fields__)
+        fields.append(None if row[start] is None else row[start:end])
+        start = end
+    return msgspec.convert(fields, Message, strict=False)
 
 
 @cache
@@ -46,7 +75,7 @@ def _oldest_of(*statuses: Status) -> str:
 
 def _barriers(lane: str) -> str:
     """A notice is no task, so its order does not matter, and it holds no mail up."""
-    return f"{lane} AND {_one_of(*OPEN)} AND sender <> {AX_ID}"
+    return f"{lane} AND {_one_of(*OPEN)} AND (SELECT sender FROM messages WHERE seq = deliveries.seq) <> {AX_ID}"
 
 
 def _head_of(lane: str) -> str:
@@ -60,24 +89,60 @@ _NEXT_TO_OFFER = f"messages WHERE seq = coalesce({_head_of(_URGENT)}, {_head_of(
 class MessageTable:
     def __init__(self, database: Database) -> None:
         self._db = database
+        # What was last written, by id, as the next steps of a message soon ask for it.
+        self._written: dict[str, Message] = database.new_cache()
+        # The recipients that are known to have no queued mail. Each change would otherwise look for some.
+        self._drained: dict[int, bool] = database.new_cache()
 
-    def add(self, message: Message, text: str) -> Message:
-        seq = self._db.run(_INSERT, _insert_values(message)).lastrowid
-        self._db.run("INSERT INTO texts VALUES (?, ?)", (seq, text))
-        return replace(message, seq=seq)
+    def find(self, source: str, *values: object) -> list[Message]:
+        return [_message(row) for row in self._db.run(_query(source), values)]
 
-    def save(self, message: Message) -> None:
-        self._db.run(_UPDATE, _update_values(message))
+    def _first(self, source: str, *values: object) -> Message | None:
+        row = self._db.run(_query(source), values).fetchone()
+        return row and _message(row)
 
-    def save_recipient(self, message: Message) -> None:
-        """Apart from `save`, which would otherwise rewrite each index that has the recipient."""
-        self._db.run("UPDATE messages SET recipient = ? WHERE seq = ?", (message.recipient, message.seq))
+    def add(self, draft: Message, text: str) -> Message:
+        message = replace(draft, seq=self._db.run(_ADD, _said(draft)).lastrowid)
+        self._db.run("INSERT INTO texts VALUES (?, ?)", (message.seq, text))
+        self._db.put(
+            "deliveries", message.delivery, seq=message.seq, recipient=message.recipient, urgent=message.urgent
+        )
+        if message.group:
+            self._db.put("copies", message.group, seq=message.seq)
+        self._save_extras(replace(message, request=None, crossing=None), message)
+        return message
+
+    def save(self, before: Message, after: Message) -> None:
+        """Writes only the records that differ."""
+        self._db.run(_SAVE, (*astuple(after.delivery), after.seq))
+        if after.recipient != before.recipient:
+            self._db.run("UPDATE deliveries SET recipient = ? WHERE seq = ?", (after.recipient, after.seq))
+        self._save_extras(self._written.get(before.id, before), after)
+
+    def _save_extras(self, before: Message, after: Message) -> None:
+        if after.request and (after.request != before.request or after.recipient != before.recipient):
+            self._db.put("requests", after.request, seq=after.seq, asker=after.sender, answerer=after.recipient)
+        elif before.request and not after.request:
+            self._db.run("DELETE FROM requests WHERE seq = ?", (after.seq,))
+        if after.crossing and after.crossing != before.crossing:
+            self._db.put("crossings", after.crossing, seq=after.seq)
+        if len(self._written) > _MOST_CACHED:
+            self._written.clear()
+        self._written[after.id] = after
+        if after.delivery.status is Status.QUEUED:
+            self._drained[after.recipient] = False
 
     def get(self, message_id: str) -> Message | None:
-        return self._db.row(Message, "messages WHERE id = ?", message_id)
+        return self._written.get(message_id) or self._first("messages WHERE id = ?", message_id)
 
-    def sent_with(self, sender: int, retry_key: str) -> Message | None:
-        return self._db.row(Message, "messages WHERE sender = ? AND retry_key = ?", sender, retry_key)
+    def __getitem__(self, message_id: str) -> Message:
+        """As it is now, for one that certainly exists."""
+        return self._written.get(message_id) or self.find("messages WHERE id = ?", message_id)[0]
+
+    def sent_with(self, sender: int, retry_key: str | None) -> Message | None:
+        return self._first("messages WHERE sender = ? AND retry_key = ?", sender, retry_key)
+
+    # Texts.
 
     def text(self, message: Message) -> str:
         return str(self._db.value("SELECT text FROM texts WHERE message = ?", message.seq))
@@ -92,65 +157,41 @@ class MessageTable:
     def set_text(self, message: Message, text: str) -> None:
         self._db.run("UPDATE texts SET text = ? WHERE message = ?", (text, message.seq))
 
-    def add_event(self, message: Message, attempt: int, event: Event, at: float) -> None:
-        self._db.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", (message.seq, message.steps, attempt, event, at))
-
-    def has_event(self, message: Message, attempt: int, event: Event) -> bool:
-        query = "SELECT 1 FROM events WHERE message = ? AND attempt = ? AND event = ?"
-        return bool(self._db.value(query, message.seq, attempt, event))
-
-    def events(self, message: Message) -> list[tuple[str, float]]:
-        return self._db.run("SELECT event, at FROM events WHERE message = ? ORDER BY step", (message.seq,)).fetchall()
+    # A recipient's queue.
 
     def waiting(self, recipient: int, statuses: Set[Status]) -> list[Message]:
-        return self._db.rows(Message, f"{_UNFINISHED} AND {_one_of(*statuses)} ORDER BY seq", recipient)
-
-    def oldest(self, recipient: int, statuses: Set[Status]) -> Message | None:
-        """Passes over mail that is held for long."""
-        return self._db.row(Message, _oldest_of(*statuses), recipient)
-
-    def next_to_read(self, recipient: int, statuses: Set[Status]) -> Message | None:
-        urgent = f"{_URGENT} AND {_one_of(*statuses)} AND {_NOT_HELD} ORDER BY seq LIMIT 1"
-        return self._db.row(Message, urgent, recipient) or self.oldest(recipient, statuses)
-
-    def next_to_offer(self, recipient: int) -> Message | None:
-        """Urgent mail waits only for an open attempt of other urgent mail, and the rest for any."""
-        return self._db.row(Message, _NEXT_TO_OFFER, recipient)
-
-    def barrier(self, message: Message) -> Message | None:
-        """The open attempt that it waits for."""
-        source = f"{_barriers(_URGENT if message.urgent else _UNFINISHED)} ORDER BY seq LIMIT 1"
-        return self._db.row(Message, source, message.recipient)
-
-    def owed_by(self, recipient: int) -> list[Message]:
-        source = "messages INDEXED BY requests_owed WHERE request = 'open' AND recipient = ? ORDER BY seq"
-        return self._db.rows(Message, source, recipient)
-
-    def awaited_by(self, sender: int) -> list[Message]:
-        source = "messages INDEXED BY requests_awaited WHERE request = 'open' AND sender = ? ORDER BY seq"
-        return self._db.rows(Message, source, sender)
-
-    def open_requests(self) -> list[Message]:
-        found = self._db.rows(Message, "messages INDEXED BY requests_owed WHERE request = 'open'")
-        return sorted(found, key=attrgetter("seq"))
-
-    def copies_of(self, message: Message) -> list[Message]:
-        """Of a send to several, with itself. The message that gathers their answers comes last."""
-        if not message.first_copy:
-            return [message]
-        return self._db.rows(Message, "messages WHERE first_copy = ? ORDER BY seq", message.first_copy)
-
-    def has_any(self, agent: int) -> bool:
-        ends = (f"EXISTS (SELECT 1 FROM messages WHERE {end} = ?1)" for end in ("sender", "recipient"))
-        return bool(self._db.value(f"SELECT {' OR '.join(ends)}", agent))
+        return self.find(f"{_UNFINISHED} AND {_one_of(*statuses)} ORDER BY seq", recipient)
 
     def in_hand(self, recipient: int) -> list[Message]:
         """What its harness has taken, and is not done with."""
         return self.waiting(recipient, {Status.ACCEPTED, Status.FETCHED, Status.ACKNOWLEDGED})
 
+    def oldest(self, recipient: int, statuses: Set[Status]) -> Message | None:
+        """Passes over mail that is held for long."""
+        return self._first(_oldest_of(*statuses), recipient)
+
+    def next_to_read(self, recipient: int, statuses: Set[Status]) -> Message | None:
+        urgent = f"{_URGENT} AND {_one_of(*statuses)} AND {_NOT_HELD} ORDER BY seq LIMIT 1"
+        return self._first(urgent, recipient) or self.oldest(recipient, statuses)
+
+    def next_to_offer(self, recipient: int) -> Message | None:
+        """Urgent mail waits only for an open attempt of other urgent mail, and the rest for any."""
+        if self._drained.get(recipient):
+            return None
+        if not (message := self._first(_NEXT_TO_OFFER, recipient)):
+            self._drained[recipient] = not self._db.value(
+                f"SELECT 1 FROM {_UNFINISHED} AND status = 'queued'", recipient
+            )
+        return message
+
+    def barrier(self, message: Message) -> Message | None:
+        """The open attempt that it waits for."""
+        source = f"{_barriers(_URGENT if message.urgent else _UNFINISHED)} ORDER BY seq LIMIT 1"
+        return self._first(source, message.recipient)
+
     def oldest_reply(self, recipient: int) -> Message | None:
         source = f"{_UNFINISHED} AND status = 'queued' AND in_reply_to IS NOT NULL AND hold IS NULL"
-        return self._db.row(Message, f"{source} ORDER BY seq LIMIT 1", recipient)
+        return self._first(f"{source} ORDER BY seq LIMIT 1", recipient)
 
     def count(self, recipient: int, statuses: Set[Status]) -> int:
         """Up to a thousand. Leaves out mail that is held for long."""
@@ -161,44 +202,81 @@ class MessageTable:
         return int(self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(*UNSEEN)}", recipient))
 
     def fetched_with(self, recipient: int, fetch_key: str) -> Message | None:
-        source = "messages INDEXED BY messages_fetched WHERE status = 'fetched' AND recipient = ? AND fetch_key = ?"
-        return self._db.row(Message, source, recipient, fetch_key)
+        source = "deliveries INDEXED BY deliveries_fetched WHERE status = 'fetched' AND recipient = ? AND fetch_key = ?"
+        return self._first(source, recipient, fetch_key)
 
     def waiting_notice(self, recipient: int, *, urgent: bool) -> Message | None:
-        source = f"{_UNFINISHED} AND status = 'queued' AND sender = ? AND urgent = ? AND hold IS NULL AND NOT gather"
-        return self._db.row(Message, f"{source} ORDER BY seq DESC LIMIT 1", recipient, AX_ID, urgent)
+        source = (
+            f"{_UNFINISHED} AND status = 'queued' AND sender = ? AND urgent = ? AND hold IS NULL AND gather IS NULL"
+        )
+        return self._first(f"{source} ORDER BY seq DESC LIMIT 1", recipient, AX_ID, urgent)
 
-    def thread_tail(self, thread: str, limit: int, before: int = 2**62) -> list[Message]:
-        """Newest first."""
-        return self._db.rows(
-            Message, "messages WHERE thread = ? AND seq < ? ORDER BY seq DESC LIMIT ?", thread, before, limit
+    def has_any(self, agent: int) -> bool:
+        query = "SELECT 1 FROM messages WHERE sender = ?1 UNION ALL SELECT 1 FROM deliveries WHERE recipient = ?1"
+        return bool(self._db.value(query, agent))
+
+    def unfinished_with(self, machine: str, end: str) -> list[Message]:
+        """Those whose `end`, the sender or the recipient, is on that machine."""
+        agents = "SELECT id FROM agents WHERE machine = ? AND NOT forgotten"
+        source = f"deliveries INDEXED BY deliveries_unfinished WHERE finished_at IS NULL AND {end} IN ({agents})"
+        return sorted(self.find(source, machine), key=attrgetter("seq"))
+
+    # Requests, groups and threads.
+
+    def owed_by(self, recipient: int) -> list[Message]:
+        source = "requests INDEXED BY requests_owed WHERE standing = 'open' AND answerer = ? ORDER BY seq"
+        return self.find(source, recipient)
+
+    def awaited_by(self, sender: int) -> list[Message]:
+        return self.find(
+            "requests INDEXED BY requests_awaited WHERE standing = 'open' AND asker = ? ORDER BY seq", sender
         )
 
-    def held_in(self, thread: str) -> list[Message]:
-        return self._db.rows(Message, "messages WHERE thread = ? AND hold = ? ORDER BY seq", thread, Hold.DEPTH)
+    def open_requests(self) -> list[Message]:
+        return sorted(self.find("requests INDEXED BY requests_owed WHERE standing = 'open'"), key=attrgetter("seq"))
 
     def answers_to(self, question: Message) -> list[Message]:
         """From its recipient, oldest first. The sender's own follow-ups are none."""
         source = (
-            "messages INDEXED BY messages_by_thread"
-            " WHERE thread = ? AND seq > ? AND in_reply_to = ? AND sender = ? ORDER BY seq"
+            "messages INDEXED BY messages_by_thread WHERE thread = ? AND seq > ? AND in_reply_to = ? AND sender = ?"
         )
-        return self._db.rows(Message, source, question.thread, question.seq, question.id, question.recipient)
+        return self.find(f"{source} ORDER BY seq", question.thread, question.seq, question.id, question.recipient)
+
+    def copies_of(self, message: Message) -> list[Message]:
+        """Of a send to several, with itself. The message that gathers their answers comes last."""
+        if not message.group:
+            return [message]
+        return self.find("copies WHERE first_copy = ? ORDER BY seq", message.group.first_copy)
+
+    def is_being_gathered(self, message: Message) -> bool:
+        return bool(message.group and message.group.gather) and self.copies_of(message)[-1].sender != AX_ID
+
+    def last_in_thread(self, thread: str, limit: int = 1, before: int = 2**62) -> list[Message]:
+        """Newest first."""
+        return self.find("messages WHERE thread = ? AND seq < ? ORDER BY seq DESC LIMIT ?", thread, before, limit)
+
+    def held_in(self, thread: str) -> list[Message]:
+        return self.find("messages WHERE thread = ? AND hold = ? ORDER BY seq", thread, Hold.DEPTH)
+
+    # Time.
 
     def due(self, now: float, limit: int) -> list[str]:
-        found = self._db.run("SELECT id FROM messages WHERE due_at <= ? ORDER BY due_at LIMIT ?", (now, limit))
-        return [message_id for (message_id,) in found]
-
-    def postpone(self, message_id: str, until: float) -> None:
-        self._db.run("UPDATE messages SET due_at = ? WHERE id = ?", (until, message_id))
+        query = "SELECT id FROM deliveries CROSS JOIN messages USING (seq) WHERE due_at <= ? ORDER BY due_at LIMIT ?"
+        return [message_id for (message_id,) in self._db.run(query, (now, limit))]
 
     def next_due(self) -> float | None:
-        due: float | None = self._db.value("SELECT min(due_at) FROM messages WHERE due_at IS NOT NULL")
+        due: float | None = self._db.value("SELECT min(due_at) FROM deliveries WHERE due_at IS NOT NULL")
         return due
 
+    def postpone(self, message_id: str, until: float) -> None:
+        self._written.clear()
+        query = "UPDATE deliveries SET due_at = ? WHERE seq = (SELECT seq FROM messages WHERE id = ?)"
+        self._db.run(query, (until, message_id))
+
     def shift_deadlines(self, seconds: float) -> None:
+        self._written.clear()
         self._db.run(
-            "UPDATE messages INDEXED BY messages_unfinished"
+            "UPDATE deliveries INDEXED BY deliveries_unfinished"
             " SET waiting_since = waiting_since + :by, expires_at = expires_at + :by, due_at = due_at + :by"
             " WHERE finished_at IS NULL",
             {"by": seconds},
@@ -206,5 +284,6 @@ class MessageTable:
         self._db.run("UPDATE envelopes SET created_at = created_at + ?", (seconds,))
 
     def delete_finished(self, before: float, limit: int) -> int:
-        query = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE finished_at < ? LIMIT ?)"
+        self._written.clear()
+        query = "DELETE FROM messages WHERE seq IN (SELECT seq FROM deliveries WHERE finished_at < ? LIMIT ?)"
         return self._db.run(query, (before, limit)).rowcount

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agent_exchange._protocol.errors import AxError
 
-FORMAT = 3
+FORMAT = 4
 
 
 def format_of(connection: sqlite3.Connection, path: Path) -> int:

@@ -60,6 +60,7 @@ class Launch(Struct, frozen=True, array_like=True):
     started_at: float
     root: str  # whose budget its spawns draw on: a launch's id, or a pane of the person's
     depth: int  # how many spawns below that root
+    version: str  # of the AX that launched it
     showing: str | None = None  # the conversation on screen
     milestone: int = 0  # the number of the last that was applied
 
@@ -73,7 +74,7 @@ class Reservation(Struct, frozen=True, array_like=True):
     id: str
     root: str
     depth: int
-    request: str  # a digest of harness, directory and arguments. AX 0.1 stored them as JSON
+    request: str  # a digest of harness, directory and arguments
     phase: Phase
     reserved_at: float
     pane: str = ""

@@ -1,8 +1,10 @@
 """Copying all that can be read of a mailbox into a new one. The source is never changed.
 
 Indexes are made afresh. A row whose own page is lost is put together from the indexes that still have its fields.
+The schema says which tables and indexes there are, so a new one needs nothing here.
 """
 
+import re
 import shutil
 import sqlite3
 from contextlib import closing, suppress
@@ -12,10 +14,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from agent_exchange._protocol.lifecycle import Message
-
 from .database import columns_of
 from .files import companions_of, log_of
+from .messages import RECORDS
 from .migrations import FORMAT, format_of, migrate
 from .rows import Agent, Launch, Reservation
 
@@ -23,32 +24,29 @@ LOST_TEXT = "[This text was lost when the mailbox was damaged.]"
 # With this, SQLite reads on where the file has been cut short or its list of tables is damaged.
 _TOLERANT = "PRAGMA writable_schema = ON"
 _HEADER_BYTES, _PAGE_BYTES = 100, 4096
-# For a message that is put together from its indexes. They hold none of these.
-_UNKNOWN = dict.fromkeys(("depth", "awaited", "stalled", "epoch", "attempt", "steps"), 0)
-_MESSAGE_INDEXES = {
-    "sqlite_autoindex_messages_1": "id",
-    "sqlite_autoindex_messages_2": "sender, retry_key",
-    "messages_by_recipient": "recipient",
-    "messages_by_thread": "thread",
-    "messages_by_status": "status",
-    "messages_by_time": "sent_at",
+# For a row that is put together from indexes, which hold none of these. A number that they lack is 0.
+_GUESSES = {"kind": "puller", "harness": "attach"}
+_CHECKED: dict[str, type[msgspec.Struct]] = {
+    "agents": Agent,
+    "launches": Launch,
+    "reservations": Reservation,
+    **RECORDS,
 }
+
 _MEND = f"""
-DELETE FROM texts WHERE message NOT IN (SELECT seq FROM messages);
-DELETE FROM events WHERE message NOT IN (SELECT seq FROM messages);
-DELETE FROM launches WHERE agent NOT IN (SELECT id FROM agents);
-DELETE FROM envelopes WHERE machine NOT IN (SELECT name FROM machines);
-DELETE FROM parts WHERE machine NOT IN (SELECT name FROM machines);
-DELETE FROM rosters WHERE machine NOT IN (SELECT name FROM machines);
 UPDATE agents SET kind = 'far', forgotten = forgotten OR machine NOT IN (SELECT name FROM machines) WHERE machine <> '';
-DELETE FROM reservations WHERE agent NOT IN (SELECT id FROM agents);
+DELETE FROM launches WHERE agent NOT IN (SELECT id FROM agents);
 INSERT OR IGNORE INTO agents (id, name, kind, harness, forgotten)
-    SELECT id, 'lost-' || id, 'puller', 'attach', 1
-    FROM (SELECT sender AS id FROM messages UNION SELECT recipient FROM messages);
-INSERT OR IGNORE INTO events SELECT seq, 1, 0, 'queued', sent_at FROM messages;
-UPDATE messages SET (steps, attempt) = (SELECT max(step), max(attempt) FROM events WHERE message = seq) WHERE NOT steps;
-UPDATE messages SET finished_at = sent_at
-    WHERE finished_at IS NULL AND status IN ('acknowledged', 'expired', 'refused', 'abandoned');
+    SELECT id, 'lost-' || id, 'puller', 'attach', 1 FROM (
+        SELECT sender AS id FROM messages UNION SELECT recipient FROM deliveries
+        UNION SELECT forwarded_from FROM deliveries WHERE forwarded_from IS NOT NULL
+    );
+UPDATE deliveries SET waiting_since = (SELECT sent_at FROM messages WHERE seq = deliveries.seq)
+    WHERE NOT waiting_since AND seq IN (SELECT seq FROM messages);
+UPDATE deliveries SET timeline = printf('queued 0 %.6f', waiting_since) || char(10), steps = 1 WHERE timeline = '';
+UPDATE deliveries SET finished_at = waiting_since
+    WHERE finished_at IS NULL AND status IN ('acknowledged', 'expired', 'refused', 'abandoned')
+    AND seq NOT IN (SELECT seq FROM requests WHERE standing = 'open');
 INSERT OR IGNORE INTO texts SELECT seq, '{LOST_TEXT}' FROM messages;
 """
 
@@ -119,14 +117,26 @@ def _replace_first_page(copy: Path) -> int:
     return 0
 
 
+def stored_tables(connection: sqlite3.Connection) -> list[str]:
+    """All but the search index, which is made afresh."""
+    return sorted(name for name in _table_names(connection) if not name.startswith(("search", "sqlite")))
+
+
+def columns_in(connection: sqlite3.Connection, table: str) -> list[str]:
+    return [row[1] for row in connection.execute(f"PRAGMA main.table_info({table})")]
+
+
+def parents_of(connection: sqlite3.Connection, table: str) -> dict[str, str]:
+    """By column, the table that it refers to."""
+    return {row[3]: row[2] for row in connection.execute(f"PRAGMA main.foreign_key_list({table})")}
+
+
 def _copy_tables(new: sqlite3.Connection) -> None:
-    query = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name NOT LIKE 'search%'"
-    for (table,) in new.execute(f"{query} AND name NOT LIKE 'sqlite%'").fetchall():
-        key = "message" if table == "events" else "rowid"
+    for table in stored_tables(new):
+        key = "message" if table == "events" else "rowid"  # before format 4, this table had no rowid
         if not _copy_rows(new, table, "1"):
             _copy_range(new, table, key, 0, _highest_key(new, table, key))
-    _rebuild_agents(new)
-    _rebuild_messages(new)
+        _rebuild_from_indexes(new, table)
 
 
 def _copy_rows(new: sqlite3.Connection, table: str, condition: str) -> bool:
@@ -160,41 +170,45 @@ def _read(new: sqlite3.Connection, query: str) -> list[Any]:
     return rows
 
 
-def _rebuild_agents(new: sqlite3.Connection) -> None:
-    """With its name, an agent gets its waiting mail when it is launched again."""
-    present = {row[1] for row in new.execute("PRAGMA main.table_info(agents)")}
-    index, fields = ("agents_by_address", "name, team, machine") if "team" in present else ("agents_by_name", "name")
-    columns, values = ("kind, harness", "'puller', 'attach'") if "kind" in present else ("harness", "'attach'")
-    for row in _read(new, f"SELECT id, {fields} FROM old.agents INDEXED BY {index} WHERE NOT forgotten ORDER BY name"):
-        new.execute(f"INSERT OR IGNORE INTO agents (id, {fields}, {columns}) VALUES ({'?, ' * len(row)}{values})", row)
-
-
-def _rebuild_messages(new: sqlite3.Connection) -> None:
+def _rebuild_from_indexes(new: sqlite3.Connection, table: str) -> None:
+    """A row is kept only if each text that it needs is in some index. So an agent keeps its name, and its mail."""
     found: dict[int, dict[str, object]] = {}
-    for index, fields in _MESSAGE_INDEXES.items():
-        missing = f"old.messages INDEXED BY {index} WHERE +seq NOT IN (SELECT seq FROM main.messages) ORDER BY {fields}"
-        for seq, *values in _read(new, f"SELECT seq, {fields} FROM {missing}"):
-            found.setdefault(seq, {"seq": seq}).update(zip(fields.split(", "), values, strict=True))
-    present = {row[1] for row in new.execute("PRAGMA main.table_info(messages)")}
-    cancelled = "wake_cancelled" if "wake_cancelled" in present else "cancelled"
-    for known in found.values():
-        row = _UNKNOWN | {cancelled: 0, "waiting_since": known.get("sent_at")} | known
-        query = f"INSERT OR IGNORE INTO main.messages ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    query = "SELECT name, coalesce(sql, '') FROM main.sqlite_master WHERE type = 'index' AND tbl_name = ?"
+    for index, definition in new.execute(query, (table,)).fetchall():
+        fields = [row[2] for row in new.execute(f"PRAGMA main.index_info({index})")]
+        condition = definition.partition(" WHERE ")[2] or "1"
+        if fixed := re.fullmatch(r"(\w+) = ('\w+')", condition):  # the index itself says this much of each row
+            fields.append(fixed[1])
+        is_missing = f"{condition} AND +rowid NOT IN (SELECT rowid FROM main.{table}) ORDER BY {fields[0]}"
+        selected = ", ".join(fixed[2] if fixed and field == fixed[1] else field for field in fields)
+        for rowid, *values in _read(
+            new, f"SELECT rowid, {selected} FROM old.{table} INDEXED BY {index} WHERE {is_missing}"
+        ):
+            found.setdefault(rowid, {"rowid": rowid}).update(zip(fields, values, strict=True))
+    described = new.execute(f"PRAGMA main.table_info({table})")
+    needed = {name: kind for _, name, kind, is_needed, default, _ in described if is_needed and default is None}
+    guesses = {name: _GUESSES.get(name) if kind == "TEXT" else 0 for name, kind in needed.items()}
+    for row in (guesses | known for known in found.values()):
+        query = f"INSERT OR IGNORE INTO main.{table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
         new.execute(query, list(row.values()))
 
 
 def _mend(new: sqlite3.Connection) -> Salvage:
-    for table, kind in (("agents", Agent), ("launches", Launch), ("reservations", Reservation), ("messages", Message)):
+    for table, kind in _CHECKED.items():
         rows = new.execute(f"SELECT rowid, {columns_of(kind)} FROM {table}")
         senseless = [(rowid,) for rowid, *row in rows if not _makes_sense(row, kind)]
         new.executemany(f"DELETE FROM {table} WHERE rowid = ?", senseless)
     garbled = new.execute("SELECT text, message FROM texts WHERE typeof(text) = 'text'")
     new.executemany("UPDATE texts SET text = ? WHERE message = ?", [row for row in garbled if "\ufffd" in row[0]])
     new.execute("DELETE FROM texts WHERE typeof(text) <> 'text'")
-    traces = "SELECT message FROM texts UNION SELECT message FROM events EXCEPT SELECT seq FROM messages"
-    (lost,) = new.execute(f"SELECT count(*) FROM ({traces})").fetchone()
+    traces = "SELECT message FROM texts UNION SELECT seq FROM messages UNION SELECT seq FROM deliveries"
+    whole = "SELECT seq FROM messages JOIN deliveries USING (seq) WHERE typeof(sent_at) = 'real'"
+    (lost,) = new.execute(f"SELECT count(*) FROM ({traces} EXCEPT {whole})").fetchone()
+    new.execute(f"DELETE FROM messages WHERE seq NOT IN ({whole})")
     textless = new.execute("SELECT id FROM messages WHERE seq NOT IN (SELECT message FROM texts)").fetchall()
     new.executescript(_MEND)
+    for table, rowid, *_ in new.execute("PRAGMA foreign_key_check").fetchall():
+        new.execute(f"DELETE FROM {table} WHERE rowid = ?", (rowid,))
     return Salvage(True, lost, tuple(message_id for (message_id,) in textless))
 
 

@@ -4,8 +4,8 @@ A *packet* is one line of JSON. A `Roster` says who is there, and may be lost. A
 which their sender repeats until the other broker says that it has committed them.
 
 Nothing here names the machine that speaks, as only the carrier can know that. Nothing holds a time of day, as the two
-clocks may differ. Fields and kinds of body may be added within a version, and a reader passes over those that it does
-not know.
+clocks may differ. Machines of two versions do not talk. Stored envelopes outlive an upgrade, so a body's fields are
+only ever added.
 """
 
 import re
@@ -14,12 +14,13 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from .bounds import MailboxId
 from .errors import AxError
-from .lifecycle import Request
+from .messages import Standing
 from .states import State, Status
 from .wire import MAX_MESSAGE_BYTES, MAX_PACKET_BYTES
 
-VERSION = 1
+VERSION = 2
 MOST_ENVELOPES = 200
 MOST_MEMBERS = 300
 MOST_STEPS = 64
@@ -30,7 +31,6 @@ _NAME = "[A-Za-z][A-Za-z0-9_-]{0,47}"
 Name = Annotated[str, Meta(pattern=rf"\A{_NAME}\Z")]
 LocalAddress = Annotated[str, Meta(pattern=rf"\A(?:{_NAME}/)?{_NAME}\Z")]
 MessageId = Annotated[str, Meta(pattern=r"\Amsg_[0-9a-z]{16,64}\Z")]
-MailboxId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 Line = Annotated[str, Meta(max_length=300)]
 Word = Line  # a member of an enum that may grow. A reader passes over one that it does not know
 Number = Annotated[int, Meta(ge=0, le=2**53)]
@@ -106,7 +106,7 @@ class Update(_Body, frozen=True):
     round: Count = 0
     steps: Annotated[tuple[Word, ...], Meta(max_length=MOST_STEPS)] = ()  # since the last update
     hold: Word | None = None
-    request: Request | None = None
+    request: Standing | None = None
     setback: Word | None = None
     last_turn: Word | None = None
     reminded: bool = False

@@ -1,79 +1,131 @@
-"""Why mail is not moving, and what its sender is told of it. These are records: the broker words them at its edge."""
+"""Why mail is not moving, and what its two ends are told of it.
 
-from enum import Enum, auto
+Each sentence is true whenever its record is, and names a remedy that works. Only the records cross a link.
+"""
+
+import json
+import math
+from enum import Enum
+from itertools import groupby
 from typing import NamedTuple
+
+from .sessions import Cause
+
+_NOTICE_CHARACTERS = 4000
+_MOST_WITH_IDS = 20_000
+_MORE_NOTICES = "There is more. delivery_status tells what has become of each of these:"
+_CAUSES = {
+    Cause.RATE_LIMIT: "its model's provider reports a rate or usage limit",
+    Cause.SIGN_IN: "its sign-in was refused, so the person has to sign in again",
+    Cause.BILLING: "its model's provider reports a billing problem",
+    Cause.PROVIDER: "its model's provider returned an error",
+}
 
 
 class Why(Enum):
     # About an agent.
-    OFFLINE = auto()
-    NOT_ATTACHED = auto()
-    NOT_COLLECTED = auto()
-    STARTING = auto()
-    DETACHED = auto()
-    AT_DIALOG = auto()
-    BUSY = auto()
-    SUSPENDED = auto()
-    TURN_FAILED = auto()
-    WILL_RETRY = auto()
-    AWAITS = auto()
-    ON_HOLD = auto()
-    REFUSING = auto()
-    CANNOT_WAKE = auto()
-    WAKER_AWAY = auto()
-    WAKER_RESTARTING = auto()
-    WAKER_SILENT = auto()
-    WAKER_UNSTARTABLE = auto()
-    BRIDGE_GONE = auto()
-    ADAPTER_SAYS = auto()
+    OFFLINE = "{name} is offline; mail waits for `ax {detail} -name {name}`."
+    NOT_ATTACHED = "{name} is offline; mail waits for it to attach."
+    NOT_COLLECTED = "{name} is a script, which nothing wakes; mail waits for `ax wait` or `ax log`."
+    STARTING = "{name} is starting; mail waits. Its terminal may show a dialog."
+    DETACHED = "{name} shows another conversation; mail waits for `ax rebind {name}`, or a return to its own."
+    AT_DIALOG = "{name} waits for the person to answer a dialog."
+    BUSY = "{name} is busy."
+    SUSPENDED = "{name} is suspended; mail waits until the person runs `fg` in its terminal."
+    TURN_FAILED = "{name}'s last turn failed: {detail}."
+    WILL_RETRY = "AX will try its mail again {detail}, or once any turn of {name}'s succeeds."
+    AWAITS = "{name} waits for a reply from {detail}."
+    ON_HOLD = "{name}'s mail is on hold until `ax policy {name} accept`."
+    REFUSING = "{name}'s mail is refused until `ax policy {name} accept`."
+    CANNOT_WAKE = "{name} cannot be woken: {detail}"
+    WAKER_AWAY = "{name}'s waker is not connected. AX will look into it in a moment."
+    WAKER_RESTARTING = "{name}'s waker is not connected. AX is restarting it. If that lasts, see {detail}."
+    WAKER_SILENT = "{name}'s waker is not connected, though it runs. It may be stopped or slow: see {detail}."
+    WAKER_UNSTARTABLE = "{name}'s waker is not connected, and AX cannot restart it: {detail}"
+    BRIDGE_GONE = "{name}'s waker is not connected. {detail}"
+    OTHER_VERSION = (
+        "{name} was launched by another version of AX, so its mail waits. "
+        "The person can restart it with `ax stop {name} && ax resume {name}`."
+    )
+    OTHER_VERSION_ATTACHED = "{name} attached with another version of AX, so its mail waits until it is restarted."
+    ADAPTER_SAYS = "{detail}"
     # About a queued message.
-    BEING_CLAIMED = auto()
-    IN_INBOX = auto()
-    NOT_PULLED = auto()
-    BEHIND = auto()
-    BEHIND_UNCERTAIN = auto()
-    DECLINED = auto()
-    TOO_DEEP = auto()
-    RESTORED = auto()
-    MOVED = auto()
-    BEING_GATHERED = auto()
+    BEING_CLAIMED = "the command that waits for it is about to take it."
+    IN_INBOX = "the person has not read it yet. It is in `ax inbox`."
+    NOT_PULLED = "nothing wakes {name}: it has to call get_message."
+    BEHIND = "it is behind {id}:"
+    BEHIND_UNCERTAIN = (
+        "it is behind {id}, which is uncertain. "
+        "The person can run `ax resolve {id} retry` or `ax resolve {id} abandon`."
+    )
+    DECLINED = "{name}'s harness declined the wake. AX will try again."
+    TOO_DEEP = (
+        "its thread has reached the thread_depth limit. The person can let it go on with `ax resolve {id} retry`."
+    )
+    RESTORED = (
+        "it comes from an older copy of the mailbox, and {name} may have had it since. "
+        "The person can run `ax resolve {id} retry` or `ax resolve {id} abandon`."
+    )
+    MOVED = (
+        "the name {name} has moved to another project since it was sent. "
+        "The person can deliver it there with `ax resolve {id} retry`, or run `ax cancel {id}`."
+    )
+    BEING_GATHERED = "{name} will get it together with the other answers to its request."
     # About a message further on.
-    UNCONFIRMED = auto()
-    UNCERTAIN = auto()
-    UNREAD = auto()
-    UNACKNOWLEDGED = auto()
-    IN_HAND = auto()
-    UNANSWERED = auto()
-    WAKE_CANCELLED = auto()
-    CAN_RETRY = auto()
-    REPLY_WITHHELD = auto()
-    EXPIRED = auto()
-    REFUSED = auto()
-    ABANDONED = auto()
+    UNCONFIRMED = "{name}'s harness has not confirmed the wake yet."
+    UNCERTAIN = (
+        "{name}'s harness may have taken the wake, so AX will not repeat it, and later mail waits. "
+        "The person can look at {name}, then run `ax resolve {id} retry` or `ax resolve {id} abandon`."
+    )
+    UNREAD = "{name}'s harness has the wake, and its model has not read the text yet."
+    UNACKNOWLEDGED = "{name} has the text, and has neither replied nor acknowledged it."
+    IN_HAND = "{name} has the text, and the turn that read it has not completed."
+    UNANSWERED = "{name} has read it, and has not replied yet."
+    WAKE_CANCELLED = (
+        "its wake was cancelled at {name}'s terminal, or reached another conversation. "
+        "The person can send it again with `ax resolve {id} retry`."
+    )
+    CAN_RETRY = "The person can wake it again with `ax resolve {id} retry`."
+    REPLY_WITHHELD = "its reply {id} is {detail}:"
+    EXPIRED = (
+        "it did not reach {name} in time. Send it again as a new message, with a new key if it had one. "
+        "Or the person can run `ax resolve {id} retry`."
+    )
+    REFUSED = (
+        "the person had {name} refuse mail, or has forgotten that name. "
+        "Once {name} takes mail again, send it as a new message, with a new key if it had one."
+    )
+    ABANDONED = "it was withdrawn. If it is wanted after all, send it as a new message, with a new key if it had one."
     # About a request that has failed.
-    INTERRUPTED = auto()
-    IGNORED = auto()
-    NAME_MOVED = auto()
-    LEFT_UNANSWERED = auto()
-    ONLY_ACKNOWLEDGED = auto()
-    CAN_ASK_AGAIN = auto()
+    INTERRUPTED = "the person interrupted {name} before it had replied."
+    IGNORED = "{name} was woken and then reminded, and its model did not read it."
+    NAME_MOVED = "the name {name} moved to another project before it had replied."
+    LEFT_UNANSWERED = "{name} read it and was reminded, but ended its turn with no reply. See its screen."
+    ONLY_ACKNOWLEDGED = "{name} acknowledged it with no reply."
+    CAN_ASK_AGAIN = "Ask again if you still need it. The person can also run `ax forward {id} NAME`."
     # About a link, and mail that has to cross it. `name` is the machine.
-    AWAY = auto()
-    IN_TRANSIT = auto()
-    ARRIVED = auto()
-    NEVER_LEFT = auto()
-    NEVER_CONFIRMED = auto()
-    UNLINKED_BEFORE = auto()
-    UNLINKED_SINCE = auto()
-    LOST_THERE = auto()
-    REPLY_LOST = auto()
+    AWAY = "{name} is away, so mail waits, both ways. {detail}"
+    IN_TRANSIT = "it is on its way to {name}."
+    ARRIVED = "it has arrived at {name}, and waits its turn."
+    NEVER_LEFT = (
+        "{name} was away until its time to live was over, so it never left this machine. "
+        "Send it again as a new message, or the person can run `ax resolve {id} retry`."
+    )
+    NEVER_CONFIRMED = (
+        "its time to live is over, and {name} has not confirmed it. It may have arrived, so do not simply repeat it. "
+        "See `ax links`."
+    )
+    UNLINKED_BEFORE = "the link to {name} was ended before it had left this machine."
+    UNLINKED_SINCE = "{name} was unlinked, or has a new mailbox. It may have been acted on there, so ask first."
+    LOST_THERE = "{name} has no record of it any more, as after a restore. It may have been acted on, so ask first."
+    REPLY_LOST = "it was answered on {name}, but that reply was withdrawn or refused on its way. Ask again."
     # Why this machine holds or rejects another's mail. `detail` is that other machine, unless it is a limit.
-    MACHINE_ON_HOLD = auto()
-    MACHINE_REFUSED = auto()
-    NOT_SHARED = auto()
-    AMBIGUOUS = auto()
-    OVER_LIMIT = auto()
-    UNREADABLE = auto()
+    MACHINE_ON_HOLD = "all mail from its sender's machine is on hold until `ax policy @{detail} accept`."
+    MACHINE_REFUSED = "all mail from its sender's machine is refused until `ax policy @{detail} accept`."
+    NOT_SHARED = "no agent named {name} is shared. See `ax agents`."
+    AMBIGUOUS = "several teams have a {name}. Write TEAM/{name}."
+    OVER_LIMIT = "it is over the {detail} limit."
+    UNREADABLE = "AX could not read it. Upgrade AX on both machines."
 
 
 class Reason(NamedTuple):
@@ -90,19 +142,31 @@ Explanation = tuple[Reason, ...]
 
 class News(Enum):
     # For a sender.
-    FAILED = auto()  # it is expired, refused or abandoned
-    UNCERTAIN = auto()
-    OVERDUE = auto()
-    DELAYED = auto()  # its request is still open
-    NO_REPLY = auto()
-    FORWARDED = auto()
-    GATHERED = auto()
+    FAILED = "Your message {id} to {other} is {status}: {explanation}"
+    UNCERTAIN = "Your message {id} to {other} is uncertain: {explanation}"
+    OVERDUE = "Your message {id} to {other} is overdue: {explanation}"
+    DELAYED = "Your request {id} to {other} is delayed, and stays open, so do not repeat it: {explanation}"
+    NO_REPLY = "Your request {id} to {other} has ended with no reply: {explanation}"
+    FORWARDED = "The person has handed your message {id} to {other}, who will answer it."
+    GATHERED = "Your request {id} to {other} has ended for all of them. See `answers`."
     # For a recipient.
-    STOP = auto()
-    REMINDER = auto()
-    REMINDER_UNREAD = auto()
-    REMINDER_CUT_SHORT = auto()
-    REMINDER_DEADLOCK = auto()
+    STOP = "Stop work on {id} from {other}: it has been withdrawn from you. It needs no reply."
+    REMINDER = (
+        "Reminder: {other} still waits for your reply to {id}. Answer it with reply, even if only to say why you "
+        "cannot. Repeat no work that is done."
+    )
+    REMINDER_UNREAD = "Reminder: you have not read {id} from {other}, who waits for a reply. Use get_message."
+    REMINDER_CUT_SHORT = (
+        "Reminder: your turn was cut short after you had read {id} from {other}. Finish what is left of it, and "
+        "reply if it expects that. Repeat no work that is done. get_message shows it again."
+    )
+    REMINDER_DEADLOCK = (
+        "Reminder: {other} waits for your reply to {id}, and those you wait for are waiting too, so nobody will move. "
+        "Answer it with reply now, as well as you can."
+    )
+
+
+FOR_A_SENDER = (News.FAILED, News.UNCERTAIN, News.OVERDUE, News.DELAYED, News.NO_REPLY, News.FORWARDED)
 
 
 class Notice(NamedTuple):
@@ -113,3 +177,47 @@ class Notice(NamedTuple):
     other_end: str
     status: str = ""
     explanation: Explanation = ()
+
+
+def stored_reason(stored: str) -> Reason:
+    why, *rest = json.loads(stored)
+    return Reason(Why[why], *rest)
+
+
+def word_failure(cause: Cause, harness_says: str) -> str:
+    """Quoted, as the harness's words may come from its provider."""
+    return _CAUSES[cause] + (f" ({json.dumps(harness_says, ensure_ascii=False)})" if harness_says else "")
+
+
+def word_delay(seconds: float) -> str:
+    """Roughly, so that a reason does not change with every second."""
+    return "within a minute" if seconds <= 60 else f"within {math.ceil(seconds / 60)} minutes"
+
+
+def word_reasons(*reasons: Reason | None) -> str:
+    """Those that hold on another machine say so, as their names and remedies are that machine's."""
+    words = []
+    for machine, group in groupby(filter(None, reasons), key=lambda reason: reason.machine):
+        words += [f"On {machine}:"] if machine else []
+        words += [one.why.value.format(name=one.name, id=one.message_id, detail=one.detail) for one in group]
+    return " ".join(words)
+
+
+def word_notice(notice: Notice) -> str:
+    return notice.news.value.format(
+        id=notice.message_id,
+        other=notice.other_end,
+        status=notice.status,
+        explanation=word_reasons(*notice.explanation),
+    )
+
+
+def word_merged(text: str, notice: Notice) -> str | None:
+    """None if there is no room. A flood of news shrinks to ids, as each further message would cost a model a turn."""
+    if (line := word_notice(notice)) in text:
+        return text
+    if len(text) < _NOTICE_CHARACTERS:
+        return f"{text}\n{line}"
+    if notice.news not in FOR_A_SENDER or len(text) > _MOST_WITH_IDS:
+        return None
+    return f"{text} {notice.message_id}" if _MORE_NOTICES in text else f"{text}\n{_MORE_NOTICES} {notice.message_id}"

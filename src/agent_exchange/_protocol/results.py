@@ -15,7 +15,6 @@ class About(TypedDict):
     pid: int
     version: str
     rank: list[int]
-    wire: int
     troubles: NotRequired[list[str]]  # what keeps failing in the background
 
 

@@ -1,10 +1,10 @@
 """The broker's wire: one JSON object a line.
 
-A client sends `{"op": ...}` (see `requests`), and gets `{"ok": result}` or `{"error": code, "message": ...}`, in
-order. A waker or a watcher also gets `pushes`. Fields are only ever added, and unknown ones are ignored.
+A client sends `{"op": ...}` (see `operations`), and gets `{"ok": result}` or `{"error": code, "message": ...}`, in
+order. A waker or a watcher also gets `pushes`. Processes of two versions do not talk: only `about`, `stop` and the
+refusal of a `hello` are the same in every version.
 """
 
-WIRE_VERSION = 1
 MAX_MESSAGE_BYTES = 1 << 20
 # JSON spends up to six bytes on one byte of text.
 MAX_FRAME_BYTES = 8 * MAX_MESSAGE_BYTES

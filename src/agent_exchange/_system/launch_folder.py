@@ -35,6 +35,7 @@ class LaunchRecord(NamedTuple):
     workspace: str = ""
     token: str = ""
     process: Process = Process(0, "")
+    version: str = ""  # of the AX that launched it
     executable: str = ""
     wrapped: bool = False  # the executable is a script that starts the harness
     pulls: bool = False  # nothing wakes it

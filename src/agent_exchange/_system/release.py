@@ -3,7 +3,7 @@
 import os
 import sys
 
-VERSION = "0.3.0"
+VERSION = "0.4.0"
 
 # The time of installation orders two builds of one version. Read once, as an upgrade in place changes the file.
 RANK = [*map(int, VERSION.split(".")), int(os.stat(__file__).st_mtime)]

@@ -111,7 +111,7 @@ def test_no_control_is_an_envelope(wire, devbox, op):
         ("forget", {}),
         ("rebind", {}),
         ("role", {"role": "x"}),
-        ("interrupt", {"client_message_id": "k"}),
+        ("interrupt", {}),
     ],
 )
 def test_no_control_reaches_a_far_agent(wire, laptop, op, fields):
@@ -183,7 +183,7 @@ def test_a_link_needs_the_right_mailbox(wire, laptop, devbox):
 def test_a_newer_machine_is_understood_as_far_as_can_be(wire, laptop, devbox, reviewer):
     wire.forge("laptop", "devbox", {"kind": "novelty"}, mail(priority=3), novelty=True)
     assert len(reviewer.offers) == 1
-    wire.forge("laptop", "devbox", version=2)
+    wire.forge("laptop", "devbox", version=3)
     assert "Upgrade AX on this machine" in devbox.person.call("links")[0]["refused"]
 
 

@@ -9,9 +9,10 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agent_exchange._broker.links import rosters
 from agent_exchange._protocol import envelopes
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.lifecycle import Event, Hold, Request
+from agent_exchange._protocol.messages import Event, Hold, Standing
 from agent_exchange._protocol.reasons import News, Why
 from agent_exchange._protocol.states import State, Status
 from tests.rig.exchange import Broker
@@ -53,7 +54,7 @@ BODIES = st.one_of(
         {"id": IDS, "recipient": NAMES, "status": words(Status)},
         steps=st.lists(words(Event), max_size=3),
         hold=words(Hold),
-        request=words(Request),
+        request=words(Standing),
         setback=words(Event),
         stalled=st.booleans(),
         wake_cancelled=st.booleans(),
@@ -103,7 +104,7 @@ def test_the_decoder_gives_a_typed_value_or_a_short_plain_refusal(text):
 
 
 def test_the_decoder_refuses_what_is_too_large_or_too_deep():
-    for text in ('{"version":1,"x":"' + "x" * 900_000 + '"}', '{"version":1,"x":' + "[" * 400_000, "\ud800"):
+    for text in ('{"version":2,"x":"' + "x" * 900_000 + '"}', '{"version":2,"x":' + "[" * 400_000, "\ud800"):
         with suppress(AxError):
             envelopes.decode_packet(text)
             raise AssertionError(text[:30])
@@ -121,7 +122,7 @@ def test_no_envelope_harms_the_broker_or_its_own_mail(bodies, members):
             "OUTBOUND": reviewer.send("lead@laptop", expect_reply=True),
         }
         wire.settle()
-        text = json.dumps([bodies, {"kind": "roster", "version": 1, "mailbox": identity(laptop), "members": members}])
+        text = json.dumps([bodies, {"kind": "roster", "version": 2, "mailbox": identity(laptop), "members": members}])
         for placeholder, message in ids.items():
             text = text.replace(placeholder, message)
         bodies, roster = json.loads(text)
@@ -171,9 +172,7 @@ def test_mail_arrives_once_and_in_order_whatever_the_carrier_does(mishaps):
         for name, flight in in_flight.items():  # rosters are not repeated, as no direct link loses one
             wire.ends[other[name]].relay(*flight)
         for name in brokers:
-            brokers[name].exchange.run(
-                lambda name=name: brokers[name].exchange.context.links.rosters.start_over(other[name])
-            )
+            brokers[name].exchange.run(lambda name=name: rosters.start_over(brokers[name].core, other[name]))
             brokers[name].commit()
         wire.wait(200)
         for name, broker in brokers.items():

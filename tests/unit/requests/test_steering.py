@@ -58,8 +58,8 @@ def test_a_failed_request_can_be_forwarded_and_the_new_recipient_sees_no_other_m
 def test_nothing_is_offered_during_an_interrupt_and_then_the_persons_text_is_first(broker, api, web):
     waiting = api.send("web")
     web.receipt("accepted")
-    assert api.refusal("interrupt", name="web", client_message_id="k").code == "person_only"
-    assert broker.person.call("interrupt", name="web", text="stop", client_message_id="k") is None
+    assert api.refusal("interrupt", name="web").code == "person_only"
+    assert broker.person.call("interrupt", name="web", text="stop") is None
     order = web.pushes[-1]
     web.receipt("died"), web.show()
     assert web.offered() == [waiting]

@@ -1,65 +1,42 @@
-"""The broker's side of its links to other machines. A broker with no link never loads this package.
+"""The broker's side of its links to other machines. It follows the other packages' signals, and none of them names it.
 
 All rules about far mail are here, and a gateway only moves packets. So they are the same on every carrier.
 """
 
-from typing import TYPE_CHECKING
+from agent_exchange._mailbox.rows import Agent
+from agent_exchange._protocol.addresses import Address
+from agent_exchange._protocol.links import LinkInfo
+from agent_exchange._protocol.results import AgentInfo
+from agent_exchange._protocol.states import Policy
 
-from agent_exchange._protocol import requests
-from agent_exchange._protocol.links import Route
-
-from ..context import Caller, Connection, Context, Topic
-from .addressing import Addressing
-from .carrying import Carrying
-from .contacts import Contacts
-from .explaining import Explaining
-from .exporting import Exporting
-from .importing import Importing
-from .linking import Linking
-from .mirroring import Mirroring
-from .rosters import Rosters
-from .streams import Streams
-
-if TYPE_CHECKING:
-    from ..services import Services
+from ..core import Broker
+from ..far import FarAgents, Sighting
+from . import addressing, carrying, contacts, linking, rosters, streams
 
 
-class Links:
-    def __init__(self, context: Context, services: "Services") -> None:
-        self._context = context
-        self.contacts = contacts = Contacts(context)
-        self.addressing = addressing = Addressing(context, contacts)
-        self.exporting = exporting = Exporting(context, contacts, addressing)
-        self.explaining = Explaining(context, contacts)
-        self.mirroring = mirroring = Mirroring(context, contacts, addressing, exporting, services.delivery)
-        importing = Importing(context, contacts, addressing, exporting, mirroring, services)
-        self.rosters = rosters = Rosters(context, contacts, addressing, services)
-        self.linking = linking = Linking(context, contacts, mirroring, services)
-        self._streams = streams = Streams(context, contacts, importing)
-        self.carrying = Carrying(context, contacts, streams, rosters, linking)
+def open_links(broker: Broker) -> None:
+    broker.far = _LinkedAgents(broker)
 
-    def link(self, caller: Caller, request: requests.Link) -> None:
-        self.linking.link(caller, request)
-        if request.route in (Route.DIALLED, Route.HUB) and not request.only_check:
-            self.carrying.start_gateway(request.name)
-        self.rosters.refresh()
 
-    def follow_up(self, dirty: set[Topic]) -> None:
-        self.exporting.export_updates()
-        while self._context.dirty_machines:
-            if machine := self.contacts.machines.get(self._context.dirty_machines.pop()):
-                self._streams.send_soon(machine)
-        if self._context.out.agents_changed:
-            self.rosters.agents_changed({topic for topic in dirty if isinstance(topic, int)})
+class _LinkedAgents(FarAgents):
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
 
-    def tick(self) -> None:
-        self.carrying.tick()
-        self.rosters.refresh()
-        self._streams.tick()
+    def sighting(self, agent: Agent) -> Sighting:
+        return contacts.sighting(self._broker, agent)
 
-    def is_restless(self) -> bool:
-        """Whether the next tick has work to do."""
-        return self.carrying.lacks_gateway() or self.rosters.is_outdated() or self._streams.is_restless()
+    def find(self, address: Address, team: str) -> list[Agent]:
+        return addressing.find(self._broker, address, team)
 
-    def hang_up(self, connection: Connection) -> None:
-        self.carrying.hang_up(connection)
+    def listed(self, reader_team: str, *, detail: bool) -> list[tuple[Address, AgentInfo]]:
+        return rosters.far_agents(self._broker, reader_team, detail=detail)
+
+    def machines(self, *, detail: bool) -> list[LinkInfo]:
+        return linking.describe(self._broker, detail=detail)
+
+    def set_policy(self, machine: str, policy: Policy) -> str | None:
+        return linking.set_policy(self._broker, machine, policy)
+
+    def needs_ticks(self) -> bool:
+        broker = self._broker
+        return bool(contacts.without_gateway(broker)) or rosters.is_outdated(broker) or streams.is_restless(broker)

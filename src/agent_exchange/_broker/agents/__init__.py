@@ -1,0 +1,10 @@
+"""Names, their launches and their wakers: who is there, who is calling, and whom an address stands for."""
+
+from . import reservations
+from .callers import authenticate, check_allowed, current_launch, name_script
+from .directory import ever_named, find, find_enrolled, recipients
+from .folders import moved
+from .launches import adopt, launch_ended, vacated
+from .names import forgotten, is_leftover, is_unused, refusing
+from .presence import availability, is_ready, is_running, is_suspended, lease_lost, presence_of, troubles
+from .wakers import has_orders, holder, order, rebound, reported, supervise, unattended

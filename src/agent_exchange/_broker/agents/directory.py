@@ -1,0 +1,106 @@
+"""Whom a typed address stands for. A bare name never reaches from one team into another."""
+
+import difflib
+import json
+from contextlib import suppress
+
+from agent_exchange._mailbox.rows import Agent
+from agent_exchange._protocol.addresses import EVERYONE, USER, Address, Kind, check_name, choose
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.states import State
+
+from ..core import Broker, Caller
+from .presence import availability
+
+
+def recipients(broker: Broker, caller: Caller, target: str) -> tuple[list[Agent], bool]:
+    """Each of them once, and whether the target is written as a group."""
+    parts = [part.strip() for part in target.split(",")]
+    if len(parts) > 1 and not all(parts):
+        raise AxError("bad_name", f"the list {json.dumps(target[:200])} has a gap. Write it as a,b,c.")
+    groups = [_everyone(broker, caller, part) for part in parts]
+    found = [one for part, group in zip(parts, groups, strict=True) for one in group or [find(broker, caller, part)]]
+    return list({agent.id: agent for agent in found}.values()), len(parts) > 1 or bool(groups[0])
+
+
+def _everyone(broker: Broker, caller: Caller, typed: str) -> list[Agent] | None:
+    """None if this is not `all`."""
+    if EVERYONE not in typed.lower() or not (address := _parsed(typed)) or address.name.lower() != EVERYONE:
+        return None
+    if address.machine:
+        return broker.far.find(address, caller.team)
+    team = address.team or caller.team
+    if not team and broker.agents.at(address):
+        return None
+    others = [
+        agent
+        for agent in broker.agents.enrolled()
+        if agent.team.lower() == team.lower() and agent.id != caller.agent and agent.kind is not Kind.SCRIPT
+    ]
+    # A member that has never had a conversation is a launch that failed.
+    members = [
+        agent
+        for agent in others
+        if (team and agent.conversation is not None) or availability(broker, agent).state is not State.OFFLINE
+    ]
+    if not members:
+        whom = f"the team {team} has no other member" if team else "no other agent outside a team is running"
+        raise AxError("unknown_agent", f"{whom}. See `ax agents`.")
+    return members
+
+
+def find(broker: Broker, caller: Caller, target: str) -> Agent:
+    """Anyone who can be written to."""
+    address = _parsed(target)
+    if not address or not (agent := _look_up(broker, caller, address)):
+        raise _unknown(broker, caller, target.removeprefix("@"))
+    if agent.kind is Kind.AX:
+        raise AxError("reserved_name", '"ax" only sends delivery notices, and takes no mail.')
+    return agent
+
+
+def _look_up(broker: Broker, caller: Caller, address: Address) -> Agent | None:
+    if address.machine:
+        return None if address.name.lower() == EVERYONE else broker.far.find(address, caller.team)[0]
+    if agent := broker.agents.at(address._replace(team=address.team or caller.team)):
+        return agent
+    chosen = choose(address, caller.team, (agent.address for agent in broker.agents.named(address.name)))
+    return chosen and broker.agents.at(chosen)
+
+
+def find_enrolled(broker: Broker, caller: Caller, target: str) -> Agent:
+    """Anyone on this machine but the person."""
+    check_name((address := Address.parse(target)).name)
+    if address.machine:
+        raise AxError("far_agent", f"no control reaches across a link. Run that on {address.machine} itself.")
+    return find(broker, caller, target)
+
+
+def ever_named(broker: Broker, caller: Caller, target: str) -> list[Agent]:
+    """History outlives a forgotten name."""
+    if address := _parsed(target):
+        for candidate in (address._replace(team=address.team or caller.team), address):
+            if agents := broker.agents.ever_at(candidate):
+                return agents
+    return [find(broker, caller, target)]
+
+
+def _unknown(broker: Broker, caller: Caller, typed: str) -> AxError:
+    addresses = [agent.address for agent in broker.agents.enrolled()]
+    addresses += [address for address, _ in broker.far.listed(caller.team, detail=False)]
+    names = {form.lower(): form for form in (USER, *(address.seen_from(caller.team) for address in addresses))}
+    namesakes = [str(address).lower() for address in addresses if address.name.lower() == typed.lower()]
+    nearest = [name for name in namesakes if name in names] or difflib.get_close_matches(typed.lower()[:200], names)
+    if nearest:
+        hint = "Did you mean " + " or ".join(f'"{names[near]}"' for near in nearest) + "?"
+    else:
+        nearest = difflib.get_close_matches(typed[:200], names, 5, 0)
+        hint = f"The nearest names: {', '.join(names[near] for near in nearest)}."
+    return AxError("unknown_agent", f"no agent is named {json.dumps(typed[:200])}. {hint} See `ax agents`.")
+
+
+def _parsed(typed: str) -> Address | None:
+    """What is no address is nobody's, and the nearest names help more than the rule would."""
+    with suppress(AxError):
+        return Address.parse(typed)
+    return None

@@ -1,0 +1,101 @@
+"""The person's say over names and teams, and which names are no longer worth showing."""
+
+import json
+
+from agent_exchange._mailbox.rows import Agent, Team
+from agent_exchange._protocol.addresses import Kind, check_role
+from agent_exchange._protocol.operations import Approval, Forget, Sessions, SetPolicy, SetRole
+from agent_exchange._protocol.phases import Phase
+from agent_exchange._protocol.results import Forgotten, PolicySet, RoleSet, SavedSession, TeamApproval
+from agent_exchange._protocol.states import UNFINISHED, Policy, State
+
+from ..core import Broker, Caller, Signal, answers
+from .directory import find_enrolled
+from .launches import check_offline
+from .presence import availability
+
+# For so long, a program that has watched a launch still sees it go offline.
+_FAREWELL_SECONDS = 60
+
+refusing = Signal[Broker, int]()
+forgotten = Signal[Broker, int]()
+
+
+@answers(SetRole)
+def set_role(broker: Broker, caller: Caller, call: SetRole) -> RoleSet:
+    agent = broker.agents.set_role(find_enrolled(broker, caller, call.name).id, check_role(call.role))
+    broker.agents.set_needs_briefing(agent.id, True)
+    broker.agent_changed(agent.id)
+    return RoleSet(name=agent.address.seen_from(caller.team), role=agent.role)
+
+
+@answers(SetPolicy)
+def set_policy(broker: Broker, caller: Caller, call: SetPolicy) -> PolicySet:
+    if call.name.startswith("@") and (machine := broker.far.set_policy(call.name[1:], call.policy)):
+        return PolicySet(name=f"@{machine}", policy=call.policy)
+    agent = broker.agents.set_policy(find_enrolled(broker, caller, call.name).id, call.policy)
+    if agent.policy is Policy.REFUSE:
+        refusing(broker, agent.id)
+    broker.agent_changed(agent.id)
+    return PolicySet(name=agent.address.seen_from(caller.team), policy=agent.policy)
+
+
+@answers(Forget)
+def forget(broker: Broker, caller: Caller, call: Forget) -> Forgotten:
+    agent = find_enrolled(broker, caller, call.name)
+    check_offline(broker, agent, "End that session first.")
+    refused = broker.messages.backlog(agent.id)
+    broker.agents.delete_reservation(agent.id)
+    broker.agents.forget(agent.id)
+    forgotten(broker, agent.id)
+    broker.agent_changed(agent.id)
+    return Forgotten(name=agent.address.seen_from(caller.team), refused=refused)
+
+
+@answers(Approval)
+def approval(broker: Broker, caller: Caller, call: Approval) -> TeamApproval | None:
+    if call.approve:
+        broker.agents.save_team(Team(call.team, call.approve["file"], call.approve["digest"]))
+    return TeamApproval(file=team.file, digest=team.approved) if (team := broker.agents.team(call.team)) else None
+
+
+@answers(Sessions)
+def sessions(broker: Broker, caller: Caller, call: Sessions) -> list[SavedSession]:
+    named = [find_enrolled(broker, caller, name) for name in call.names or ()]
+    return [_session(broker, agent) for agent in named or broker.agents.enrolled()]
+
+
+def _session(broker: Broker, agent: Agent) -> SavedSession:
+    state, ready, _ = availability(broker, agent)
+    launch = broker.agents.launch(agent.id)
+    return SavedSession(
+        address=str(agent.address),
+        harness=agent.harness,
+        is_attached=agent.kind is not Kind.HARNESS,
+        workspace=agent.workspace,
+        folder=agent.folder,
+        options=json.loads(agent.options),
+        role=agent.role,
+        branch=agent.branch,
+        has_conversation=agent.conversation is not None,
+        state=state,
+        ready=ready,
+        launch=launch.id if launch and state is not State.OFFLINE else None,
+    )
+
+
+def is_unused(broker: Broker, agent: Agent) -> bool:
+    if agent.conversation is not None or availability(broker, agent).state is not State.OFFLINE:
+        return False
+    return not broker.messages.oldest(agent.id, UNFINISHED) and not broker.messages.awaited_by(agent.id)
+
+
+def is_leftover(broker: Broker, agent: Agent) -> bool:
+    """Of a launch that failed, or of a script whose mail is all gone."""
+    if not is_unused(broker, agent) or broker.messages.has_any(agent.id):
+        return False
+    reservation = broker.agents.reservation(agent.id)
+    if agent.kind is Kind.SCRIPT or (reservation and reservation.phase is Phase.FAILED):
+        return True
+    is_ending = broker.agents.launch(agent.id) is not None or agent.offline_since is None
+    return not is_ending and broker.now() - (agent.offline_since or 0) > _FAREWELL_SECONDS

@@ -1,0 +1,46 @@
+"""All that the other packages may ask about agents on other machines. With a link, `links` gives the answers."""
+
+from typing import NamedTuple
+
+from agent_exchange._mailbox.rows import Agent
+from agent_exchange._protocol.addresses import Address
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.links import LinkInfo
+from agent_exchange._protocol.reasons import Explanation
+from agent_exchange._protocol.results import AgentInfo
+from agent_exchange._protocol.states import Policy, State
+
+
+class Sighting(NamedTuple):
+    """How a far agent is just now. While its machine is away, nothing is said of that."""
+
+    state: State = State.OFFLINE
+    troubles: Explanation = ()
+    delays: Explanation = ()
+    waits_for: tuple[str, ...] = ()  # the ids of its requests, while it and all whom it waits for there are at rest
+    away_since: float | None = None
+
+
+class FarAgents:
+    """These are the answers of a broker that has no link."""
+
+    def sighting(self, agent: Agent) -> Sighting:
+        return Sighting()
+
+    def find(self, address: Address, team: str) -> list[Agent]:
+        """The one at this address, or each that `all` stands for."""
+        text = f'no machine named "{address.machine}" is linked. The person can run `ax link {address.machine}`.'
+        raise AxError("unknown_agent", text)
+
+    def listed(self, reader_team: str, *, detail: bool) -> list[tuple[Address, AgentInfo]]:
+        return []
+
+    def machines(self, *, detail: bool) -> list[LinkInfo]:
+        return []
+
+    def set_policy(self, machine: str, policy: Policy) -> str | None:
+        """The machine's name as it is stored, or None if there is no such machine."""
+        return None
+
+    def needs_ticks(self) -> bool:
+        return False

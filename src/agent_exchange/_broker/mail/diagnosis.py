@@ -1,0 +1,138 @@
+"""Why a message is not moving. The answer is worked out when it is asked for, so it is never stale."""
+
+from agent_exchange._mailbox.rows import AX_ID, Agent
+from agent_exchange._protocol.addresses import Kind
+from agent_exchange._protocol.delivery_rules import Parties, is_spare_reply
+from agent_exchange._protocol.messages import Event, Hold, Message, Standing
+from agent_exchange._protocol.reasons import Explanation, Reason, Why, stored_reason, word_reasons
+from agent_exchange._protocol.states import FAILED, OPEN, Policy, State, Status
+
+from .. import agents
+from ..core import Broker
+
+_BY_STATUS = {
+    Status.OFFERED: Why.UNCONFIRMED,
+    Status.UNCERTAIN: Why.UNCERTAIN,
+    Status.ACCEPTED: Why.UNREAD,
+    Status.REFUSED: Why.REFUSED,
+    Status.ABANDONED: Why.ABANDONED,
+}
+_BY_HOLD = {
+    Hold.DEPTH: Why.TOO_DEEP,
+    Hold.RESTORED: Why.RESTORED,
+    Hold.MOVED: Why.MOVED,
+    Hold.MACHINE: Why.MACHINE_ON_HOLD,
+}
+_BY_SETBACK = {Event.INTERRUPTED: Why.INTERRUPTED, Event.IGNORED: Why.IGNORED, Event.MOVED: Why.NAME_MOVED}
+_MOST_NAMES = 5
+
+
+def parties(broker: Broker, message: Message) -> Parties:
+    return Parties(broker.agents[message.sender].kind, broker.agents[message.recipient].kind)
+
+
+def is_stuck(broker: Broker, message: Message) -> bool:
+    """Whether it will stay as it is unless the person acts."""
+    delivery = message.delivery
+    if delivery.hold not in _BY_HOLD and is_spare_reply(message, parties(broker, message)):
+        return False
+    if delivery.status in (Status.UNCERTAIN, Status.EXPIRED):
+        return message.sender != AX_ID
+    if delivery.status is Status.QUEUED and obstacles(broker, message):
+        return True
+    is_ignored = message.request is not None and message.request.setback is Event.IGNORED and not message.is_read
+    return not message.is_finished and (delivery.stalled or delivery.wake_cancelled or is_ignored)
+
+
+def obstacles(broker: Broker, message: Message) -> Explanation:
+    """What only the person can clear out of a queued message's way."""
+    recipient, hold = broker.agents[message.recipient], message.delivery.hold
+    if hold in _BY_HOLD:
+        # This machine does not know for certain what another calls it.
+        return (_about(recipient, _BY_HOLD[hold], message.id, broker.agents[message.sender].machine or "MACHINE"),)
+    if hold in (Hold.CLAIM, Hold.GATHER) and recipient.policy is Policy.ACCEPT:
+        return ()
+    barrier = broker.messages.barrier(message) if recipient.kind.is_woken else None
+    is_barred = barrier and barrier.status is Status.UNCERTAIN
+    behind = [Reason(Why.BEHIND_UNCERTAIN, message_id=barrier.id)] if barrier and is_barred else []
+    return (*behind, *agents.troubles(broker, recipient))
+
+
+def delays(broker: Broker, agent: Agent) -> Explanation:
+    """Why an agent with no trouble may be slow, for a machine that sees none of its other mail."""
+    name, presence = str(agent.address), agents.presence_of(broker, agent.id)
+    if not agent.kind.is_woken:
+        return (Reason(Why.IN_INBOX if agent.kind is Kind.PERSON else Why.NOT_PULLED, name),)
+    if uncertain := broker.messages.oldest(agent.id, {Status.UNCERTAIN}):
+        return (Reason(Why.BEHIND_UNCERTAIN, message_id=uncertain.id),)
+    if deferred := presence.view.get("deferred"):
+        return (Reason(Why.ADAPTER_SAYS, detail=deferred),)
+    if presence.state is State.BUSY:
+        return (Reason(Why.BUSY, name),)
+    return (Reason(Why.AWAITS, name),) if broker.messages.awaited_by(agent.id) else ()
+
+
+def reason(broker: Broker, message: Message) -> str:
+    return word_reasons(*explain(broker, message))
+
+
+def explain(broker: Broker, message: Message) -> Explanation:
+    recipient, status, request = broker.agents[message.recipient], message.status, message.request
+    if message.crossing and message.crossing.rejection:
+        return (stored_reason(message.crossing.rejection),)
+    if status is Status.QUEUED:
+        return obstacles(broker, message) or _turn_to_come(broker, message, recipient)
+    if status is Status.EXPIRED:  # it can be sent again from either machine
+        return (Reason(Why.EXPIRED, str(recipient.address), message.id),)
+    if status in FAILED or message.delivery.wake_cancelled:
+        return (_about(recipient, _BY_STATUS[status] if status in FAILED else Why.WAKE_CANCELLED, message.id),)
+    if request and request.standing is Standing.FAILED and request.setback:
+        why = _BY_SETBACK.get(request.setback, Why.LEFT_UNANSWERED if request.reminded else Why.ONLY_ACKNOWLEDGED)
+        return _about(recipient, why), _about(recipient, Why.CAN_ASK_AGAIN, message.id)
+    if message.is_finished or (message.is_read and message.sender == AX_ID):
+        return ()
+    first = _about(recipient, _BY_STATUS.get(status) or _why_unfinished(message, recipient), message.id)
+    return (first, *(agents.troubles(broker, recipient) or _about_recipient(broker, message, recipient)))
+
+
+def _about_recipient(broker: Broker, message: Message, recipient: Agent) -> Explanation:
+    name, presence = str(recipient.address), agents.presence_of(broker, recipient.id)
+    if recipient.kind is Kind.FAR:
+        return tuple(one for one in broker.far.sighting(recipient).delays if one.why in (Why.BUSY, Why.AWAITS))
+    if message.status in OPEN and (unconfirmed := presence.view.get("unconfirmed")):
+        return (Reason(Why.ADAPTER_SAYS, detail=unconfirmed),)
+    if presence.state is State.BUSY:
+        return (Reason(Why.BUSY, name),)
+    if message.is_read and (awaited := broker.messages.awaited_by(recipient.id)):
+        names = (f"{broker.name_of(one.recipient)} ({one.id})" for one in awaited[:_MOST_NAMES])
+        return (Reason(Why.AWAITS, name, detail=", ".join(names)),)
+    # For an open request, AX sends a reminder by itself.
+    if message.status in OPEN or not recipient.kind.is_woken or (message.is_open and recipient.sees_turns):
+        return ()
+    return (Reason(Why.CAN_RETRY, message_id=message.id),)
+
+
+def _turn_to_come(broker: Broker, message: Message, recipient: Agent) -> Explanation:
+    name, hold = str(recipient.address), message.delivery.hold
+    if recipient.kind is Kind.FAR and message.delivery.expires_at:  # it loses that when its machine first speaks of it
+        return (Reason(Why.IN_TRANSIT, recipient.machine),)
+    if recipient.kind is Kind.FAR:
+        return Reason(Why.ARRIVED, recipient.machine), *broker.far.sighting(recipient).delays
+    if hold:
+        return (Reason(Why.BEING_CLAIMED if hold is Hold.CLAIM else Why.BEING_GATHERED, name),)
+    if not recipient.kind.is_woken:
+        return delays(broker, recipient)
+    if ahead := broker.messages.barrier(message):
+        return (Reason(Why.BEHIND, message_id=ahead.id), *explain(broker, ahead))
+    deferred = agents.presence_of(broker, recipient.id).view.get("deferred")
+    return (Reason(Why.ADAPTER_SAYS, detail=deferred) if deferred else Reason(Why.DECLINED, name),)
+
+
+def _about(agent: Agent, why: Why, message_id: str = "", detail: str = "") -> Reason:
+    return Reason(why, str(agent.address.on("")), message_id, detail, agent.machine)
+
+
+def _why_unfinished(message: Message, recipient: Agent) -> Why:
+    if not recipient.sees_turns and not (recipient.kind is Kind.FAR and message.is_open):
+        return Why.UNACKNOWLEDGED
+    return Why.UNANSWERED if message.is_open else Why.IN_HAND

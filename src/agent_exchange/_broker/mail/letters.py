@@ -1,0 +1,101 @@
+"""Who may see a message, and how they see it. A text reaches its recipient only through `may_release`."""
+
+from datetime import UTC, datetime
+
+from agent_exchange._mailbox.rows import AX_ID
+from agent_exchange._protocol import delivery_rules as rules
+from agent_exchange._protocol.addresses import Address
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.messages import Message
+from agent_exchange._protocol.results import TOO_LONG_TO_GATHER, Answer, Letter, Step, Timeline
+
+from ..core import Broker, Caller
+from .diagnosis import reason
+
+_AWAITED = "The sender waits for one final reply."
+_NOTICE = "A notice from AX itself. Do not reply to it."
+_SEPARATE = "It asks you something in turn, so it has come as a message of its own."
+_GATHERED_CHARACTERS = 200_000
+
+
+def own_message(broker: Broker, caller: Caller, message_id: str) -> Message:
+    message = broker.messages.get(message_id)
+    if message and caller.agent in (message.sender, message.recipient):
+        return message
+    if message and caller.agent == message.delivery.forwarded_from:
+        raise AxError("forwarded", f"the person has handed {message.id} to another agent. Do not act on it.")
+    # One error for both cases, so that an id's existence does not leak.
+    raise AxError("unknown_message", f"you have sent or received no message with the id {message_id!r}.")
+
+
+def visible_message(broker: Broker, caller: Caller, message_id: str) -> Message:
+    """The person may look at any message."""
+    if not caller.kind.acts_for_person:
+        return own_message(broker, caller, message_id)
+    if not (message := broker.messages.get(message_id)):
+        raise AxError("unknown_message", f"no message has the id {message_id!r}. See `ax log`.")
+    return message
+
+
+def may_release(broker: Broker, message: Message) -> bool:
+    return rules.may_release(message, broker.agents[message.recipient].policy, broker.now())
+
+
+def may_read(broker: Broker, message: Message, reader: int) -> bool:
+    return may_release(broker, message) if reader == message.recipient else reader == message.sender
+
+
+def preview(broker: Broker, message: Message, reader: int) -> str:
+    return broker.messages.preview(message) if may_read(broker, message, reader) else ""
+
+
+def letter(broker: Broker, message: Message, reader: int) -> Letter | None:
+    """None while the text is withheld. Its sender can always read it."""
+    if not may_read(broker, message, reader):
+        return None
+    team, text = broker.agents[reader].team, broker.messages.text(message)
+    sender, sent_at = broker.name_of(message.sender, team), timestamp(message.sent_at)
+    letter = Letter(message_id=message.id, sender=sender, text=text, sent_at=sent_at)
+    if message.in_reply_to:
+        letter["in_reply_to"] = message.in_reply_to
+        if (parent := broker.messages.get(message.in_reply_to)) and (start := preview(broker, parent, reader)):
+            letter["re"] = start
+    if message.is_open:
+        letter["expects_reply"] = True
+    if message.urgent:
+        letter["urgent"] = True
+    copies = [copy for copy in broker.messages.copies_of(message) if copy.sender != AX_ID] if message.group else []
+    if copies and message.sender == AX_ID:
+        letter["answers"] = _answers(broker, copies, reader)
+    elif copies[1:]:
+        letter["also_to"] = [broker.name_of(copy.recipient, team) for copy in copies if copy.id != message.id]
+    elif message.crossing and message.crossing.also_to:
+        letter["also_to"] = [Address.parse(other).seen_from(team) for other in message.crossing.also_to.split(",")]
+    if message.is_awaited or message.sender == AX_ID:
+        letter["note"] = _AWAITED if message.is_awaited else _NOTICE
+    return letter
+
+
+def _answers(broker: Broker, questions: list[Message], reader: int) -> list[Answer]:
+    answers, room = [], _GATHERED_CHARACTERS
+    for question in questions:
+        answer = Answer(target=broker.name_of(question.recipient, broker.agents[reader].team))
+        reply = next(iter(broker.messages.answers_to(question)), None)
+        if not reply or not may_read(broker, reply, reader):
+            answer["error"] = reason(broker, reply or question) or "it was acknowledged with no reply."
+        elif reply.request or (room := room - len(text := broker.messages.text(reply))) < 0:
+            answer |= {"message_id": reply.id, "note": _SEPARATE if reply.request else TOO_LONG_TO_GATHER}
+        else:
+            answer |= {"message_id": reply.id, "text": text}
+        answers.append(answer)
+    return answers
+
+
+def timeline(broker: Broker, message: Message) -> Timeline:
+    events = [Step(event=event, at=timestamp(at)) for event, at in message.events()]
+    found = Timeline(message_id=message.id, status=message.status, events=events)
+    return {**found, "reason": words} if (words := reason(broker, message)) else found
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,86 @@
+"""Storing what becomes of a request apart from its answer, and telling its sender."""
+
+from agent_exchange._protocol import delivery_rules, request_rules
+from agent_exchange._protocol.addresses import Kind
+from agent_exchange._protocol.messages import Event, Message, Standing
+from agent_exchange._protocol.reasons import Explanation, News, Notice, Reason, Why
+from agent_exchange._protocol.sessions import Ending
+from agent_exchange._protocol.states import UNFINISHED, UNSEEN, Status
+
+from .. import agents, mail
+from ..core import Broker, Signal
+
+waiting_changed = Signal[Broker, Message]()  # its sender has begun to wait for the reply, or will take none
+
+
+def set_back(broker: Broker, message: Message, setback: Event) -> Message:
+    """The sender of an open request is told, once."""
+    if not (changed := mail.record(broker, message, setback, delivery_rules.set_back(message, setback, broker.now()))):
+        return message
+    tell_sender(broker, changed, News.DELAYED if changed.is_open else News.NO_REPLY)
+    return changed
+
+
+def tell_sender(broker: Broker, message: Message, news: News, explanation: Explanation = ()) -> None:
+    """A command or a program hears of a setback by waiting. Whether a far sender is one, only its machine knows."""
+    is_waiting = message.is_awaited and broker.agents[message.sender].kind not in (Kind.HARNESS, Kind.FAR)
+    if not (is_waiting and news in (News.DELAYED, News.NO_REPLY)):
+        mail.notify_sender(broker, message, news, explanation=explanation)
+
+
+def begin_waiting(broker: Broker, message: Message) -> Message:
+    """It fails at once if its recipient has said that it is done with it."""
+    may_be_answered = message.request or message.status in UNFINISHED or message.delivery.last_turn is Ending.COMPLETED
+    awaited = mail.save(broker, message, delivery_rules.with_request(message, request_rules.awaited(message.request)))
+    waiting_changed(broker, awaited)
+    is_judged_here = not broker.is_far(message.recipient)
+    return set_back(broker, awaited, Event.UNANSWERED) if is_judged_here and not may_be_answered else awaited
+
+
+def stop_waiting(broker: Broker, message: Message) -> None:
+    if message.request:
+        given_up = delivery_rules.with_request(message, request_rules.given_up_on(message.request))
+        waiting_changed(broker, mail.save(broker, message, given_up))
+
+
+@agents.forgotten.listen
+def _stop_all_waiting(broker: Broker, agent_id: int) -> None:
+    for message in broker.messages.awaited_by(agent_id):
+        stop_waiting(broker, message)
+
+
+@agents.moved.listen
+def _keep_back(broker: Broker, agent_id: int) -> None:
+    _stop_all_waiting(broker, agent_id)
+    for message in broker.messages.in_hand(agent_id):
+        if message.is_read:  # or the new conversation would be reminded of it
+            mail.advance(broker, set_back(broker, message, Event.MOVED), Event.FINISHED)
+    for message in broker.messages.waiting(agent_id, UNSEEN):
+        if (held := mail.advance(broker, message, Event.MOVED)) and held.is_open and not held.is_awaited:
+            mail.notify_sender(broker, held, News.DELAYED)
+
+
+@mail.changed.listen
+def _follow_change(broker: Broker, before: Message, after: Message, event: Event | None) -> None:
+    if before.request and before.is_open != after.is_open:  # what its sender still waits for may now be a deadlock
+        broker.out.dirty.add(after.sender)
+    if event in (Event.EXPIRED, Event.ABANDONED, Event.CANCELLED) and before.status in UNSEEN:
+        tell_of_withheld_answer(broker, after)
+
+
+def tell_of_withheld_answer(broker: Broker, answer: Message) -> None:
+    """If this is the only answer to a request, its asker would wait for ever."""
+    question = broker.messages.get(answer.in_reply_to) if answer.in_reply_to else None
+    if not question or question.standing is not Standing.ANSWERED or question.is_awaited:
+        return
+    if answer.status is Status.EXPIRED and delivery_rules.is_spare_reply(answer, mail.parties(broker, answer)):
+        return
+    if [one.id for one in broker.messages.answers_to(question)] == [answer.id]:
+        news = News.DELAYED if answer.status is Status.QUEUED else News.NO_REPLY
+        notice = Notice(news, question.id, broker.name_of(question.recipient), explanation=why_withheld(broker, answer))
+        mail.post_notice(broker, question.sender, notice)
+
+
+def why_withheld(broker: Broker, answer: Message) -> Explanation:
+    status = "held" if answer.status is Status.QUEUED else answer.status
+    return Reason(Why.REPLY_WITHHELD, message_id=answer.id, detail=status), *mail.explain(broker, answer)

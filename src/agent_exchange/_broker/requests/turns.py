@@ -1,0 +1,87 @@
+"""What the end of a turn, or of a launch, means for the mail that an agent had in hand.
+
+The sender of a request hears of a setback at once. What to do about the agent is decided once it is at rest.
+"""
+
+from collections.abc import Sequence
+
+from agent_exchange._protocol import delivery_rules
+from agent_exchange._protocol.messages import Event, Message
+from agent_exchange._protocol.reasons import word_failure
+from agent_exchange._protocol.sessions import Cause, Ending, Milestone
+from agent_exchange._protocol.states import Status
+
+from .. import agents, mail
+from ..core import Broker, Need
+from .standing import set_back
+
+_LONGEST_RETRY_SECONDS = 900
+
+
+@agents.reported.listen
+def _take_milestones(broker: Broker, agent_id: int, milestones: Sequence[Milestone]) -> None:
+    for milestone in milestones:
+        match milestone.get("ending"):
+            case Ending.COMPLETED:
+                _completed(broker, agent_id)
+            case Ending.FAILED:
+                _failed(broker, agent_id, milestone.get("cause", Cause.PROVIDER), milestone.get("detail", ""))
+            case Ending.INTERRUPTED:
+                _interrupted(broker, agent_id)
+
+
+def _completed(broker: Broker, agent_id: int) -> None:
+    broker.agents.recover(agent_id)
+    for message in broker.messages.in_hand(agent_id):
+        if message.delivery.last_turn is Ending.FAILED:
+            continue  # this turn may have been about something else
+        if message.status is Status.FETCHED and not message.is_open:
+            mail.advance(broker, message, Event.FINISHED)
+        else:
+            _mark(broker, message, Ending.COMPLETED)
+
+
+def _failed(broker: Broker, agent_id: int, cause: Cause, detail: str) -> None:
+    agent = broker.agents[agent_id]
+    broker.agents.fail(agent_id, cause, detail)
+    if agent.retry_at is None:
+        pause = max(broker.config.limits.retry_seconds, min(2 * agent.retry_pause, _LONGEST_RETRY_SECONDS))
+        broker.agents.plan_retry(agent_id, broker.now() + pause, pause)
+    if agent.failure is not cause:
+        broker.alert(Need.FAILED, agent_id, f"{agent.address}'s turn failed: {word_failure(cause, detail)}.")
+    for message in _at_work_on(broker, agent_id):
+        if not message.delivery.wake_cancelled:
+            set_back(broker, _mark(broker, message, Ending.FAILED), Event.TURN_FAILED)
+
+
+def _interrupted(broker: Broker, agent_id: int) -> None:
+    # An unread wake may still wait in the harness's queue. Its adapter says so if it was the one stopped.
+    for message in _at_work_on(broker, agent_id):
+        if message.is_read or (message.request and message.request.reminded):
+            set_back(broker, _mark(broker, message, Ending.INTERRUPTED), Event.INTERRUPTED)
+
+
+@agents.vacated.listen
+def _cut_short(broker: Broker, agent_id: int) -> None:
+    """Its harness has gone, so it is reminded of what it was working on once it is back."""
+    for message in _at_work_on(broker, agent_id):
+        if message.is_open and message.is_read:
+            _mark(broker, message, Ending.FAILED)
+
+
+@agents.launch_ended.listen
+def _exited(broker: Broker, agent_id: int) -> None:
+    for message in broker.messages.owed_by(agent_id):
+        set_back(broker, message, Event.EXITED)
+
+
+def _at_work_on(broker: Broker, agent_id: int) -> list[Message]:
+    """What came in this turn. An older request counts too, unless the agent has passed it on and waits."""
+    waits = bool(broker.messages.awaited_by(agent_id))
+    in_hand = broker.messages.in_hand(agent_id)
+    return [message for message in in_hand if message.delivery.last_turn is None or (message.is_open and not waits)]
+
+
+def _mark(broker: Broker, message: Message, ending: Ending) -> Message:
+    marked = delivery_rules.after_turn(message, ending)
+    return message if marked == message else mail.save(broker, message, marked)

@@ -1,0 +1,159 @@
+"""Who waits for whom: for a command that waits, for a model that asks or has forgotten, and for the person."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from agent_exchange._protocol import results
+from agent_exchange._protocol.messages import Event, Message, Standing
+from agent_exchange._protocol.operations import Outstanding, Pending, Wait
+from agent_exchange._protocol.reasons import Why, word_reasons
+from agent_exchange._protocol.results import Awaited, Briefing, Failure, Letter, OpenRequest, Owed, Progress
+from agent_exchange._protocol.sessions import Milestone
+from agent_exchange._protocol.states import FAILED, Status
+
+from .. import agents, mail
+from ..core import Broker, Caller, Parked, Remembered, answers
+from .answering import acknowledge
+from .standing import begin_waiting, why_withheld
+
+# Each way. A model pays for every one.
+_MOST_FOR_A_MODEL = 30
+# These do not pass by themselves within moments, so a waiter should not find out only at its time-out.
+_TO_TELL_AT_ONCE = {
+    *(Why.AT_DIALOG, Why.AWAITS, Why.SUSPENDED, Why.TURN_FAILED),
+    *(Why.AWAY, Why.NOT_ATTACHED, Why.OFFLINE, Why.OTHER_VERSION, Why.OTHER_VERSION_ATTACHED),
+    *(Why.CANNOT_WAKE, Why.DETACHED, Why.WAKER_UNSTARTABLE),
+    *(Why.MACHINE_ON_HOLD, Why.MOVED, Why.ON_HOLD, Why.RESTORED, Why.TOO_DEEP),
+}
+# The wake that carries an agent's briefing.
+_BRIEFING_ATTEMPT = Remembered[int, str]()
+
+
+@answers(Wait)
+def wait(broker: Broker, caller: Caller, call: Wait) -> Progress | Parked:
+    """A waiter hears of every change, the end included."""
+    message = mail.visible_message(broker, caller, call.message_id)
+    replies = broker.messages.answers_to(message)
+    if message.sender == caller.agent and not message.is_awaited and not replies and message.status not in FAILED:
+        message = begin_waiting(broker, message)
+    progress = cast(Progress, mail.timeline(broker, message))
+    # A withdrawn answer gives way to a later one.
+    if answer := next((one for one in replies if one.status not in FAILED), replies[-1] if replies else None):
+        _add_answer(broker, progress, answer, caller)
+    elif failure := _failure(broker, message):
+        progress["failure"] = failure
+    if "reply" in progress or "failure" in progress:
+        return progress
+    if replies or message.delivery.stalled or any(one.why in _TO_TELL_AT_ONCE for one in mail.explain(broker, message)):
+        progress["note"] = progress["reason"]
+    if len(progress["events"]) != call.seen or call.reason not in (None, progress.get("reason", "")):
+        return progress
+    return Parked(frozenset({message.id, message.recipient, message.sender}))
+
+
+def _add_answer(broker: Broker, progress: Progress, answer: Message, caller: Caller) -> None:
+    if letter := mail.letter(broker, answer, answer.recipient):
+        progress["reply"] = letter
+        if answer.recipient == caller.agent and (fetched := mail.advance(broker, answer, Event.FETCHED)):
+            acknowledge(broker, fetched)
+        return
+    progress["reason"] = word_reasons(*why_withheld(broker, answer))
+    if answer.status in FAILED:
+        text = f"{answer.in_reply_to} was answered, but {progress['reason']}"
+        progress["failure"] = Failure(error=answer.status, message=text)
+
+
+def _failure(broker: Broker, message: Message) -> Failure | None:
+    if message.status in FAILED:
+        return Failure(
+            error=message.status, message=f"{message.id} is {message.status}: {mail.reason(broker, message)}"
+        )
+    request = message.request
+    if (
+        request
+        and request.standing is Standing.FAILED
+        and (request.reminded or request.setback is not Event.UNANSWERED)
+    ):
+        return Failure(error="no_reply", message=f"no reply to {message.id}: {mail.reason(broker, message)}")
+    if message.status is Status.ACKNOWLEDGED and not message.is_open:
+        return Failure(error="no_reply", message=f"{message.id} was acknowledged with no reply.")
+    return None
+
+
+@answers(Pending)
+def pending(broker: Broker, caller: Caller, call: Pending) -> list[OpenRequest]:
+    ends = [agents.find(broker, caller, call.name).id] if call.name else []
+    ends += [] if caller.kind.acts_for_person else [caller.agent]
+    return [
+        {
+            **_awaited(broker, message, message.sender if caller.kind.acts_for_person else caller.agent, caller.team),
+            "sender": broker.name_of(message.sender, caller.team),
+            "sent_at": mail.timestamp(message.sent_at),
+        }
+        for message in broker.messages.open_requests()
+        if all(end in (message.sender, message.recipient) for end in ends)
+    ]
+
+
+@answers(Outstanding)
+def outstanding(broker: Broker, caller: Caller, call: Outstanding) -> results.Outstanding:
+    return _both_ways(broker, caller.agent)
+
+
+def _both_ways(broker: Broker, agent_id: int) -> results.Outstanding:
+    team, awaiting = broker.agents[agent_id].team, broker.messages.awaited_by(agent_id)[:_MOST_FOR_A_MODEL]
+    owed = [message for message in broker.messages.owed_by(agent_id) if mail.may_release(broker, message)]
+    return results.Outstanding(
+        awaiting=[_awaited(broker, message, agent_id, team) for message in awaiting],
+        owed=[
+            Owed(message_id=one.id, sender=broker.name_of(one.sender, team), preview=broker.messages.preview(one))
+            for one in owed[:_MOST_FOR_A_MODEL]
+        ],
+    )
+
+
+def _awaited(broker: Broker, message: Message, reader: int, team: str) -> Awaited:
+    target, preview = broker.name_of(message.recipient, team), mail.preview(broker, message, reader)
+    awaited = Awaited(message_id=message.id, target=target, status=message.status, preview=preview)
+    return {**awaited, "reason": reason} if (reason := mail.reason(broker, message)) else awaited
+
+
+# A conversation that has lost what it knew of AX is told again, with its next letter or tool result.
+
+
+def _briefing(broker: Broker, agent_id: int) -> Briefing:
+    agent, open_now = broker.agents[agent_id], _both_ways(broker, agent_id)
+    briefing = Briefing(you=agent.name, awaiting=open_now["awaiting"], owed=open_now["owed"])
+    return {**briefing, "role": agent.role} if agent.role else briefing
+
+
+def news_for(broker: Broker, agent_id: int) -> dict[str, object]:
+    """What is added to each result that a model gets."""
+    news: dict[str, object] = {}
+    if unread := broker.messages.count(agent_id, mail.unseen(broker, agent_id)):
+        news["unread"] = unread
+    if broker.agents[agent_id].needs_briefing:
+        news["briefing"] = _briefing(broker, agent_id)
+        broker.agents.set_needs_briefing(agent_id, False)
+    return news
+
+
+@agents.reported.listen
+def _note_compaction(broker: Broker, agent_id: int, milestones: Sequence[Milestone]) -> None:
+    if any(milestone.get("compacted") for milestone in milestones):
+        broker.agents.set_needs_briefing(agent_id, True)
+        _BRIEFING_ATTEMPT.of(broker).discard(agent_id)
+
+
+@mail.offering.listen
+def _add_briefing(broker: Broker, agent_id: int, attempt: str, letter: Letter) -> None:
+    if broker.agents[agent_id].needs_briefing:
+        letter["briefing"] = _briefing(broker, agent_id)
+        _BRIEFING_ATTEMPT.of(broker)[agent_id] = attempt
+
+
+@mail.delivered.listen
+def _settle_briefing(broker: Broker, agent_id: int, attempt: str) -> None:
+    if _BRIEFING_ATTEMPT.of(broker).get(agent_id) == attempt:
+        _BRIEFING_ATTEMPT.of(broker).discard(agent_id)
+        broker.agents.set_needs_briefing(agent_id, False)

@@ -1,0 +1,105 @@
+-- Format 4: a message's delivery, request, group and crossing each get a table. Its events move into its delivery.
+
+CREATE TABLE new_messages (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    sender INTEGER NOT NULL REFERENCES agents,
+    retry_key TEXT NOT NULL,
+    thread TEXT NOT NULL,
+    in_reply_to TEXT,
+    sent_at REAL NOT NULL,
+    chain INTEGER NOT NULL,
+    UNIQUE (sender, retry_key)
+);
+INSERT INTO new_messages SELECT seq, id, sender, retry_key, thread, in_reply_to, sent_at, chain FROM messages;
+-- No position is given twice, even one whose message retention has removed.
+DELETE FROM sqlite_sequence WHERE name = 'new_messages';
+INSERT INTO sqlite_sequence SELECT 'new_messages', seq FROM sqlite_sequence WHERE name = 'messages';
+
+CREATE TABLE deliveries (
+    seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+    recipient INTEGER NOT NULL REFERENCES agents,
+    urgent INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    waiting_since REAL NOT NULL,
+    timeline TEXT NOT NULL DEFAULT '',
+    steps INTEGER NOT NULL,
+    expires_at REAL,
+    due_at REAL,
+    finished_at REAL,
+    depth INTEGER NOT NULL,
+    hold TEXT,
+    stalled INTEGER NOT NULL,
+    wake_cancelled INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    epoch INTEGER NOT NULL,
+    conversation TEXT,
+    fetch_key TEXT,
+    last_turn TEXT,
+    forwarded_from INTEGER REFERENCES agents
+);
+INSERT INTO deliveries
+SELECT seq, recipient, urgent, status, waiting_since,
+    coalesce((
+        SELECT group_concat(printf('%s %d %.6f', event, attempt, at) || char(10), '')
+        FROM (SELECT * FROM events WHERE message = seq ORDER BY step)
+    ), ''),
+    steps, expires_at, due_at, finished_at, depth, hold, stalled, wake_cancelled, attempt, epoch, conversation,
+    fetch_key, last_turn, forwarded_from
+FROM messages;
+
+CREATE TABLE requests (
+    seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+    -- The message's two ends again, for the indexes of open requests.
+    asker INTEGER NOT NULL REFERENCES agents,
+    answerer INTEGER NOT NULL REFERENCES agents,
+    standing TEXT NOT NULL,
+    awaited INTEGER NOT NULL,
+    setback TEXT,
+    reminded INTEGER NOT NULL
+);
+INSERT INTO requests
+SELECT seq, sender, recipient,
+    coalesce(request, (
+        SELECT 'answered' FROM messages reply
+        WHERE reply.thread = asked.thread AND reply.in_reply_to = asked.id AND reply.sender = asked.recipient
+    ), 'failed'),
+    awaited, setback, reminded
+FROM messages asked WHERE request IS NOT NULL OR awaited;
+
+CREATE TABLE copies (
+    seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+    first_copy TEXT NOT NULL,
+    gather INTEGER NOT NULL
+);
+INSERT INTO copies SELECT seq, first_copy, gather FROM messages WHERE first_copy IS NOT NULL;
+
+CREATE TABLE crossings (
+    seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+    round INTEGER NOT NULL,
+    also_to TEXT,
+    rejection TEXT
+);
+INSERT INTO crossings SELECT seq, round, also_to, rejection FROM messages
+WHERE EXISTS (SELECT 1 FROM agents WHERE agents.id IN (sender, recipient, forwarded_from) AND machine <> '');
+
+DROP TABLE events;
+DROP TABLE messages;
+ALTER TABLE new_messages RENAME TO messages;
+
+CREATE INDEX messages_by_sender ON messages (sender);
+CREATE INDEX messages_by_thread ON messages (thread);
+CREATE INDEX messages_by_time ON messages (sent_at);
+CREATE INDEX deliveries_by_recipient ON deliveries (recipient);
+CREATE INDEX deliveries_by_status ON deliveries (status);
+CREATE INDEX deliveries_unfinished ON deliveries (recipient, status) WHERE finished_at IS NULL;
+CREATE INDEX deliveries_urgent ON deliveries (recipient, status) WHERE urgent AND finished_at IS NULL;
+CREATE INDEX deliveries_fetched ON deliveries (recipient, fetch_key) WHERE status = 'fetched';
+CREATE INDEX deliveries_due ON deliveries (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_finished ON deliveries (finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX requests_owed ON requests (answerer) WHERE standing = 'open';
+CREATE INDEX requests_awaited ON requests (asker) WHERE standing = 'open';
+CREATE INDEX copies_by_first ON copies (first_copy);
+
+-- Processes of two versions do not talk. It is empty for a launch from before this format.
+ALTER TABLE launches ADD COLUMN version TEXT NOT NULL DEFAULT '';

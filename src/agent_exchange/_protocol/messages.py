@@ -1,0 +1,167 @@
+"""What AX knows of one recipient's copy of a message: five records, each a table of the mailbox.
+
+They are frozen. Only `delivery_rules`, `request_rules` and `crossing_rules` make changed ones.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from .sessions import Ending
+from .states import Status
+
+
+class Event(StrEnum):
+    QUEUED = "queued"
+    OFFERED = "offered"
+    DECLINED = "declined"
+    UNCERTAIN = "uncertain"
+    ACCEPTED = "accepted"
+    WAKE_DIED = "wake_died"
+    WAKE_CANCELLED = "wake_cancelled"
+    FETCHED = "fetched"
+    ACKNOWLEDGED = "acknowledged"
+    EXPIRED = "expired"
+    REFUSED = "refused"
+    ABANDONED = "abandoned"
+    RETRIED = "retried"
+    RESTORED = "restored"
+    MOVED = "moved"  # its recipient's name has, to another project
+    FINISHED = "finished"  # by the normal end of the turn that read it
+    REQUEUED = "requeued"
+    CANCELLED = "cancelled"
+    FORWARDED = "forwarded"
+    # These befall a request, and leave the status as it is.
+    REMINDED = "reminded"
+    TURN_FAILED = "turn_failed"
+    EXITED = "exited"
+    INTERRUPTED = "interrupted"
+    IGNORED = "ignored"
+    UNANSWERED = "unanswered"
+    UNCONFIRMED = "unconfirmed"  # by its recipient's machine, within its time to live
+
+
+class Hold(StrEnum):
+    """What keeps a queued message back, apart from its recipient's policy."""
+
+    CLAIM = "claim"  # for a moment, so that a waiting `ax ask` can take its reply and nobody is woken
+    DEPTH = "depth"  # until the person lets the thread go on
+    RESTORED = "restored"  # it comes from a backup, and may have been delivered since
+    MOVED = "moved"  # it was for this name in another project
+    GATHER = "gather"  # it is one of several answers that are to arrive together
+    MACHINE = "machine"  # the person holds all mail from its sender's machine
+
+
+# Only the person ends these.
+LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED, Hold.MOVED, Hold.MACHINE})
+# Later mail does not wait for these.
+PASSED_OVER = LASTING_HOLDS | {Hold.GATHER}
+
+
+class Standing(StrEnum):
+    """Where a request stands."""
+
+    OPEN = "open"
+    ANSWERED = "answered"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+class Delivery(Struct, frozen=True, array_like=True):
+    """How far a message has got towards its recipient."""
+
+    status: Status
+    waiting_since: float  # for its text to be read, or after that for its acknowledgment
+    timeline: str  # a line for each event: its name, its attempt and its time
+    steps: int = 1  # its number of events
+    expires_at: float | None = None
+    due_at: float | None = None  # the time of its next deadline
+    finished_at: float | None = None
+    depth: int = 0  # replies in its thread since the person last let it go on
+    hold: Hold | None = None
+    stalled: bool = False  # it is not moving, and its sender has been told
+    wake_cancelled: bool = False
+    attempt: int = 0
+    epoch: int = 0  # of the lease that got this attempt
+    conversation: str | None = None  # that this attempt was to wake
+    fetch_key: str | None = None
+    last_turn: Ending | None = None  # of the turns that have ended since it was offered, read or reminded of
+    forwarded_from: int | None = None
+
+
+class Request(Struct, frozen=True, array_like=True):
+    """Its sender waits for a reply."""
+
+    standing: Standing = Standing.OPEN
+    awaited: bool = False  # in a command or a program, and not by ending its turn
+    setback: Event | None = None  # the one that its sender was last told of
+    reminded: bool = False
+
+
+class Group(Struct, frozen=True, array_like=True):
+    """It is one copy of a send to several."""
+
+    first_copy: str  # which has the retry key
+    gather: bool  # their answers are to come together, in a message from AX that joins the group
+
+
+class Crossing(Struct, frozen=True, array_like=True):
+    """It is from another machine, or has been given to the link to one."""
+
+    round: int = 0  # how often its sender's machine has forwarded it, or sent it again
+    also_to: str | None = None  # its other recipients, with commas between, as its sender's machine told them
+    rejection: str | None = None  # why its recipient's machine does not have it: a `Reason`, as JSON
+
+
+class Message(Struct, frozen=True, array_like=True):
+    """What was said, without its text, and the other four records."""
+
+    seq: int
+    id: str
+    sender: int
+    retry_key: str
+    thread: str  # the id of its first message
+    in_reply_to: str | None
+    sent_at: float
+    chain: int  # how many wakes in a row have led to it
+    # These two choose its queue, so they are stored with its delivery.
+    recipient: int
+    urgent: bool
+    delivery: Delivery
+    request: Request | None = None
+    group: Group | None = None
+    crossing: Crossing | None = None
+
+    @property
+    def status(self) -> Status:
+        return self.delivery.status
+
+    @property
+    def is_read(self) -> bool:
+        return self.delivery.status in (Status.FETCHED, Status.ACKNOWLEDGED)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.delivery.finished_at is not None
+
+    @property
+    def attempt_id(self) -> str:
+        return f"{self.id}.{self.delivery.attempt}"
+
+    @property
+    def standing(self) -> Standing | None:
+        return self.request.standing if self.request else None
+
+    @property
+    def is_open(self) -> bool:
+        return self.request is not None and self.request.standing is Standing.OPEN
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.request is not None and self.request.awaited
+
+    def events(self) -> list[tuple[str, float]]:
+        return [(event, float(at)) for event, _, at in map(str.split, self.delivery.timeline.splitlines())]
+
+    def has_event(self, event: Event, attempt: int) -> bool:
+        return f"\n{event} {attempt} " in self.delivery.timeline
