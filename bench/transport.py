@@ -224,7 +224,7 @@ def connect_crowd(box, stack, count):
         connection = stack.enter_context(Connection(Home.at(box.state)))
         connection.hello(token, None)
         view = {"conversation": "attach", "tools": True}
-        connection.report(connection.lease([])["epoch"], view, launch["process"], [], sees_turns=False)
+        connection.report(connection.lease([])["epoch"], view, launch["process"], [])
 
 
 def scale(run):

@@ -145,7 +145,7 @@ class Line:
         return self
 
     def show(self, conversation="first", **view):
-        facts = {"milestones": self.milestones[-8:], "sees_turns": bool(self.milestones)}
+        facts = {"milestones": self.milestones[-8:]}
         view = {"conversation": conversation, "tools": True, **view}
         self.call("report", epoch=self.grant["epoch"], view=view, **facts)
         return self

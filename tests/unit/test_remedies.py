@@ -153,7 +153,8 @@ def test_refused_mail_is_taken_again(broker, api, web, follow):
 
 def test_a_request_that_failed_is_forwarded(broker, api, web, follow):
     other, message = broker.launch("other"), api.send("web", expect_reply=True)
-    web.call("ack", message_id=message)
+    web.read()
+    web.end_turn("interrupted")
     follow(reason(broker, message), "forward", NAME="other")
     assert other.offered() == [message]
 

@@ -52,7 +52,7 @@ def test_a_long_task_is_overdue_only_once_its_agent_has_been_idle(broker, api, w
     broker.wait(1700)
     assert broker.notices("api") == []
     broker.wait(200)
-    assert "neither replied nor acknowledged" in broker.notices("api")[0]
+    assert "the turn that read it has not completed" in broker.notices("api")[0]
 
 
 def test_mail_to_an_offline_agent_is_not_overdue(broker, api, web):

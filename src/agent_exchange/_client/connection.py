@@ -74,10 +74,8 @@ class Connection:
 
     # A waker does not wait for the answers to these. `pushes` raises the error of one that is refused.
 
-    def report(
-        self, epoch: int, view: View, process: Process, milestones: Sequence[Milestone], *, sees_turns: bool
-    ) -> None:
-        facts = {"view": view, "process": process, "milestones": milestones, "sees_turns": sees_turns}
+    def report(self, epoch: int, view: View, process: Process, milestones: Sequence[Milestone]) -> None:
+        facts = {"view": view, "process": process, "milestones": milestones}
         self.write({"op": "report", "epoch": epoch, **facts})
 
     def receipt(self, epoch: int, attempt: str, outcome: Outcome) -> None:

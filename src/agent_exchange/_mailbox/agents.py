@@ -61,8 +61,7 @@ class AgentTable:
         return changed
 
     def run_by(self, agent_id: int, kind: Kind, harness: str) -> Agent:
-        sees_turns = self[agent_id].sees_turns and self[agent_id].harness == harness
-        return self._change(agent_id, kind=kind, harness=harness, sees_turns=sees_turns)
+        return self._change(agent_id, kind=kind, harness=harness)
 
     def bind(self, agent_id: int, conversation: str | None) -> Agent:
         return self._change(agent_id, conversation=conversation)
@@ -94,9 +93,6 @@ class AgentTable:
 
     def next_epoch(self, agent_id: int) -> Agent:
         return self._change(agent_id, epoch=self[agent_id].epoch + 1)
-
-    def see_turns(self, agent_id: int) -> None:
-        self._change(agent_id, sees_turns=True)
 
     def fail(self, agent_id: int, cause: Cause, detail: str) -> None:
         self._change(agent_id, failure=cause, failure_detail=detail)

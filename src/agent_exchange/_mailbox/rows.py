@@ -30,7 +30,6 @@ class Agent(Struct, frozen=True, array_like=True):
     working_folder: str
     offline_since: float | None
     moved_at: float  # when its name last went to another project
-    sees_turns: bool  # AX hears when its turns end
     needs_briefing: bool  # its conversation has lost what it knew of AX
     failure: Cause | None  # of its last turn
     failure_detail: str
@@ -40,6 +39,11 @@ class Agent(Struct, frozen=True, array_like=True):
     @property
     def address(self) -> Address:
         return Address(self.name, self.team, self.machine)
+
+    @property
+    def sees_turns(self) -> bool:
+        """AX hears when its turns end."""
+        return self.kind is Kind.HARNESS
 
     @property
     def folder(self) -> str:

@@ -271,7 +271,6 @@ class Report(Operation[None], allowed=Who.LAUNCH):
     view: sessions.View
     process: tuple[Pid, Word] | None = None  # the harness itself, where a wrapper was launched
     milestones: tuple[sessions.Milestone, ...] = ()
-    sees_turns: bool = False
 
 
 class Receipt(Operation[None], allowed=Who.LAUNCH):

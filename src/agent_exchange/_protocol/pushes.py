@@ -1,4 +1,4 @@
-"""What the broker sends unasked. A client passes over a push that it does not know."""
+"""What the broker sends unasked."""
 
 from typing import Literal, TypedDict
 
@@ -47,13 +47,6 @@ class Warn(TypedDict):
     warnings: list[tuple[int, str]]  # the id and the text of each
 
 
-class Detached(TypedDict):
-    """In place of the command `tell`, to a waker of AX 0.1."""
-
-    push: Literal["detached"]
-    text: str
-
-
 class Changed(TypedDict):
     """To a watcher, after each commit."""
 
@@ -62,4 +55,4 @@ class Changed(TypedDict):
     agents: bool
 
 
-Push = Offer | Released | Bound | Order | Warn | Detached | Changed
+Push = Offer | Released | Bound | Order | Warn | Changed

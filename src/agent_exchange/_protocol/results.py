@@ -266,4 +266,3 @@ class Grant(TypedDict):
     epoch: int
     conversation: str | None
     unsettled: list[OpenWake]
-    takes_edits: NotRequired[bool]  # an older broker would refuse `edited`

@@ -46,7 +46,7 @@ class Lease:
         threading.Thread(target=self._hold, args=[holder], daemon=True).start()
 
     def report(self, view: View, process: Process, milestones: Sequence[Milestone]) -> None:
-        self._write(lambda broker, epoch: broker.report(epoch, view, process, milestones, sees_turns=True))
+        self._write(lambda broker, epoch: broker.report(epoch, view, process, milestones))
 
     def receipt(self, attempt: str, outcome: Outcome) -> None:
         self._write(lambda broker, epoch: broker.receipt(epoch, attempt, outcome))

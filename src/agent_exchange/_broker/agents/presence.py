@@ -198,4 +198,9 @@ def troubles(broker: Broker, agent: Agent) -> Explanation:
         return (obstacle,) if obstacle else ()
     name = str(agent.address)
     failure = Reason(Why.TURN_FAILED, name, detail=word_failure(agent.failure, agent.failure_detail))
-    return failure, Reason(Why.WILL_RETRY, name, detail=word_delay(agent.retry_pause))
+    # With no pause, the harness itself is still trying.
+    return (
+        (failure, Reason(Why.WILL_RETRY, name, detail=word_delay(agent.retry_pause)))
+        if agent.retry_pause
+        else (failure,)
+    )

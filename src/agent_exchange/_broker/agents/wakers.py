@@ -17,7 +17,7 @@ from agent_exchange._protocol.operations import Done, Lease, Rebind, Report
 from agent_exchange._protocol.pushes import Bound, Order
 from agent_exchange._protocol.reasons import Reason, Why, word_reasons
 from agent_exchange._protocol.results import Grant, OpenWake, Rebound
-from agent_exchange._protocol.sessions import Command, Milestone, Result
+from agent_exchange._protocol.sessions import COMMAND_SECONDS, Command, Milestone, Result
 from agent_exchange._protocol.states import IN_FLIGHT, State
 from agent_exchange._system.home import try_lock
 from agent_exchange._system.log import log
@@ -29,8 +29,8 @@ from .callers import current_launch
 from .directory import find_enrolled
 from .presence import is_detached, presence_of
 
-# Less than a client waits for its answer.
-_ORDER_SECONDS = 7
+# More than a waker takes, and less than a client waits for its answer.
+_ORDER_SECONDS = COMMAND_SECONDS + 1
 # A waker that outlived the last broker gets this long to bring its receipts.
 _GRACE_TICKS = 5
 # When a missing waker is started again: at once, then less and less often.
@@ -51,7 +51,7 @@ def grant(broker: Broker, caller: Caller, call: Lease) -> Grant:
         for one in broker.messages.waiting(agent.id, IN_FLIGHT)
         if not (sent := one.delivery).wake_cancelled
     ]
-    return Grant(epoch=agent.epoch, conversation=agent.conversation, unsettled=unsettled, takes_edits=True)
+    return Grant(epoch=agent.epoch, conversation=agent.conversation, unsettled=unsettled)
 
 
 def holder(broker: Broker, caller: Caller, epoch: int) -> Agent:
@@ -82,8 +82,6 @@ def report(broker: Broker, caller: Caller, call: Report) -> None:
     agent = broker.agents[agent.id]
     if (folder := view.get("folder")) and folder != agent.folder and conversation == agent.conversation:
         broker.agents.place(agent.id, agent.workspace, folder)
-    if call.sees_turns and not agent.sees_turns:
-        broker.agents.see_turns(agent.id)
     presence.take_view(broker, agent.id, view)
     reported(broker, agent.id, new)
     broker.agent_changed(agent.id)

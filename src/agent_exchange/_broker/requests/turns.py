@@ -25,7 +25,7 @@ def _take_milestones(broker: Broker, agent_id: int, milestones: Sequence[Milesto
             case Ending.COMPLETED:
                 _completed(broker, agent_id)
             case Ending.FAILED:
-                _failed(broker, agent_id, milestone.get("cause", Cause.PROVIDER), milestone.get("detail", ""))
+                _failed(broker, agent_id, milestone)
             case Ending.INTERRUPTED:
                 _interrupted(broker, agent_id)
 
@@ -41,17 +41,18 @@ def _completed(broker: Broker, agent_id: int) -> None:
             _mark(broker, message, Ending.COMPLETED)
 
 
-def _failed(broker: Broker, agent_id: int, cause: Cause, detail: str) -> None:
-    agent = broker.agents[agent_id]
-    broker.agents.fail(agent_id, cause, detail)
-    if agent.retry_at is None:
+def _failed(broker: Broker, agent_id: int, milestone: Milestone) -> None:
+    """While the harness itself is retrying, senders are told, but the turn is not over."""
+    agent, is_over = broker.agents[agent_id], not milestone.get("retrying")
+    broker.agents.fail(agent_id, cause := milestone.get("cause", Cause.PROVIDER), detail := milestone.get("detail", ""))
+    if is_over and agent.retry_at is None:
         pause = max(broker.config.limits.retry_seconds, min(2 * agent.retry_pause, _LONGEST_RETRY_SECONDS))
         broker.agents.plan_retry(agent_id, broker.now() + pause, pause)
     if agent.failure is not cause:
         broker.alert(Need.FAILED, agent_id, f"{agent.address}'s turn failed: {word_failure(cause, detail)}.")
     for message in _at_work_on(broker, agent_id):
         if not message.delivery.wake_cancelled:
-            set_back(broker, _mark(broker, message, Ending.FAILED), Event.TURN_FAILED)
+            set_back(broker, _mark(broker, message, Ending.FAILED) if is_over else message, Event.TURN_FAILED)
 
 
 def _interrupted(broker: Broker, agent_id: int) -> None:

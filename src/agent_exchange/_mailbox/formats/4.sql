@@ -101,5 +101,38 @@ CREATE INDEX requests_owed ON requests (answerer) WHERE standing = 'open';
 CREATE INDEX requests_awaited ON requests (asker) WHERE standing = 'open';
 CREATE INDEX copies_by_first ON copies (first_copy);
 
+-- The same, without `sees_turns`, which now follows from the kind.
+CREATE TABLE new_agents (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL COLLATE NOCASE,
+    team TEXT NOT NULL COLLATE NOCASE DEFAULT '',
+    machine TEXT NOT NULL COLLATE NOCASE DEFAULT '',
+    kind TEXT NOT NULL,
+    harness TEXT NOT NULL,
+    workspace TEXT NOT NULL DEFAULT '',
+    conversation TEXT,
+    policy TEXT NOT NULL DEFAULT 'accept',
+    epoch INTEGER NOT NULL DEFAULT 0,
+    forgotten INTEGER NOT NULL DEFAULT 0,
+    role TEXT NOT NULL DEFAULT '',
+    branch TEXT NOT NULL DEFAULT '',
+    options TEXT NOT NULL DEFAULT '{}',
+    working_folder TEXT NOT NULL DEFAULT '',
+    offline_since REAL,
+    moved_at REAL NOT NULL DEFAULT 0,
+    needs_briefing INTEGER NOT NULL DEFAULT 0,
+    failure TEXT,
+    failure_detail TEXT NOT NULL DEFAULT '',
+    retry_at REAL,
+    retry_pause REAL NOT NULL DEFAULT 0
+);
+INSERT INTO new_agents
+SELECT id, name, team, machine, kind, harness, workspace, conversation, policy, epoch, forgotten, role, branch, options,
+    working_folder, offline_since, moved_at, needs_briefing, failure, failure_detail, retry_at, retry_pause
+FROM agents;
+DROP TABLE agents;
+ALTER TABLE new_agents RENAME TO agents;
+CREATE UNIQUE INDEX agents_by_address ON agents (name, team, machine) WHERE NOT forgotten;
+
 -- Processes of two versions do not talk. It is empty for a launch from before this format.
 ALTER TABLE launches ADD COLUMN version TEXT NOT NULL DEFAULT '';
