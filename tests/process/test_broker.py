@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from agent_exchange._broker.server import peer_uid
+from agent_exchange._broker.server import peer_of
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.home import Home
 from agent_exchange._system.release import VERSION
@@ -187,10 +187,11 @@ def test_an_old_bridge_never_brings_an_old_broker_back(box, web, tmp_path):
     newer.reinstall("99.0.0")
     old, box.executable = box.executable, str(newer.scripts / "ax")
     box.ax("agents")
-    box.executable = old
     box.kill_broker()
-    round_trip(box, web)
-    assert box.json("broker", "status")["version"] == "99.0.0"
+    until(box.broker_pid, "a broker that the bridge starts")
+    assert (box.json("broker", "status")["version"], "restarted" in box.json("agents")[0]["note"]) == ("99.0.0", True)
+    box.executable = old
+    assert "Use the `ax` of 99.0.0" in box.refusal("agents")
 
 
 def test_the_last_good_settings_outlive_the_broker(box):
@@ -325,9 +326,9 @@ def test_a_state_folder_that_others_can_write_is_refused(box):
 def test_a_peer_of_another_user_is_turned_away(tmp_path):
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        assert peer_uid(ours) == os.geteuid()
+        assert peer_of(ours) == (os.geteuid(), os.getpid())
     installation = Installation(tmp_path)
-    installation.change("_broker/server.py", "return int(uid)", "return int(uid) + 1")
+    installation.change("_broker/server.py", "return uid, pid", "return uid + 1, pid")
     box = Sandbox(installation.scripts)
     try:
         box.start("_broker", str(box.state)).stdout.read()

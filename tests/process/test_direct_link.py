@@ -219,12 +219,11 @@ def test_a_dead_network_is_noticed_within_30_seconds_and_survived(box, devbox, n
     until(lambda: devbox.call("log", message_id=lost_on_the_way), "arrival")
 
 
-def test_large_input_becomes_a_file_there(box, devbox, linked):
+def test_large_input_is_read_there_in_parts(box, devbox, linked):
     reviewer, content = McpClient.ready(devbox, "reviewer"), "a line with é\n".encode() * 690_000
     until(lambda: box.info("reviewer@devbox"), "news of reviewer")
     box.run("ask", "reviewer@devbox", "look", "-", "--timeout", "0", stdin=content)
-    (file,) = (devbox.state / "files").glob("*") if (letter := reviewer.wake()) else ()
-    assert (letter["text"].endswith(str(file)), file.read_bytes() == content) == (True, True)
+    assert reviewer.read_whole(reviewer.wake()) == f"look\n\n{content.decode()}"
 
 
 def test_a_bad_peer_harms_neither_the_broker_nor_another_link(box, devbox, linked):

@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -77,14 +76,21 @@ def test_on_a_terminal_an_ask_shows_the_stage_and_obeys_no_escape(box, web, tmux
     until(lambda: "\\x1b[2Jgone?" in tmux.run("capture-pane", "-p", "-S", "-", "-t", pane), "reply")
 
 
-def test_large_input_goes_to_a_private_file(box, web):
-    diff = b"+ a line\r\n" * 1_000_000
-    box.refusal("ask", "web", "check the locking", "-", "--timeout", "0", stdin=diff, code=3)
-    text = web.wake()["text"]
-    path = Path(re.fullmatch(r"check the locking\n\n.*: (/.*)", text)[1])
-    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (diff, 0o600)
-    assert "over 10 MB" in box.refusal("ask", "web", "-", stdin=diff * 2)
-    assert "message_bytes" in box.refusal("send", "web", "-", stdin=b"x" * 65_537)
+@pytest.mark.parametrize("command", ["send", "ask"])
+def test_large_input_is_read_in_parts(box, web, command):
+    diff = "+ a line é\r\n" * (780_000 if command == "send" else 6_000)
+    waiting = ["--timeout", "0"] if command == "ask" else []
+    box.run(command, "web", "check the locking", "-", *waiting, stdin=diff.encode())
+    assert web.read_whole(web.wake()) == f"check the locking\n\n{diff}"
+
+
+def test_a_large_answer_is_printed_whole_and_only_piped_input_may_be_large(box):
+    asker, diff = box.start("ask", "user", "the log, please", "--from", "ci"), b"a line\n" * 20_000
+    (request,) = until(lambda: box.call("log"), "request")
+    box.ax("reply", request["message_id"], "-", stdin=diff)
+    assert asker.communicate(timeout=30)[0] == diff
+    assert "over 10 MB" in box.refusal("send", "user", "-", stdin=diff * 80)
+    assert "message_bytes" in box.refusal("send", "user", "x" * 65_537)
 
 
 @pytest.mark.parametrize(("words", "stdin"), [(["-"], b"caf\xe9"), (["-"], "hi".encode("utf-16")), ([b"caf\xe9"], b"")])

@@ -32,6 +32,9 @@ class Broker:
     def alert(self, alert):
         self.alerts.append(alert._asdict())
 
+    def look_into(self, folder, look, otherwise):
+        return look(folder)
+
     def _open(self):
         self.mailbox = Mailbox(self.home.mailbox)
         self.core = core.Broker(self.home, self.mailbox, self.config, lambda: self.now, self)

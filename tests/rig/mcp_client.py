@@ -74,6 +74,14 @@ class McpClient:
     def send(self, target, text, **arguments):
         return self.call("send_message", target=target, text=text, **arguments)["message_id"]
 
+    def read_whole(self, letter):
+        """The text of this letter, and of each part that follows it."""
+        parts = [letter["text"]]
+        while "next_offset" in letter:
+            letter = self.call("get_message", message_id=letter["message_id"], offset=letter["next_offset"])
+            parts.append(letter["text"])
+        return "".join(parts)
+
     def wake(self, timeout=30):
         return self.wakes.get(timeout=timeout)
 

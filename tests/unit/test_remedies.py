@@ -65,6 +65,11 @@ def behind_uncertain(broker, api, web):
     return api.send("web")
 
 
+def needs_consent(broker, api, web):
+    web.show(level="unguarded")
+    return api.send("web")
+
+
 def too_deep(broker, api, web):
     broker.configure("[limits]\nthread_depth = 1")
     return api.reply(web.reply(api.send("web")))
@@ -104,6 +109,7 @@ GETS_IT_OFFERED = {
     Why.DETACHED: (detached, "rebind"),
     Why.UNCERTAIN: (uncertain, "resolve .* retry"),
     Why.BEHIND_UNCERTAIN: (behind_uncertain, "resolve .* abandon"),
+    Why.NEEDS_CONSENT: (needs_consent, "allow"),
     Why.TOO_DEEP: (too_deep, "resolve"),
     Why.RESTORED: (held_after(Event.RESTORED), "resolve .* retry"),
     Why.MOVED: (held_after(Event.MOVED), "resolve"),

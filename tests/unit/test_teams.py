@@ -57,8 +57,6 @@ def test_with_no_team_all_is_the_running_agents_that_have_none(broker, shop, api
     broker.launch("gone").call("leave")
     broker.connect(alias="ci").send("user")
     assert [one["target"] for one in send_all(api, "all")] == ["web"]
-    named_all = broker.launch("all")
-    assert [api.send("all")] == named_all.offered()
 
 
 @pytest.mark.parametrize(

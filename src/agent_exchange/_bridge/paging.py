@@ -4,11 +4,10 @@ import json
 from bisect import bisect_right
 from typing import Any
 
-from agent_exchange._protocol.results import TOO_LONG_TO_GATHER
+from agent_exchange._protocol.results import TEXT_GOES_ON, TOO_LONG_TO_GATHER
 
 # A part holds this much even if the rest of the letter leaves no room, or the model would ask for it for ever.
 _FALLBACK_CHARACTERS = 100
-_MORE = "The text goes on. Before you act, call get_message with this message_id and offset=next_offset."
 
 
 def compact(value: object) -> str:
@@ -16,15 +15,14 @@ def compact(value: object) -> str:
 
 
 def part_of(letter: dict[str, Any], offset: int, max_bytes: int | None) -> dict[str, Any]:
-    """The letter with as much of its text as fits, from the character `offset` on."""
+    """The letter with as much of its text as fits. That text starts at the character `offset`."""
 
     def overflows(result: dict[str, Any]) -> bool:
         return max_bytes is not None and len(compact(result).encode()) > max_bytes
 
     if "text" not in letter:
         return letter
-    text = letter["text"][offset:]
-    part = letter | {"text": text}
+    text, part = letter["text"], dict(letter)
     if offset:
         part.pop("already_fetched", None)
     while part.get("thread") and overflows(part):
@@ -37,7 +35,7 @@ def part_of(letter: dict[str, Any], offset: int, max_bytes: int | None) -> dict[
         return part
 
     def first(characters: int) -> dict[str, Any]:
-        return part | {"text": text[:characters], "next_offset": offset + characters, "note": _MORE}
+        return part | {"text": text[:characters], "next_offset": offset + characters, "note": TEXT_GOES_ON}
 
     fitting = bisect_right(range(1, len(text)), False, key=lambda characters: overflows(first(characters)))
     characters = fitting or _FALLBACK_CHARACTERS

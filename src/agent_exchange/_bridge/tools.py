@@ -84,7 +84,7 @@ class Tools:
         if offset and not message_id:
             raise AxError("bad_request", "offset needs the message_id of the text that goes on. Nothing was fetched.")
         limit = self._harness.result_limit(self._launch)
-        first = dict(self.client.get(message_id, thread=thread))
+        first = dict(self.client.get(message_id, thread=thread, offset=offset))
         if all and not offset:
             return pile_up(first, lambda: dict(self.client.get(None, thread=thread)), limit, named=bool(message_id))
         return part_of(first, offset, limit)

@@ -1,4 +1,4 @@
-"""The broker's dealings with other processes. They are made on threads, so that its loop waits on no fork or `ps`."""
+"""The broker's dealings with processes and folders. They are on threads, so that no fork or mount stops its loop."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from agent_exchange._system.log import log
 from agent_exchange._system.process import Condition, Process, broker_environment
 from agent_exchange._system.release import ax_command
 
-from .core import Alert
+from .core import Alert, R
 
 # A team can raise several alerts at once, so they take turns. A storm of them would help nobody, and is cut short.
 # What they say also shows in `ax agents` and `ax inbox`.
@@ -23,6 +23,9 @@ _ALERTS_PER_SECOND = 3
 _LONGEST_ALERT_DELAY_SECONDS = 5
 _LOOK_SECONDS = 0.5
 _MOST_LOOKS_KEPT = 4096
+# How long the loop waits for a folder. Once one has stalled, others are likely to be on the same mount.
+_FOLDER_SECONDS = 1
+_FOLDER_SECONDS_AFTER_STALL = 0.05
 
 
 class Background:
@@ -32,6 +35,7 @@ class Background:
         self._home = home
         self._alert_times = deque([-math.inf] * _ALERTS_PER_SECOND, maxlen=_ALERTS_PER_SECOND)
         self._looks: dict[Process, tuple[float, Condition]] = {}
+        self._stalled: dict[str, threading.Thread] = {}
 
     def alert(self, alert: Alert) -> None:
         now = time.monotonic()
@@ -57,6 +61,19 @@ class Background:
             self._looks[process] = time.monotonic(), condition
             _on_thread(partial(self.look_at, process))
         return condition
+
+    def look_into(self, folder: str, look: Callable[[str], R], otherwise: R) -> R:
+        """A folder that has not answered is left alone until it does."""
+        self._stalled = {path: thread for path, thread in self._stalled.items() if thread.is_alive()}
+        if folder in self._stalled:
+            return otherwise
+        found: list[R] = []
+        thread = threading.Thread(target=lambda: found.append(look(folder)), daemon=True)
+        thread.start()
+        thread.join(_FOLDER_SECONDS_AFTER_STALL if self._stalled else _FOLDER_SECONDS)
+        if thread.is_alive():
+            self._stalled[folder] = thread
+        return found[0] if found else otherwise
 
     def look_at(self, process: Process) -> Condition:
         """This may wait."""

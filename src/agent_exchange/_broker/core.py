@@ -1,6 +1,6 @@
 """What the broker's packages share. None of them touches the world directly: all waits in the outbox."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -29,6 +29,7 @@ NAMELESS = 0
 
 @dataclass(eq=False)
 class Connection:
+    lineage: Sequence[int] = ()  # the process at its other end, and that one's ancestors below the broker
     caller: "Caller | None" = None  # from its hello on
     is_open: bool = True
 
@@ -68,13 +69,16 @@ class Alert(NamedTuple):
 
 
 class World(Protocol):
-    """All that the broker needs from outside. No method may wait."""
+    """All that the broker needs from outside. No method waits for long."""
 
     def alert(self, alert: Alert) -> None: ...
 
     def start_process(self, command: list[str]) -> None: ...
 
     def condition_of(self, process: Process) -> Condition: ...
+
+    def look_into(self, folder: str, look: Callable[[str], R], otherwise: R) -> R:
+        """For any folder but the state folder, as its mount may have stalled."""
 
 
 @dataclass
@@ -190,4 +194,5 @@ def answers(operation: Callable[..., Operation[R]]) -> Callable[[Handler[R]], Ha
 
 tick = Signal[Broker]()  # about once a second, unless the broker rests
 followed_up = Signal[Broker, set[int]]()  # all that is due to these agents' changes has been done
+clock_set_back = Signal[Broker, float]()  # by so many seconds
 hung_up = Signal[Broker, Caller]()

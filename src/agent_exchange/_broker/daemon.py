@@ -68,14 +68,14 @@ class Daemon:
         self._database = self._broker.mailbox.database
         self._exchange = Exchange(self._broker, self._stopped.set, capacity)
         self._upkeep = Upkeep(self._exchange)
-        self._server = Server(self._exchange, capacity)
+        self._server = Server(self._exchange, capacity, self._follow_clock)
         self._config_stamp: object = "unread"
         self._rescued = False
         self._reload_config()
         self._find_running_launches()
 
     def _now(self) -> float:
-        """Wall time, but a jump in it shows only once a tick has moved the deadlines along."""
+        """Wall time, but a jump in it shows only once the deadlines have been moved along."""
         return time.monotonic() + self._clock_offset
 
     def _find_running_launches(self) -> None:
@@ -119,12 +119,15 @@ class Daemon:
     def _rests(self) -> bool:
         if self._server.streams:
             self._server.last_needed = time.monotonic()
-        jump = time.time() - self._now()
-        self._clock_offset += jump
+        self._follow_clock()
+        return bool(self._server.streams) and time.monotonic() < self._server.rests_until
+
+    def _follow_clock(self) -> None:
+        """Also before each call, which may be the first thing to happen after a sleep."""
+        self._clock_offset += (jump := time.time() - self._now())
         if abs(jump) > _JUMP_SECONDS:
             self._upkeep.clock_jumped(jump)
-            return False
-        return bool(self._server.streams) and time.monotonic() < self._server.rests_until
+            self._server.rests_until = 0
 
     def _do_chores(self, until: float) -> None:
         if self._stopped.is_set():

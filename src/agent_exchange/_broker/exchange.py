@@ -150,11 +150,7 @@ class Exchange:
         connection.caller = caller = agents.authenticate(self.broker, connection, hello)
         self.broker.memory.undo.append(partial(setattr, connection, "caller", None))
         self._greeted.add(connection)
-        return Greeting(
-            you=caller.alias or self.broker.name_of(caller.agent, caller.team),
-            rank=RANK,
-            message_bytes=self.broker.config.limits.message_bytes,
-        )
+        return Greeting(you=caller.alias or self.broker.name_of(caller.agent, caller.team), rank=RANK)
 
     def _check_room(self, connection: Connection, call: Operation[Any]) -> None:
         kept = _KEPT_FROM_WAKERS if isinstance(call, Lease) else _KEPT_FROM_WAITERS

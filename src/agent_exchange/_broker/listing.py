@@ -7,7 +7,6 @@ from agent_exchange._protocol.operations import Agents, Links
 from agent_exchange._protocol.reasons import word_reasons
 from agent_exchange._protocol.results import AgentInfo, Listing
 from agent_exchange._protocol.states import UNSEEN, State
-from agent_exchange._system.checkout import checkout_of
 
 from . import agents, files
 from .core import Broker, Caller, answers
@@ -28,6 +27,10 @@ def list_agents(broker: Broker, caller: Caller, call: Agents) -> Listing:
         shown = [mate for mate in mates if not agents.is_unused(broker, mate)]
         far_shown = [(at, info) for at, info in far if at.team.lower() == team and info["harness"] != SCRIPT_LABEL]
     described = {agent.id: _describe(broker, agent, caller, detail=call.detail) for agent in shown}
+    checkouts = {folder: agents.checkout_at(broker, folder) for folder in {agent.folder for agent in shown}}
+    for info in described.values():
+        if (checkout := checkouts[info["workspace"]]) and checkout.branch:
+            info["branch"] = checkout.branch
     files.add_to_listing(broker, described, caller.team, detail=call.detail)
     infos = [*described.values(), *(info for _, info in far_shown)]
     if is_short:
@@ -51,11 +54,9 @@ def _describe(broker: Broker, agent: Agent, reader: Caller, *, detail: bool) -> 
     name = agent.address.seen_from(reader.team)
     info = AgentInfo(name=name, harness=agent.harness, state=state, ready=ready, workspace=agent.folder)
     if (detail or state is not State.OFFLINE) and (troubles := agents.troubles(broker, agent)):
-        info["note"] = word_reasons(*troubles)
+        info["note"] = word_reasons(*troubles, for_person=reader.kind is Kind.PERSON)
     if agent.role:
         info["role"] = agent.role
-    if (checkout := checkout_of(agent.folder)) and checkout.branch:
-        info["branch"] = checkout.branch
     return _with_detail(broker, info, agent) if detail else info
 
 

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import cast
 
@@ -15,12 +16,13 @@ import msgspec
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.wire import MAX_FRAME_BYTES
+from agent_exchange._system import process as processes
 
 from .core import Connection, Frame
 from .exchange import Exchange
 
 _FRAMES_PER_TURN = 16
-_MAX_UNREAD_BYTES = 4 * MAX_FRAME_BYTES
+_MAX_UNREAD_BYTES = 32 << 20
 _OVERSIZED = AxError("too_large", f"the request is over {MAX_FRAME_BYTES:,} bytes. Send a file's path instead.")
 # When there is no room, a connection that has been quiet for this long gives way. Its client will open another.
 _QUIET_SECONDS = 0.5
@@ -30,14 +32,15 @@ _READ_BUFFER = memoryview(bytearray(1 << 16))
 
 
 class Server:
-    def __init__(self, exchange: Exchange, capacity: int) -> None:
+    def __init__(self, exchange: Exchange, capacity: int, follow_clock: Callable[[], object]) -> None:
         self.exchange = exchange
+        self.follow_clock = follow_clock
         self.streams: dict[Connection, Stream] = {}
         self.closing = False
         self.rests_until = 0.0  # on the monotonic clock. Any request ends the rest.
         self.last_needed = time.monotonic()
         self._capacity = capacity
-        self._opening: set[asyncio.Task[object]] = set()
+        self._opening: set[asyncio.Task[None]] = set()
         self._commit_due = False
 
     def listen(self, path: Path, on_arrival: Callable[[], None]) -> None:
@@ -65,9 +68,22 @@ class Server:
             return
         self.last_needed = time.monotonic()
         self._on_arrival()
-        opening = loop.create_task(loop.connect_accepted_socket(partial(Stream, self), arrival))
+        opening = loop.create_task(self._open(arrival))
         self._opening.add(opening)
         opening.add_done_callback(self._opening.discard)
+
+    async def _open(self, arrival: socket.socket) -> None:
+        try:
+            uid, pid = peer_of(arrival)
+        except OSError:  # it has hung up already
+            uid, pid = -1, 0
+        if uid != os.geteuid():
+            arrival.close()
+            return
+        found = processes.lineage(pid) if processes.HAS_PROC else await asyncio.to_thread(processes.lineage, pid)
+        # What the broker has started is no agent's, whoever started the broker.
+        connection = Connection(list(takewhile(lambda one: one != os.getpid(), found)))
+        await asyncio.get_running_loop().connect_accepted_socket(partial(Stream, self, connection), arrival)
 
     def _make_room(self) -> bool:
         if len(self.streams) + len(self._opening) < self._capacity:
@@ -100,19 +116,16 @@ class Server:
 class Stream(asyncio.BufferedProtocol):
     """The bytes of one connection."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, connection: Connection) -> None:
         self.heard_at = time.monotonic()
         self._server = server
-        self._connection = Connection()
+        self._connection = connection
         self._unread = bytearray()
         self._clogged = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        if peer_uid(transport.get_extra_info("socket")) == os.geteuid():
-            self._server.streams[self._connection] = self
-        else:
-            self._transport.abort()
+        self._server.streams[self._connection] = self
 
     def is_closing(self) -> bool:
         return self._transport.is_closing()
@@ -133,6 +146,7 @@ class Stream(asyncio.BufferedProtocol):
         """A client that does not read its answers is not heard until it does."""
         if self.is_closing() or self._server.closing:
             return
+        self._server.follow_clock()
         for _ in range(_FRAMES_PER_TURN):
             if self._clogged or (end := self._unread.find(b"\n")) < 0:
                 break
@@ -169,10 +183,12 @@ class Stream(asyncio.BufferedProtocol):
             self._server.commit_soon()
 
 
-def peer_uid(connection: socket.socket) -> int:
+def peer_of(connection: socket.socket) -> tuple[int, int]:
+    """The user and the process at its other end."""
     if sys.platform == "linux":
-        _pid, uid, _gid = struct.unpack("iIi", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        pid, uid, _gid = struct.unpack("iIi", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     else:
-        sol_local, local_peercred, sizeof_xucred = 0, 1, 76
+        sol_local, local_peercred, local_peerpid, sizeof_xucred = 0, 1, 2, 76
         _version, uid = struct.unpack_from("II", connection.getsockopt(sol_local, local_peercred, sizeof_xucred))
-    return int(uid)
+        pid = connection.getsockopt(sol_local, local_peerpid)
+    return uid, pid

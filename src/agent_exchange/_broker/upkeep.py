@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from . import agents, mail, requests
-from .core import SEARCH_INDEX, tick
+from .core import SEARCH_INDEX, clock_set_back, tick
 from .exchange import Exchange
 
 TICK_SECONDS = 1
@@ -67,6 +67,8 @@ class Upkeep:
     def clock_jumped(self, seconds: float) -> None:
         """Time that nobody was awake for does not count against any mail."""
         self.attempt("moving the deadlines", partial(self._broker.messages.shift_deadlines, seconds))
+        if seconds < 0:
+            self.attempt("moving the timers", partial(clock_set_back, self._broker, -seconds))
         # A day for a wrong clock to be put right, before it decides what is old.
         self._retention_paused_until = self._broker.now() + _DAY if seconds > 7 * _DAY else 0
 

@@ -44,6 +44,7 @@ GROUPS = {
         "interrupt": ("control:interrupt", "end an agent's running turn"),
         "cancel": ("control:cancel", "withdraw a message, and stop work on it"),
         "forward": ("control:forward", "hand a request to another agent"),
+        "allow": ("control:allow", "let an agent write to one with wider permissions"),
         "policy": ("control:policy", "accept, hold or refuse an agent's mail"),
         "resolve": ("control:resolve", "retry or abandon a message"),
         "rebind": ("control:rebind", "move a name to the conversation on its screen"),

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 from agent_exchange._cli.catalog import DONE, FAILED
 from agent_exchange._cli.parsing import Parser
-from agent_exchange._cli.text import join_input, print_result, split_input
+from agent_exchange._cli.text import print_result, read_text
 from agent_exchange._client.speaker import person, speaker
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.sessions import Result
 from agent_exchange._protocol.states import Policy
 
 if TYPE_CHECKING:
-    from agent_exchange._protocol.results import Interrupted
+    from agent_exchange._protocol.results import Allowed, Interrupted
 
 _INTERRUPTIONS: dict[str, str] = {
     Result.DONE: "{name}'s turn has been ended.",
@@ -37,9 +37,9 @@ def interrupt(words: list[str]) -> int:
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("text", metavar="TEXT", nargs="*", help="to be read first; - stands for standard input")
     options = parser.read_with_text(words)
-    text = join_input(*split_input(options.text)) if options.text else None
+    text, is_piped = read_text(options.text) if options.text else (None, False)
     with speaker() as client:
-        interrupted = client.interrupt(options.name, text)
+        interrupted = client.interrupt(options.name, text, is_piped=is_piped)
     lines = [word_interruption(interrupted)]
     if message_id := interrupted.get("message_id"):
         lines.append(f"Your text goes to it as {message_id}, ahead of other mail.")
@@ -89,6 +89,30 @@ def policy(words: list[str]) -> int:
         result = client.set_policy(options.name, Policy(options.policy))
     whose = f"Mail from {name[1:]}" if (name := result["name"]).startswith("@") else f"{name}'s mail"
     return print_result(options, result, f"{whose} {_EFFECTS[result['policy']]}.")
+
+
+def allow(words: list[str]) -> int:
+    parser = Parser(
+        "allow",
+        "FROM TO [--revoke]",
+        "ax allow planner builder",
+        about="AX holds mail that starts a thread with an agent whose permissions are wider than its sender's.\n"
+        "This releases it, and is remembered until their permissions move further apart.",
+    )
+    parser.add_argument("sender", metavar="FROM")
+    parser.add_argument("recipient", metavar="TO")
+    parser.add_argument("--revoke", action="store_true", help="forget this consent")
+    options = parser.read(words)
+    with speaker() as client:
+        result = client.allow(options.sender, options.recipient, revoke=options.revoke)
+    return print_result(options, result, word_consent(result))
+
+
+def word_consent(consent: "Allowed") -> str:
+    pair = f"{consent['sender']} to write to {consent['recipient']}"
+    if consent["allowed"]:
+        return f"You allow {pair}. Messages released: {consent['released']}."
+    return f"AX has forgotten your consent for {pair}."
 
 
 def resolve(words: list[str]) -> int:

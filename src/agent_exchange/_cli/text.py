@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._system.large_input import MAX_INPUT_BYTES
+from agent_exchange._protocol.wire import MAX_INPUT_BYTES
 
 from .catalog import DONE
 
@@ -27,8 +27,8 @@ def print_result(options: Namespace, result: object, *lines: str) -> int:
     return DONE
 
 
-def split_input(words: list[str]) -> tuple[str, str]:
-    """What was typed, and what was piped if a `-` asks for it. Between two words it does so only if there is some."""
+def read_text(words: list[str]) -> tuple[str, bool]:
+    """The text, and whether a `-` added piped input to it. Between two words it does so only if there is some."""
     is_at_an_end = "-" in (words[0], words[-1])
     piped = _read_stdin() if is_at_an_end or ("-" in words and _is_redirected()) else ""
     if is_at_an_end and not piped.strip():
@@ -40,7 +40,8 @@ def split_input(words: list[str]) -> tuple[str, str]:
         _warn("what is piped in is not being sent. To send it too, add - after the text.")
     kept = [word for word in words if word != "-"] if piped else words
     # Under an ASCII locale, Python leaves the bytes of other letters undecoded.
-    return " ".join(kept).encode(errors="surrogateescape").decode(errors="surrogateescape"), piped
+    typed = " ".join(kept).encode(errors="surrogateescape").decode(errors="surrogateescape")
+    return "\n\n".join(filter(None, (typed, piped))), bool(piped)
 
 
 def _warn(text: str) -> None:
@@ -59,10 +60,6 @@ def _has_input() -> bool:
 
     is_coming = not select.select([0], [], [], 0)[0]
     return sys.stderr.isatty() if is_coming else any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
-
-
-def join_input(typed: str, piped: str) -> str:
-    return f"{typed}\n\n{piped}" if typed and piped else typed or piped
 
 
 def _read_stdin() -> str:

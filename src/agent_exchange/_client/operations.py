@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, cast
 
 from agent_exchange._protocol.errors import AxError, too_large
-from agent_exchange._protocol.wire import MAX_MESSAGE_BYTES
+from agent_exchange._protocol.wire import MAX_INPUT_BYTES, MAX_MESSAGE_BYTES
 
 if TYPE_CHECKING:
     from agent_exchange._protocol import results
@@ -88,6 +88,10 @@ class Operations:
     def set_policy(self, name: str, policy: Policy) -> results.PolicySet:
         return cast("results.PolicySet", self._perform(Call("policy", {"name": name, "policy": policy})))
 
+    def allow(self, sender: str, recipient: str, *, revoke: bool = False) -> results.Allowed:
+        call = Call("allow", {"sender": sender, "recipient": recipient, "revoke": revoke})
+        return cast("results.Allowed", self._perform(call))
+
     def rebind(self, name: str) -> results.Rebound:
         return cast("results.Rebound", self._perform(Call("rebind", {"name": name})))
 
@@ -108,15 +112,28 @@ class Operations:
         urgent: bool = False,
         gather: bool = False,
         joins: str | None = None,
+        is_piped: bool = False,
     ) -> results.Sent | results.SentToSeveral:
         manner = {"awaited": awaited, "expect_reply": expect_reply, "urgent": urgent, "gather": gather}
-        return self._post("send", text, key, {"target": target, "ttl_seconds": ttl, "joins": joins, **manner})
+        return self._post(
+            "send", text, key, {"target": target, "ttl_seconds": ttl, "joins": joins, "is_piped": is_piped, **manner}
+        )
 
     def reply(
-        self, message_id: str, text: str, *, key: str | None = None, expect_reply: bool = False, urgent: bool = False
+        self,
+        message_id: str,
+        text: str,
+        *,
+        key: str | None = None,
+        expect_reply: bool = False,
+        urgent: bool = False,
+        is_piped: bool = False,
     ) -> results.Sent:
         return self._post(
-            "reply", text, key, {"message_id": message_id, "expect_reply": expect_reply, "urgent": urgent}
+            "reply",
+            text,
+            key,
+            {"message_id": message_id, "expect_reply": expect_reply, "urgent": urgent, "is_piped": is_piped},
         )
 
     def _post(self, op: str, text: str, key: str | None, fields: dict[str, object]) -> results.Sent:
@@ -126,10 +143,10 @@ class Operations:
         return cast("results.Sent", self._perform(call))
 
     def get(
-        self, message_id: str | None = None, *, thread: bool = False
+        self, message_id: str | None = None, *, thread: bool = False, offset: int = 0
     ) -> results.Letter | results.Sent | results.NoMail:
         """`Sent` is for a message whose text is withheld."""
-        call = Call("get", {"key": new_key(), "message_id": message_id, "thread": thread})
+        call = Call("get", {"key": new_key(), "message_id": message_id, "thread": thread, "offset": offset})
         return cast("results.Letter | results.Sent | results.NoMail", self._perform(call))
 
     def await_mail(self, key: str, seconds: float | None) -> results.Letter | None:
@@ -176,9 +193,9 @@ class Operations:
         call = Call("forward", {"message_id": message_id, "target": target}, repeatable=False)
         return cast("results.Sent", self._perform(call))
 
-    def interrupt(self, name: str, text: str | None) -> results.Interrupted:
+    def interrupt(self, name: str, text: str | None, *, is_piped: bool = False) -> results.Interrupted:
         _check_text(text)
-        call = Call("interrupt", {"name": name, "text": text}, repeatable=False)
+        call = Call("interrupt", {"name": name, "text": text, "is_piped": is_piped}, repeatable=False)
         return cast("results.Interrupted", self._perform(call))
 
     # Other machines.
@@ -251,5 +268,5 @@ def _check_text(text: object) -> None:
         size = len(text.encode())
     except UnicodeEncodeError:
         raise AxError("bad_text", "the text is not valid UTF-8: it holds a lone surrogate or a stray byte.") from None
-    if size > MAX_MESSAGE_BYTES:
+    if size > MAX_INPUT_BYTES + MAX_MESSAGE_BYTES:
         raise too_large(size, None)

@@ -1,15 +1,15 @@
-"""Names, with their launches, reservations and teams. A name's row is never deleted, as the history refers to it."""
+"""Names, with their launches, reservations, teams and consents. No name is deleted, as the history refers to it."""
 
 from typing import Any
 
 from msgspec.structs import replace
 
 from agent_exchange._protocol.addresses import Address, Kind
-from agent_exchange._protocol.sessions import Cause
+from agent_exchange._protocol.sessions import Cause, Level
 from agent_exchange._protocol.states import Policy
 
 from .database import Database
-from .rows import Agent, Launch, Reservation, Team
+from .rows import Agent, Consent, Launch, Reservation, Team
 
 _AT_ADDRESS = "agents WHERE name = ? AND team = ? AND machine = ?"
 
@@ -91,6 +91,12 @@ class AgentTable:
     def set_needs_briefing(self, agent_id: int, needs_briefing: bool) -> None:
         self._change(agent_id, needs_briefing=needs_briefing)
 
+    def set_level(self, agent_id: int, level: Level | None) -> Agent:
+        return self._change(agent_id, level=level)
+
+    def set_starter(self, agent_id: int, started_by: int | None) -> None:
+        self._change(agent_id, started_by=started_by)
+
     def next_epoch(self, agent_id: int) -> Agent:
         return self._change(agent_id, epoch=self[agent_id].epoch + 1)
 
@@ -107,6 +113,12 @@ class AgentTable:
         self._ids.clear()
         self._change(agent_id, forgotten=True)
 
+    def set_clock_back(self, seconds: float) -> None:
+        self._agents.clear()
+        self._launches.clear()
+        for table, column in (("agents", "retry_at"), ("launches", "started_at"), ("reservations", "reserved_at")):
+            self._db.run(f"UPDATE {table} SET {column} = {column} - ?", (seconds,))
+
     # Launches.
 
     def launch(self, agent_id: int) -> Launch | None:
@@ -116,6 +128,10 @@ class AgentTable:
 
     def launch_with(self, token_hash: str) -> Launch | None:
         return self._db.row(Launch, "launches WHERE token_hash = ?", token_hash)
+
+    def harness_launches(self) -> list[Launch]:
+        source = "launches WHERE (SELECT kind FROM agents WHERE agents.id = agent) = ?"
+        return self._db.rows(Launch, source, Kind.HARNESS)
 
     def launched_ids(self) -> list[int]:
         return [agent_id for (agent_id,) in self._db.run("SELECT agent FROM launches")]
@@ -161,3 +177,17 @@ class AgentTable:
 
     def save_team(self, team: Team) -> None:
         self._db.put("teams", team)
+
+    # Consents.
+
+    def consent(self, sender: int, recipient: int) -> Consent | None:
+        return self._db.row(Consent, "consents WHERE sender = ? AND recipient = ?", sender, recipient)
+
+    def consents_of(self, agent_id: int) -> list[Consent]:
+        return self._db.rows(Consent, "consents WHERE ? IN (sender, recipient)", agent_id)
+
+    def save_consent(self, consent: Consent) -> None:
+        self._db.put("consents", consent)
+
+    def delete_consent(self, sender: int, recipient: int) -> None:
+        self._db.run("DELETE FROM consents WHERE sender = ? AND recipient = ?", (sender, recipient))

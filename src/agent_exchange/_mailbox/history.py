@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from agent_exchange._protocol.messages import Message
 from agent_exchange._protocol.operations import Log
-from agent_exchange._protocol.states import Status
+from agent_exchange._protocol.states import FAILED, Status
 
 from . import Mailbox
 
@@ -21,6 +21,7 @@ class Scope(NamedTuple):
     team: list[int] | None = None
     reader: int | None = None
     thread: str | None = None
+    is_on_hold: bool = False  # the reader's policy keeps all of its queued mail from it
 
 
 def find(mailbox: Mailbox, wanted: Log, scope: Scope) -> list[Message]:
@@ -47,6 +48,10 @@ def find(mailbox: Mailbox, wanted: Log, scope: Scope) -> list[Message]:
         values += [value for value in conditions.values() if value is not None]
         for ids in (", ".join(map(str, agents)) for agents in (scope.agents, scope.team) if agents):
             clauses.append(f"(sender IN ({ids}) OR recipient IN ({ids}))")
+        if search and scope.reader:  # or its hits would spell out a text that the reader may not have
+            is_free = "0" if scope.is_on_hold else "hold IS NULL"
+            is_released = f"CASE status WHEN 'queued' THEN {is_free} ELSE status NOT IN {tuple(map(str, FAILED))} END"
+            clauses.append(f"(sender = {scope.reader} OR {is_released})")
         if wanted.statuses:
             clauses.append(f"status IN ({', '.join('?' * len(wanted.statuses))})")
             values += wanted.statuses

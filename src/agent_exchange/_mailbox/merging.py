@@ -20,6 +20,8 @@ def merge(older: Path, newer: Path, *, is_current: bool) -> None:
         has_had_links = both.execute("SELECT 1 FROM newer.identity").fetchone()
         for table in set(stored_tables(both)) - {"agents"}:
             parents = parents_of(both, table) | ({"seq": "messages"} if table == "messages" else {})
+            if table == "consents":  # one that the person has revoked since must not come back
+                both.execute("DELETE FROM main.consents")
             if table not in ("identity", "machines") and "machines" not in parents.values():
                 _copy(both, table, parents)
             elif has_had_links:
@@ -44,6 +46,10 @@ def _merge_agents(both: sqlite3.Connection) -> None:
             query = f"REPLACE INTO main.agents (id, {columns}) SELECT ?, {columns} FROM newer.agents WHERE id = ?"
             ours = both.execute(query, (ours, theirs)).lastrowid
         both.execute("INSERT INTO agents_ids VALUES (?, ?)", (theirs, ours))
+    for column in parents_of(both, "agents"):
+        theirs = f"SELECT {_ours('agents', f'n.{column}')} FROM newer.agents n JOIN agents_ids ON n.id = theirs"
+        merged = "id IN (SELECT ours FROM agents_ids)"
+        both.execute(f"UPDATE main.agents SET {column} = ({theirs} WHERE ours = agents.id) WHERE {merged}")
 
 
 def _choose_messages(both: sqlite3.Connection, is_current: bool) -> None:

@@ -103,7 +103,9 @@ class MessageTable:
 
     def add(self, draft: Message, text: str) -> Message:
         message = replace(draft, seq=self._db.run(_ADD, _said(draft)).lastrowid)
-        self._db.run("INSERT INTO texts VALUES (?, ?)", (message.seq, text))
+        self._db.run("INSERT INTO texts VALUES (?, ?)", (message.seq, text[: len(text) - message.rest]))
+        if message.rest:
+            self._db.run("INSERT INTO rests VALUES (?, ?)", (message.seq, text[-message.rest :]))
         self._db.put(
             "deliveries", message.delivery, seq=message.seq, recipient=message.recipient, urgent=message.urgent
         )
@@ -145,7 +147,19 @@ class MessageTable:
     # Texts.
 
     def text(self, message: Message) -> str:
+        """Of a large input, only the start."""
         return str(self._db.value("SELECT text FROM texts WHERE message = ?", message.seq))
+
+    def rest(self, message: Message, skipped: int = 0, characters: int = 2**30) -> str:
+        query = "SELECT substr(text, ?, ?) FROM rests WHERE seq = ?"
+        return str(self._db.value(query, skipped + 1, characters, message.seq)) if message.rest else ""
+
+    def whole_text(self, message: Message) -> str:
+        return self.text(message) + self.rest(message)
+
+    def size_of_rests(self) -> int:
+        """In characters."""
+        return int(self._db.value("SELECT total(rest) FROM rests CROSS JOIN messages USING (seq)"))
 
     def start_of_text(self, message: Message, characters: int) -> str:
         return str(self._db.value("SELECT substr(text, 1, ?) FROM texts WHERE message = ?", characters, message.seq))
@@ -211,6 +225,10 @@ class MessageTable:
         )
         return self._first(f"{source} ORDER BY seq DESC LIMIT 1", recipient, AX_ID, urgent)
 
+    def queued_from(self, sender: int, since: float) -> list[Message]:
+        source = "messages INDEXED BY messages_by_time WHERE sent_at >= ? AND sender = ? AND status = 'queued'"
+        return self.find(source, since, sender)
+
     def has_any(self, agent: int) -> bool:
         query = "SELECT 1 FROM messages WHERE sender = ?1 UNION ALL SELECT 1 FROM deliveries WHERE recipient = ?1"
         return bool(self._db.value(query, agent))
@@ -274,16 +292,23 @@ class MessageTable:
         self._db.run(query, (until, message_id))
 
     def shift_deadlines(self, seconds: float) -> None:
+        """A time to live that its sender chose runs on while the machine sleeps."""
         self._written.clear()
+        expiry_by = "CASE WHEN has_own_ttl THEN min(:by, 0) ELSE :by END"
         self._db.run(
-            "UPDATE deliveries INDEXED BY deliveries_unfinished"
-            " SET waiting_since = waiting_since + :by, expires_at = expires_at + :by, due_at = due_at + :by"
-            " WHERE finished_at IS NULL",
+            "UPDATE deliveries INDEXED BY deliveries_unfinished SET waiting_since = waiting_since + :by,"
+            f" expires_at = expires_at + {expiry_by}, due_at = due_at + {expiry_by} WHERE finished_at IS NULL",
             {"by": seconds},
         )
         self._db.run("UPDATE envelopes SET created_at = created_at + ?", (seconds,))
 
     def delete_finished(self, before: float, limit: int) -> int:
+        """The copies of one send stay while any of them is unfinished, as their answers are found through them."""
         self._written.clear()
-        query = "DELETE FROM messages WHERE seq IN (SELECT seq FROM deliveries WHERE finished_at < ? LIMIT ?)"
-        return self._db.run(query, (before, limit)).rowcount
+        unfinished_copies = (
+            "SELECT 1 FROM copies own JOIN copies other USING (first_copy)"
+            " JOIN deliveries theirs ON theirs.seq = other.seq"
+            " WHERE own.seq = old.seq AND own.gather AND theirs.finished_at IS NULL"
+        )
+        old = f"SELECT seq FROM deliveries old WHERE finished_at < ? AND NOT EXISTS ({unfinished_copies}) LIMIT ?"
+        return self._db.run(f"DELETE FROM messages WHERE seq IN ({old})", (before, limit)).rowcount

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.phases import Phase
-from agent_exchange._protocol.sessions import Cause
+from agent_exchange._protocol.sessions import Cause, Level
 from agent_exchange._protocol.states import Policy
 from agent_exchange._system.process import Process
 
@@ -35,6 +35,8 @@ class Agent(Struct, frozen=True, array_like=True):
     failure_detail: str
     retry_at: float | None
     retry_pause: float
+    level: Level | None  # as its latest launch last reported it
+    started_by: int | None  # the agent that spawned it, or in whose shell it began
 
     @property
     def address(self) -> Address:
@@ -89,3 +91,13 @@ class Team(Struct, frozen=True, array_like=True):
     name: str
     file: str
     approved: str  # a digest of that file, when the person last agreed to run it
+    members: str  # the addresses in it then, as JSON
+
+
+class Consent(Struct, frozen=True, array_like=True):
+    """The person's leave for one agent to start threads with another, while their levels stay within these."""
+
+    sender: int
+    recipient: int
+    lowest: Level
+    highest: Level

@@ -39,14 +39,15 @@ DELETE FROM launches WHERE agent NOT IN (SELECT id FROM agents);
 INSERT OR IGNORE INTO agents (id, name, kind, harness, forgotten)
     SELECT id, 'lost-' || id, 'puller', 'attach', 1 FROM (
         SELECT sender AS id FROM messages UNION SELECT recipient FROM deliveries
-        UNION SELECT forwarded_from FROM deliveries WHERE forwarded_from IS NOT NULL
-    );
+        UNION SELECT forwarded_from FROM deliveries UNION SELECT started_by FROM agents
+    ) WHERE id IS NOT NULL;
 UPDATE deliveries SET waiting_since = (SELECT sent_at FROM messages WHERE seq = deliveries.seq)
     WHERE NOT waiting_since AND seq IN (SELECT seq FROM messages);
 UPDATE deliveries SET timeline = printf('queued 0 %.6f', waiting_since) || char(10), steps = 1 WHERE timeline = '';
 UPDATE deliveries SET finished_at = waiting_since
     WHERE finished_at IS NULL AND status IN ('acknowledged', 'expired', 'refused', 'abandoned')
     AND seq NOT IN (SELECT seq FROM requests WHERE standing = 'open');
+UPDATE messages SET rest = coalesce((SELECT length(text) FROM rests WHERE seq = messages.seq), 0);
 INSERT OR IGNORE INTO texts SELECT seq, '{LOST_TEXT}' FROM messages;
 """
 
@@ -205,6 +206,7 @@ def _mend(new: sqlite3.Connection) -> Salvage:
     whole = "SELECT seq FROM messages JOIN deliveries USING (seq) WHERE typeof(sent_at) = 'real'"
     (lost,) = new.execute(f"SELECT count(*) FROM ({traces} EXCEPT {whole})").fetchone()
     new.execute(f"DELETE FROM messages WHERE seq NOT IN ({whole})")
+    new.execute("DELETE FROM texts WHERE message IN (SELECT seq FROM messages WHERE rest EXCEPT SELECT seq FROM rests)")
     textless = new.execute("SELECT id FROM messages WHERE seq NOT IN (SELECT message FROM texts)").fetchall()
     new.executescript(_MEND)
     for table, rowid, *_ in new.execute("PRAGMA foreign_key_check").fetchall():

@@ -76,11 +76,9 @@ class Address(NamedTuple):
 def check_new_address(typed: str) -> Address:
     """For an address that an agent on this machine is about to take."""
     team, slash, name = typed.partition("/")
-    if not slash:
-        return Address(check_name(typed))
-    if name.lower() == EVERYONE:
-        raise AxError("bad_name", f'"{name}" stands for the whole team. Choose another name.')
-    return Address(check_name(name), check_name(team))
+    if (name if slash else team).lower() == EVERYONE:
+        raise AxError("bad_name", f'"{EVERYONE}" stands for a whole team. Choose another name.')
+    return Address(check_name(name), check_name(team)) if slash else Address(check_name(typed))
 
 
 def choose(typed: Address, team: str, known: Iterable[Address]) -> Address | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from . import request_rules
 from .addresses import Kind
 from .messages import LASTING_HOLDS, Delivery, Event, Hold, Message, Request, Standing
-from .sessions import Ending
+from .sessions import Ending, Level
 from .states import FAILED, FINISHED, IN_FLIGHT, OPEN, UNFINISHED, UNSEEN, Outcome, Policy, Status
 
 # Time for a waiting `ax ask` to come back after a broker restart.
@@ -72,15 +72,19 @@ def _changed(message: Message, **changes: Any) -> Message:
 
 def drafted(message_id: str, sender: int, recipient: int, sent_at: float, *, urgent: bool, chain: int = 0) -> Message:
     delivery = Delivery(Status.QUEUED, sent_at, f"{Event.QUEUED} 0 {sent_at:.6f}\n")
-    return Message(0, message_id, sender, message_id, message_id, None, sent_at, chain, recipient, urgent, delivery)
+    return Message(0, message_id, sender, message_id, message_id, None, sent_at, chain, 0, recipient, urgent, delivery)
 
 
 def in_thread_of(draft: Message, parent: Message, depth: int, hold: Hold | None) -> Message:
     return _changed(replace(draft, thread=parent.thread, in_reply_to=parent.id), depth=depth, hold=hold)
 
 
-def expiring(draft: Message, ttl_seconds: float) -> Message:
-    return _changed(draft, expires_at=draft.sent_at + ttl_seconds)
+def expiring(draft: Message, ttl_seconds: float, *, is_own: bool) -> Message:
+    return _changed(draft, expires_at=draft.sent_at + ttl_seconds, has_own_ttl=is_own)
+
+
+def sent_at_level(message: Message, level: Level | None) -> Message:
+    return _changed(message, sender_level=level)
 
 
 # The gate.
@@ -156,16 +160,22 @@ def fetch(message: Message, key: str, now: float) -> Message | None:
 
 
 def retry(message: Message, ttl_seconds: float, now: float) -> Message | None:
-    retried = advance(message, Event.RETRIED, now)
-    return retried and _changed(retried, expires_at=message.delivery.expires_at and now + ttl_seconds)
+    """For one that is held for the person's consent, this is that consent."""
+    old, retried = message.delivery, advance(message, Event.RETRIED, now)
+    level = None if old.hold is Hold.CONSENT else old.sender_level
+    return retried and _changed(
+        retried, expires_at=old.expires_at and now + ttl_seconds, has_own_ttl=False, sender_level=level
+    )
 
 
 def forward(message: Message, recipient: int, ttl_seconds: float, now: float) -> Message | None:
     """It keeps its id, so whoever waits for it gets the new recipient's reply."""
     if not (moved := advance(message, Event.FORWARDED, now)):
         return None
-    moved = replace(moved, recipient=recipient)
-    return _changed(moved, forwarded_from=message.recipient, expires_at=now + ttl_seconds, fetch_key=None)
+    moved = sent_at_level(replace(moved, recipient=recipient), None)  # the person has chosen this recipient
+    return _changed(
+        moved, forwarded_from=message.recipient, expires_at=now + ttl_seconds, has_own_ttl=False, fetch_key=None
+    )
 
 
 def set_back(message: Message, setback: Event, now: float) -> Message | None:

@@ -75,7 +75,8 @@ class Mail(_Body, frozen=True):
     chain: Count = 0
     also_to_ours: Addresses = ()  # its other recipients, on its sender's machine
     also_to_yours: Addresses = ()
-    file: bytes | None = None  # the large input that the text's last line points to
+    has_own_ttl: bool = False
+    file: bytes | None = None  # the rest of a large input, of which `text` is the start
 
 
 class Withdrawal(_Body, frozen=True):

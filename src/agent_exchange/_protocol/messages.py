@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from .sessions import Ending
+from .sessions import Ending, Level
 from .states import Status
 
 
@@ -50,10 +50,11 @@ class Hold(StrEnum):
     MOVED = "moved"  # it was for this name in another project
     GATHER = "gather"  # it is one of several answers that are to arrive together
     MACHINE = "machine"  # the person holds all mail from its sender's machine
+    CONSENT = "consent"  # its recipient has wider permissions than its sender had
 
 
 # Only the person ends these.
-LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED, Hold.MOVED, Hold.MACHINE})
+LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED, Hold.MOVED, Hold.MACHINE, Hold.CONSENT})
 # Later mail does not wait for these.
 PASSED_OVER = LASTING_HOLDS | {Hold.GATHER}
 
@@ -87,6 +88,8 @@ class Delivery(Struct, frozen=True, array_like=True):
     fetch_key: str | None = None
     last_turn: Ending | None = None  # of the turns that have ended since it was offered, read or reminded of
     forwarded_from: int | None = None
+    sender_level: Level | None = None  # None if it needs nobody's consent
+    has_own_ttl: bool = False  # its sender chose it
 
 
 class Request(Struct, frozen=True, array_like=True):
@@ -124,6 +127,7 @@ class Message(Struct, frozen=True, array_like=True):
     in_reply_to: str | None
     sent_at: float
     chain: int  # how many wakes in a row have led to it
+    rest: int  # of a large input: how many characters follow the start of its text
     # These two choose its queue, so they are stored with its delivery.
     recipient: int
     urgent: bool

@@ -78,7 +78,9 @@ class Watch(Operation[None], allowed=Who.ANYONE):
 # Names and launches.
 
 
-class Enroll(Operation["results.Enrolled"], allowed=Who.PERSON):
+class Enroll(Operation["results.Enrolled"], allowed=Who.ANYONE):
+    """An agent may take only a name that is new, or that it has started before."""
+
     name: Word
     harness: Word
     workspace: Line
@@ -133,6 +135,12 @@ class SetPolicy(Operation["results.PolicySet"], allowed=Who.PERSON, op="policy")
     policy: states.Policy
 
 
+class Allow(Operation["results.Allowed"], allowed=Who.PERSON):
+    sender: Word
+    recipient: Word
+    revoke: bool = False
+
+
 class Rebind(Operation["results.Rebound"], allowed=Who.ANYONE):
     name: Word
 
@@ -175,6 +183,7 @@ class Send(Operation["results.Sent | results.SentToSeveral"], allowed=Who.SPEAKE
     joins: Word | None = None  # the person steps into the thread of this message
     expect_reply: bool = False
     urgent: bool = False
+    is_piped: bool = False  # so the text may be over `message_bytes`
 
 
 class Reply(Operation["results.Sent"], allowed=Who.SPEAKER, keyed_by="client_message_id"):
@@ -183,6 +192,7 @@ class Reply(Operation["results.Sent"], allowed=Who.SPEAKER, keyed_by="client_mes
     client_message_id: Word | None = None
     expect_reply: bool = False
     urgent: bool = False
+    is_piped: bool = False  # so the text may be over `message_bytes`
 
 
 class Get(Operation["results.Letter | results.Sent | results.NoMail"], allowed=Who.SPEAKER, keyed_by="key"):
@@ -190,6 +200,7 @@ class Get(Operation["results.Letter | results.Sent | results.NoMail"], allowed=W
 
     message_id: Word | None = None
     thread: bool = False
+    offset: Count = 0  # of the first character that is wanted
     key: Word = ""
 
 
@@ -257,6 +268,7 @@ class Resolve(Operation["results.Sent"], allowed=Who.PERSON, repeatable=False):
 class Interrupt(Operation["results.Interrupted"], allowed=Who.PERSON, repeatable=False):
     name: Word
     text: str | None = None
+    is_piped: bool = False
 
 
 # A waker's. After `Lease`, it waits for no answer.

@@ -70,6 +70,10 @@ class Why(Enum):
         "the name {name} has moved to another project since it was sent. "
         "The person can deliver it there with `ax resolve {id} retry`, or run `ax cancel {id}`."
     )
+    NEEDS_CONSENT = (
+        "it is held, because {name} runs with wider permissions than its sender. "
+        "Only the person can release it, with `ax allow {detail} {name}`."
+    )
     BEING_GATHERED = "{name} will get it together with the other answers to its request."
     # About a message further on.
     UNCONFIRMED = "{name}'s harness has not confirmed the wake yet."
@@ -134,6 +138,7 @@ class Reason(NamedTuple):
     message_id: str = ""
     detail: str = ""
     machine: str = ""  # where it holds, and where its remedy is to be carried out, if not here
+    provider_says: str = ""  # which may hold a key, so only the person is shown it
 
 
 # The reasons for one message, in the order in which they are read. Empty when there is nothing to say.
@@ -184,9 +189,12 @@ def stored_reason(stored: str) -> Reason:
     return Reason(Why[why], *rest)
 
 
-def word_failure(cause: Cause, harness_says: str) -> str:
-    """Quoted, as the harness's words may come from its provider."""
-    return _CAUSES[cause] + (f" ({json.dumps(harness_says, ensure_ascii=False)})" if harness_says else "")
+def word_failure(cause: Cause, provider_says: str = "") -> str:
+    return _CAUSES[cause] + _quoted(provider_says)
+
+
+def _quoted(provider_says: str) -> str:
+    return f" ({json.dumps(provider_says, ensure_ascii=False)})" if provider_says else ""
 
 
 def word_delay(seconds: float) -> str:
@@ -194,12 +202,14 @@ def word_delay(seconds: float) -> str:
     return "within a minute" if seconds <= 60 else f"within {math.ceil(seconds / 60)} minutes"
 
 
-def word_reasons(*reasons: Reason | None) -> str:
+def word_reasons(*reasons: Reason | None, for_person: bool = False) -> str:
     """Those that hold on another machine say so, as their names and remedies are that machine's."""
     words = []
     for machine, group in groupby(filter(None, reasons), key=lambda reason: reason.machine):
         words += [f"On {machine}:"] if machine else []
-        words += [one.why.value.format(name=one.name, id=one.message_id, detail=one.detail) for one in group]
+        for one in group:
+            detail = one.detail + _quoted(one.provider_says) if for_person else one.detail
+            words.append(one.why.value.format(name=one.name, id=one.message_id, detail=detail))
     return " ".join(words)
 
 

@@ -8,6 +8,7 @@ from .states import Policy, State, Status
 if TYPE_CHECKING:
     from .links import LinkInfo
 
+TEXT_GOES_ON = "The text goes on. Before you act, call get_message with this message_id and offset=next_offset."
 TOO_LONG_TO_GATHER = "It is too long to come with the others. Read it with get_message."
 
 
@@ -21,7 +22,6 @@ class About(TypedDict):
 class Greeting(TypedDict):
     you: str
     rank: list[int]
-    message_bytes: int
 
 
 class Options(TypedDict, total=False):
@@ -53,6 +53,7 @@ class SavedSession(TypedDict):
 class TeamApproval(TypedDict):
     file: str
     digest: str
+    members: list[str]  # their addresses
 
 
 class RoleSet(TypedDict):
@@ -109,6 +110,13 @@ class Listing(TypedDict):
 class PolicySet(TypedDict):
     name: str
     policy: Policy
+
+
+class Allowed(TypedDict):
+    sender: str
+    recipient: str
+    allowed: bool
+    released: int  # messages
 
 
 class Rebound(TypedDict):
@@ -220,6 +228,7 @@ class Letter(TypedDict):
     warnings: NotRequired[list[str]]  # from AX, about shared files
     note: NotRequired[str]
     thread: NotRequired[list["Letter"]]
+    next_offset: NotRequired[int]  # the text goes on from this character
     already_fetched: NotRequired[bool]
     unread: NotRequired[int]  # other messages that wait for its reader
     remaining: NotRequired[int]
@@ -249,6 +258,7 @@ class LogEntry(Timeline):
     position: int  # in this mailbox's history
     is_cut: NotRequired[bool]  # only the start of its text was asked for
     stuck: NotRequired[bool]  # it will not move unless the person acts
+    needs_consent: NotRequired[bool]  # it is held until the person runs `ax allow`
     came_with_wake: NotRequired[bool]  # its reader had the text with no fetch
     request: NotRequired[str]  # open, answered, cancelled or failed
     urgent: NotRequired[bool]

@@ -6,8 +6,10 @@ refusal of a `hello` are the same in every version.
 """
 
 MAX_MESSAGE_BYTES = 1 << 20
+# What is piped into a command may be longer than a message, and is then read in parts.
+MAX_INPUT_BYTES = 10 << 20
 # JSON spends up to six bytes on one byte of text.
-MAX_FRAME_BYTES = 8 * MAX_MESSAGE_BYTES
+MAX_FRAME_BYTES = 6 * (MAX_INPUT_BYTES + MAX_MESSAGE_BYTES)
 # Between two machines. A hub carries at most 1 MiB at a time.
 MAX_PACKET_BYTES = 900_000
 # In one `edited` request.

@@ -20,7 +20,6 @@ class Home:
         self.broker_lock = root / "broker.lock"
         self.start_lock = root / "start.lock"
         self.broker_command = root / "broker.json"
-        self.files = root / "files"
         self.launches = root / "launches"
         self.hub_file = root / "links" / "hub.toml"
         self.gateway_log = root / "links" / "gateway.log"

@@ -62,7 +62,7 @@ class LaunchFolder:
         self.backend_log = path / "backend.log"
         self.waker_log = path / "waker.log"
         if not (saved := self.read(_RECORD)):
-            remedy = f"Start the agent again with `ax`, or unset {LAUNCH_VARIABLE}."
+            remedy = "Start the agent again with `ax`. To speak as yourself, use a terminal of your own."
             raise AxError("unauthorized", f"the launch that this process belongs to has ended. {remedy}")
         saved["process"] = Process(*saved["process"])
         self.record = LaunchRecord(**{field: saved[field] for field in LaunchRecord._fields if field in saved})
@@ -95,6 +95,10 @@ class LaunchFolder:
 
     def backend(self) -> Process | None:
         return Process(*saved) if (saved := self.read(_BACKEND)) else None
+
+    def roots(self) -> list[Process]:
+        """Each command of its agent descends from one of these."""
+        return [] if self.record.is_attached else list(filter(None, (self.harness_process(), self.backend())))
 
     def set_backend(self, backend: Process) -> None:
         self.write(_BACKEND, backend)

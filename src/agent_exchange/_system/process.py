@@ -70,10 +70,24 @@ class Process(NamedTuple):
         return None
 
 
+def lineage(pid: int) -> list[int]:
+    """The process, its parent, and so on up. Where a look means `ps`, this waits for that."""
+    parents: dict[int, int] = {}
+    if not HAS_PROC:
+        numbers = list(map(int, _output("ps", "-A", "-o", "pid=", "-o", "ppid=").split()))
+        parents = dict(zip(numbers[::2], numbers[1::2], strict=True))
+    found: list[int] = []
+    while pid > 1 and pid not in found:
+        found.append(pid)
+        pid = int((_read_stat(pid) or [b"", b"0"])[1]) if HAS_PROC else parents.get(pid, 0)
+    return found
+
+
 def _look_at(pid: int) -> tuple[Condition, str]:
     """With its start time."""
     if HAS_PROC:
-        state, started = _read_stat(pid)
+        fields = _read_stat(pid)
+        state, started = (fields[0].decode(), f"{boot_id()}:{int(fields[19])}") if fields else ("", "")
     else:
         state, _, started = _output("ps", "-o", "state=", "-o", "lstart=", "-p", str(pid)).partition(" ")
     if state[:1] in ("", "Z"):
@@ -81,13 +95,13 @@ def _look_at(pid: int) -> tuple[Condition, str]:
     return Condition.SUSPENDED if state[0] == "T" else Condition.RUNNING, started.strip()
 
 
-def _read_stat(pid: int) -> tuple[str, str]:
+def _read_stat(pid: int) -> list[bytes]:
+    """The fields after its name. None of them if it has gone, or is another user's and hidden."""
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            fields = file.read().rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return "", ""
-    return (fields[0].decode(), f"{boot_id()}:{int(fields[19])}") if fields else ("", "")
+            return file.read().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return []
 
 
 @cache

@@ -161,14 +161,6 @@ def test_this_machines_limits_hold_for_far_mail(wire, laptop, devbox, lead, limi
     assert f"On devbox: it is over the {limit.split()[0]} limit." in laptop.notices("lead")[0]
 
 
-def test_a_text_cannot_point_to_any_other_file(wire, laptop, devbox, reviewer):
-    path = laptop.home.files / ".." / "mailbox.db"
-    text = f"The input (1 bytes) is too large for a message. Read it from this file: {path}"
-    laptop.person.send("reviewer@devbox", text)
-    wire.settle()
-    assert (reviewer.read()["text"], devbox.home.files.exists()) == (text, False)
-
-
 def test_a_link_needs_the_right_mailbox(wire, laptop, devbox):
     def refusal(name, mailbox):
         return laptop.person.refusal("link", name=name, route="accepted", mailbox=mailbox).code

@@ -2,7 +2,6 @@
 
 import pytest
 
-from agent_exchange._system.large_input import save_input
 from tests.rig.wire import Wire
 
 
@@ -214,14 +213,11 @@ def test_a_thread_that_is_too_deep_is_held_and_released_in_one_place(wire, lapto
     assert "thread_depth" not in devbox.track(following).get("reason", "")
 
 
-def test_large_input_arrives_as_a_file_there(wire, laptop, devbox, reviewer):
-    content = 'é "line" \\ 🦊\n' * 500_000
-    laptop.person.send("reviewer@devbox", f"look\n\n{save_input(laptop.home, content)}")
+def test_large_input_arrives_whole(wire, laptop, devbox, reviewer):
+    laptop.person.send("reviewer@devbox", content := 'é "line" \\ 🦊\n' * 500_000, is_piped=True)
     wire.settle()
-    (file,) = devbox.home.files.iterdir()
-    text = reviewer.read()["text"]
-    assert (text.startswith("look\n\nThe input"), text.endswith(f": {file}")) == (True, True)
-    assert (file.read_text() == content, file.stat().st_mode & 0o777) == (True, 0o600)
+    start = reviewer.read()
+    assert (start["text"], devbox.person.call("log")[0]["text"]) == (content[: start["next_offset"]], content)
 
 
 def test_the_largest_text_arrives_whole(wire, laptop, devbox, reviewer):

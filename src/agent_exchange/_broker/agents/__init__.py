@@ -3,8 +3,8 @@
 from . import reservations
 from .callers import authenticate, check_allowed, current_launch, name_script
 from .directory import ever_named, find, find_enrolled, recipients
-from .folders import moved
+from .folders import checkout_at, moved
 from .launches import adopt, launch_ended, vacated
-from .names import forgotten, is_leftover, is_unused, refusing
+from .names import forgotten, is_leftover, is_unused, refusing, team_approved
 from .presence import availability, is_ready, is_running, is_suspended, lease_lost, presence_of, troubles
-from .wakers import has_orders, holder, order, rebound, reported, supervise, unattended
+from .wakers import has_orders, holder, level_changed, order, rebound, reported, supervise, unattended

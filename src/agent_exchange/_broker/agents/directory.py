@@ -30,8 +30,6 @@ def _everyone(broker: Broker, caller: Caller, typed: str) -> list[Agent] | None:
     if address.machine:
         return broker.far.find(address, caller.team)
     team = address.team or caller.team
-    if not team and broker.agents.at(address):
-        return None
     others = [
         agent
         for agent in broker.agents.enrolled()

@@ -24,7 +24,20 @@ launch_ended = Signal[Broker, int]()
 
 @answers(Enroll)
 def enroll(broker: Broker, caller: Caller, call: Enroll) -> Enrolled:
-    return _enroll(broker, call, VERSION)
+    known = broker.agents.at(check_new_address(call.name))
+    if call.reservation or caller.launch == call.launch:  # who starts it has been settled
+        return _enroll(broker, call, VERSION)
+    starter = None if caller.kind.acts_for_person else caller.agent
+    if starter and known and known.started_by != starter:
+        raise AxError(
+            "name_in_use", f'"{known.address}" is taken, and only the person can start it. Choose another name.'
+        )
+    enrolled = _enroll(broker, call, VERSION)
+    if (agent := broker.agents.at(Address.parse(enrolled["name"]))) and (
+        starter or agent.conversation in (None, ATTACH_LABEL)
+    ):
+        broker.agents.set_starter(agent.id, starter)
+    return enrolled
 
 
 def _enroll(broker: Broker, call: Enroll, version: str) -> Enrolled:
@@ -39,7 +52,7 @@ def _enroll(broker: Broker, call: Enroll, version: str) -> Enrolled:
     agent = folders.follow_rename(broker, agent, call)
     conversation = None if call.new else agent.conversation
     if conversation is not None:
-        folders.check_same_conversation(agent, call)
+        folders.check_same_conversation(broker, agent, call)
     reservation = broker.agents.reservation(agent.id)
     if reservation and reservation.phase is Phase.FAILED and not call.reservation:
         broker.agents.delete_reservation(agent.id)  # what it says in `ax spawn-status` is no longer true
@@ -48,7 +61,7 @@ def _enroll(broker: Broker, call: Enroll, version: str) -> Enrolled:
     enrolled = Enrolled(name=str(agent.address), conversation=conversation, earlier=earlier.id if earlier else None)
     if conversation is not None:
         enrolled["earlier_options"] = json.loads(agent.options)
-        enrolled["moved"] = folders.takes_conversation_along(agent, call)
+        enrolled["moved"] = folders.takes_conversation_along(broker, agent, call)
     elif held := folders.move(broker, agent, call.workspace):
         enrolled["held"] = held
     agent = _take_over(broker, agent, call, is_fresh=conversation is None)
@@ -90,6 +103,7 @@ def _take_over(broker: Broker, agent: Agent, call: Enroll, *, is_fresh: bool) ->
     if has_forgotten and (broker.messages.owed_by(agent.id) or broker.messages.awaited_by(agent.id)):
         agents.set_needs_briefing(agent.id, True)
     agents.run_by(agent.id, kind, call.harness)
+    agents.set_level(agent.id, None)
     return agents.recover(agent.id)
 
 

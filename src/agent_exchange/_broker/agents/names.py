@@ -3,7 +3,7 @@
 import json
 
 from agent_exchange._mailbox.rows import Agent, Team
-from agent_exchange._protocol.addresses import Kind, check_role
+from agent_exchange._protocol.addresses import Address, Kind, check_role
 from agent_exchange._protocol.operations import Approval, Forget, Sessions, SetPolicy, SetRole
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.results import Forgotten, PolicySet, RoleSet, SavedSession, TeamApproval
@@ -19,6 +19,7 @@ _FAREWELL_SECONDS = 60
 
 refusing = Signal[Broker, int]()
 forgotten = Signal[Broker, int]()
+team_approved = Signal[Broker, int]()  # for each of its members
 
 
 @answers(SetRole)
@@ -54,9 +55,14 @@ def forget(broker: Broker, caller: Caller, call: Forget) -> Forgotten:
 
 @answers(Approval)
 def approval(broker: Broker, caller: Caller, call: Approval) -> TeamApproval | None:
-    if call.approve:
-        broker.agents.save_team(Team(call.team, call.approve["file"], call.approve["digest"]))
-    return TeamApproval(file=team.file, digest=team.approved) if (team := broker.agents.team(call.team)) else None
+    if given := call.approve:
+        broker.agents.save_team(Team(call.team, given["file"], given["digest"], json.dumps(given["members"])))
+        for member in filter(None, (broker.agents.at(Address.parse(one)) for one in given["members"])):
+            broker.agents.set_starter(member.id, None)
+            team_approved(broker, member.id)
+    if not (team := broker.agents.team(call.team)):
+        return None
+    return TeamApproval(file=team.file, digest=team.approved, members=json.loads(team.members))
 
 
 @answers(Sessions)

@@ -14,7 +14,7 @@ from agent_exchange._protocol.states import Policy, State
 from agent_exchange._system.process import Condition
 from agent_exchange._system.release import VERSION
 
-from ..core import Broker, Caller, Connection, Remembered, Signal, hung_up
+from ..core import Broker, Caller, Connection, Remembered, Signal, clock_set_back, hung_up
 
 # Longer than any terminal is given to open a pane.
 OPENING_SECONDS = 60
@@ -98,6 +98,13 @@ def lose_lease(broker: Broker, agent_id: int) -> None:
 def vacate(broker: Broker, agent_id: int) -> None:
     lose_lease(broker, agent_id)
     _PRESENCES.of(broker).discard(agent_id)
+
+
+@clock_set_back.listen
+def _move_times_back(broker: Broker, seconds: float) -> None:
+    broker.agents.set_clock_back(seconds)
+    for agent_id, presence in list(_PRESENCES.of(broker).items()):
+        _change(broker, agent_id, state_since=presence.state_since and presence.state_since - seconds)
 
 
 @hung_up.listen
@@ -197,7 +204,7 @@ def troubles(broker: Broker, agent: Agent) -> Explanation:
     if obstacle or not (ready and agent.failure):
         return (obstacle,) if obstacle else ()
     name = str(agent.address)
-    failure = Reason(Why.TURN_FAILED, name, detail=word_failure(agent.failure, agent.failure_detail))
+    failure = Reason(Why.TURN_FAILED, name, detail=word_failure(agent.failure), provider_says=agent.failure_detail)
     # With no pause, the harness itself is still trying.
     return (
         (failure, Reason(Why.WILL_RETRY, name, detail=word_delay(agent.retry_pause)))

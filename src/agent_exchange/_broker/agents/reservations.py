@@ -46,6 +46,7 @@ def reserve(broker: Broker, caller: Caller, call: Reserve) -> Spawned:
     _check_free(broker, agent, reserved=earlier is not None and earlier.root != OWN_ROOT)
     _check_limits(broker, root, depth, inside=parent is not None)
     broker.agents.spend(root)
+    broker.agents.set_starter(agent.id, parent.agent if parent else None)
     return _create(broker, agent, call, root, depth)
 
 
@@ -65,6 +66,8 @@ def _reserve_own(broker: Broker, caller: Caller, call: Reserve) -> Spawned:
     if earlier and (earlier.id == call.id or availability(broker, agent).state is not State.OFFLINE):
         return {**_describe(broker, earlier), "created": earlier.id == call.id}
     check_offline(broker, agent, "It needs no resuming.")
+    if agent.conversation is None:
+        broker.agents.set_starter(agent.id, None)
     return _create(broker, agent, call, OWN_ROOT, 0)
 
 
@@ -90,8 +93,10 @@ def _check_free(broker: Broker, agent: Agent, *, reserved: bool) -> None:
     check_offline(broker, agent, "Send it a message, or choose another name.")
     forget = f"`ax forget {agent.address}` frees the name."
     if agent.conversation is not None:
-        resume = f"The person can resume it with `{resume_command(agent)}`."
+        resume = f"The person can resume it with `{resume_command(broker, agent)}`."
         raise AxError("name_in_use", f'"{agent.address}" already has a conversation. {resume} {forget}')
+    if agent.kind is Kind.SCRIPT:
+        raise AxError("name_in_use", f'"{agent.address}" is the name of a script, whose replies go there. {forget}')
     if reserved:
         status = f"See `ax spawn-status {agent.address}`."
         raise AxError("name_reserved", f'"{agent.address}" is reserved by a different request. {status} {forget}')
@@ -110,7 +115,7 @@ def _check_limits(broker: Broker, root: str, depth: int, *, inside: bool) -> Non
 
 @answers(Opened)
 def opened(broker: Broker, caller: Caller, call: Opened) -> Spawned:
-    if not (reservation := broker.agents.reservation_with(call.id)):
+    if not (reservation := broker.agents.reservation_with(call.id)) or not _may_see(broker, caller, reservation):
         raise AxError("unknown_reservation", "that name has been forgotten since it was reserved.")
     is_last_output = call.phase is reservation.phase is Phase.EXITED
     if call.phase in MAY_FOLLOW[reservation.phase] or is_last_output:
@@ -124,11 +129,20 @@ def opened(broker: Broker, caller: Caller, call: Opened) -> Spawned:
 @answers(Reservations)
 def status(broker: Broker, caller: Caller, call: Reservations) -> list[Spawned]:
     if call.name is None:
-        return [_describe(broker, reservation) for reservation in broker.agents.reservations()]
+        return [_describe(broker, one) for one in broker.agents.reservations() if _may_see(broker, caller, one)]
     agent = find(broker, caller, call.name)
-    if not (reservation := broker.agents.reservation(agent.id)):
-        raise AxError("unknown_reservation", f"{agent.address} was not spawned. See `ax agents`.")
+    if not (reservation := broker.agents.reservation(agent.id)) or not _may_see(broker, caller, reservation):
+        by_whom = "" if caller.kind.acts_for_person else " by you"
+        raise AxError("unknown_reservation", f"{agent.address} was not spawned{by_whom}. See `ax agents`.")
     return [_describe(broker, reservation)]
+
+
+def _may_see(broker: Broker, caller: Caller, reservation: Reservation) -> bool:
+    """Its remark can be the last that a harness printed."""
+    return caller.kind.acts_for_person or caller.agent in (
+        reservation.agent,
+        broker.agents[reservation.agent].started_by,
+    )
 
 
 def _describe(broker: Broker, reservation: Reservation) -> Spawned:
@@ -149,6 +163,6 @@ def _describe(broker: Broker, reservation: Reservation) -> Spawned:
     if phase is Phase.FAILED and reservation.root == OWN_ROOT:
         advice = ""  # nothing stands in the way of another try
     remark = reservation.remark if phase is reservation.phase or phase is not Phase.EXITED else ""
-    if note := f"{remark} {advice and advice.format(name=agent.address, resume=resume_command(agent))}".strip():
+    if note := f"{remark} {advice and advice.format(name=agent.address, resume=resume_command(broker, agent))}".strip():
         spawned["note"] = note
     return spawned

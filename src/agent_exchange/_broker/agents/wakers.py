@@ -12,18 +12,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from agent_exchange._mailbox.rows import Agent, Launch
-from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.errors import AxError, person_only
 from agent_exchange._protocol.operations import Done, Lease, Rebind, Report
 from agent_exchange._protocol.pushes import Bound, Order
 from agent_exchange._protocol.reasons import Reason, Why, word_reasons
 from agent_exchange._protocol.results import Grant, OpenWake, Rebound
-from agent_exchange._protocol.sessions import COMMAND_SECONDS, Command, Milestone, Result
+from agent_exchange._protocol.sessions import COMMAND_SECONDS, Command, Level, Milestone, Result
 from agent_exchange._protocol.states import IN_FLIGHT, State
 from agent_exchange._system.home import try_lock
 from agent_exchange._system.log import log
 from agent_exchange._system.release import VERSION
 
-from ..core import Broker, Caller, Connection, Need, Remembered, Signal, answers, hung_up, tick
+from ..core import Broker, Caller, Connection, Need, Remembered, Signal, answers, clock_set_back, hung_up, tick
 from . import folders, launches, presence
 from .callers import current_launch
 from .directory import find_enrolled
@@ -38,6 +38,7 @@ _REVIVAL_TICKS = (1, 2, 4, 8, 16, 32)
 _LAST_REVIVAL_TICKS = 64
 
 reported = Signal[Broker, int, Sequence[Milestone]]()  # with the milestones that are new
+level_changed = Signal[Broker, Agent, bool]()  # and whether this launch had reported one before
 rebound = Signal[Broker, int]()  # its name has gone from one conversation to another
 
 
@@ -82,6 +83,9 @@ def report(broker: Broker, caller: Caller, call: Report) -> None:
     agent = broker.agents[agent.id]
     if (folder := view.get("folder")) and folder != agent.folder and conversation == agent.conversation:
         broker.agents.place(agent.id, agent.workspace, folder)
+    level = view.get("level") or agent.level or Level.ORDINARY
+    if conversation is not None and not is_detached(agent, launch) and level is not agent.level:
+        level_changed(broker, broker.agents.set_level(agent.id, level), agent.level is not None)
     presence.take_view(broker, agent.id, view)
     reported(broker, agent.id, new)
     broker.agent_changed(agent.id)
@@ -111,6 +115,8 @@ def _bind(broker: Broker, agent: Agent, launch: Launch) -> None:
 @answers(Rebind)
 def rebind(broker: Broker, caller: Caller, call: Rebind) -> Rebound:
     agent = find_enrolled(broker, caller, call.name)
+    if agent.id != caller.agent and not caller.kind.acts_for_person:
+        raise person_only()
     if not (launch := broker.agents.launch(agent.id)) or not presence.is_running(broker, agent.id):
         fresh = f"ax {agent.harness} -name {agent.address} --new"
         raise AxError("offline", f"{agent.address} is offline. For a fresh conversation, run `{fresh}`.")
@@ -160,6 +166,12 @@ def _fail_unanswered(broker: Broker) -> None:
         if not given.lease.is_open or given.until <= broker.now():
             _GIVEN.of(broker).discard(order_id)
             given.then(Result.FAILED)
+
+
+@clock_set_back.listen
+def _move_orders_back(broker: Broker, seconds: float) -> None:
+    for order_id, given in list(_GIVEN.of(broker).items()):
+        _GIVEN.of(broker)[order_id] = given._replace(until=given.until - seconds)
 
 
 hung_up.listen(lambda broker, caller: _fail_unanswered(broker))

@@ -1,10 +1,10 @@
 """Which running harnesses work in one git checkout. Each is warned of that once in a launch."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 from agent_exchange._protocol.addresses import Kind
-from agent_exchange._system.checkout import checkout_of
 
 from .. import agents
 from ..core import Broker, Remembered
@@ -32,7 +32,8 @@ def _locate(broker: Broker, agent_id: int, milestones: object) -> None:
     before = places.get(agent_id)
     if agent.kind is not Kind.HARNESS or not broker.config.files.watch or (before and before.folder == agent.folder):
         return
-    root = checkout.root.resolve() if (checkout := checkout_of(agent.folder)) else None
+    checkout = agents.checkout_at(broker, agent.folder)
+    root = checkout and Path(broker.world.look_into(str(checkout.root), os.path.realpath, str(checkout.root)))
     if before and before.root == root:
         places[agent_id] = before._replace(folder=agent.folder)
         return

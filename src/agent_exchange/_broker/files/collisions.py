@@ -14,7 +14,6 @@ from typing import NamedTuple
 from agent_exchange._protocol.operations import Edited
 from agent_exchange._protocol.results import AgentInfo, Collision
 from agent_exchange._protocol.states import State
-from agent_exchange._system.checkout import checkout_of
 
 from .. import agents
 from ..core import Broker, Caller, Need, Remembered, answers, tick
@@ -80,9 +79,10 @@ def record_edits(broker: Broker, caller: Caller, call: Edited) -> None:
 
 def _edit(broker: Broker, agent_id: int, launch: str, path: str) -> Edit:
     file, identity = Path(path), ("", path)
-    if checkout := checkout_of(str(file.parent)):
+    if checkout := agents.checkout_at(broker, str(file.parent)):
         identity = (str(checkout.repository), str(file.relative_to(checkout.root)))
-    base = root_of(broker, agent_id) or os.path.realpath(broker.agents[agent_id].folder)
+    folder = broker.agents[agent_id].folder
+    base = root_of(broker, agent_id) or broker.world.look_into(folder, os.path.realpath, folder)
     short_path = str(file.relative_to(base)) if file.is_relative_to(base) else path
     return Edit(agent_id, launch, path, short_path, identity, broker.now())
 

@@ -21,7 +21,7 @@ from agent_exchange._system.home import try_lock
 from agent_exchange._system.log import log
 from agent_exchange._system.release import ax_command
 
-from ..core import Broker, Caller, Connection, Remembered, hung_up, tick
+from ..core import Broker, Caller, Connection, Remembered, clock_set_back, hung_up, tick
 from ..far import Sighting
 
 # When a missing gateway is started: at once, then less and less often.
@@ -159,6 +159,13 @@ def lose(broker: Broker, machine: Machine) -> None:
     if (before := contact(broker, machine)).roster:
         _CONTACTS.of(broker)[machine.name.lower()] = Contact(broker.now(), None, before.refused)
     announce(broker, machine)
+
+
+@clock_set_back.listen
+def _move_contacts_back(broker: Broker, seconds: float) -> None:
+    broker.started_at -= seconds
+    for name, before in list(_CONTACTS.of(broker).items()):
+        _CONTACTS.of(broker)[name] = replace(before, since=before.since - seconds)
 
 
 def forget(broker: Broker, machine: Machine) -> None:

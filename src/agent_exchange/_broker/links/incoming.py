@@ -4,7 +4,6 @@ It can write to shared agents, answer what was sent to it, and withdraw or ask a
 always get the name of the link that they came by, whatever the envelope says.
 """
 
-import os
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -29,18 +28,17 @@ from agent_exchange._protocol.envelopes import (
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.messages import Event, Hold, Message, Request, Standing
 from agent_exchange._protocol.reasons import Notice, Reason, Why
+from agent_exchange._protocol.sessions import Level
 from agent_exchange._protocol.states import FAILED, IN_FLIGHT, Policy, Status
-from agent_exchange._protocol.wire import MAX_MESSAGE_BYTES
-from agent_exchange._system.large_input import MAX_INPUT_BYTES, save_input
 
 from .. import mail, requests
 from ..core import Broker, Remembered, followed_up
 from . import outgoing
-from .addressing import far_address, far_agent, find_shared, is_shared
+from .addressing import far_address, far_agent, find_shared, is_shared, shared_with
 from .contacts import judge_input, machine_of
 from .streams import check_room_for_answers, export
 
-_MOST_FILE_BYTES = 1 << 30
+_MOST_INPUT_CHARACTERS = 1 << 30  # in the whole mailbox
 
 
 class _Rejected(Exception):
@@ -136,12 +134,15 @@ def _store(broker: Broker, machine: Machine, body: Mail, envelope: Envelope) -> 
             raise _Rejected(Why.OVER_LIMIT, detail="message_bytes")
         if not mail.make_room(broker, recipient):
             raise _Rejected(Why.OVER_LIMIT, detail="backlog")
-    text = body.text if body.file is None else body.text + _save_file(broker, body.file)
+    if body.file and broker.messages.size_of_rests() > _MOST_INPUT_CHARACTERS:
+        raise _Rejected(Why.OVER_LIMIT, detail="input")
     try:
-        mail.check_text(text, MAX_MESSAGE_BYTES)
-    except AxError:
+        text = body.text + (body.file or b"").decode()
+        draft = replace(draft, rest=mail.check_text(broker, text, is_piped=True))
+    except (AxError, UnicodeDecodeError):
         raise _Rejected(Why.UNREADABLE) from None
     message = mail.accept(broker, _with_hold(broker, draft, machine, envelope), text)
+    mail.tell_of_hold(broker, message)
     _note_change(broker, message, message, None)
     if parent:
         requests.settle(broker, message, parent)
@@ -193,7 +194,11 @@ def _draft(broker: Broker, machine: Machine, body: Mail, recipient: Agent, age: 
     if recipient.kind is Kind.SCRIPT:  # which would never answer
         body = replace(body, expects_reply=False)
     draft = rules.arrived(body, sender.id, recipient.id, also_to, age, broker.now())
-    return delivery_rules.expiring(draft, min(body.ttl, age + broker.config.limits.ttl_seconds))
+    # To share an agent by name is to consent to that machine's mail.
+    if str(recipient.address).lower() not in map(str.lower, shared_with(broker, machine) or ()):
+        draft = delivery_rules.sent_at_level(draft, Level.ORDINARY)
+    ttl = min(body.ttl, age + broker.config.limits.ttl_seconds)
+    return delivery_rules.expiring(draft, ttl, is_own=body.has_own_ttl)
 
 
 def _with_hold(broker: Broker, draft: Message, machine: Machine, envelope: Envelope) -> Message:
@@ -205,20 +210,6 @@ def _with_hold(broker: Broker, draft: Message, machine: Machine, envelope: Envel
     if (envelope.is_restored or may_have_run) and not recipient.kind.acts_for_person:
         return delivery_rules.held(draft, Hold.RESTORED)
     return delivery_rules.held(draft, Hold.MACHINE) if machine.policy is Policy.HOLD else draft
-
-
-def _save_file(broker: Broker, data: bytes) -> str:
-    """Under a name that is made here. If the transaction fails, the repeat finds the same file."""
-    folder = broker.home.files
-    used = sum(file.stat().st_size for file in os.scandir(folder)) if folder.exists() else 0
-    if len(data) > MAX_INPUT_BYTES or used > _MOST_FILE_BYTES:
-        raise _Rejected(Why.OVER_LIMIT, detail="files")
-    try:
-        return save_input(broker.home, data.decode())
-    except UnicodeDecodeError:
-        raise _Rejected(Why.UNREADABLE) from None
-    except OSError as error:
-        raise AxError("storage", f"cannot write to {folder}: {error.strerror}.") from error
 
 
 # Telling its machine. All that one call does to a message goes in one update.

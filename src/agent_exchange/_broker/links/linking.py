@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 from agent_exchange._mailbox.machines import Machine
-from agent_exchange._protocol.addresses import EVERYONE, Address, check_name
+from agent_exchange._protocol.addresses import EVERYONE, USER, Address, check_name
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.links import HUB, LinkInfo, Route, Unlinked
 from agent_exchange._protocol.messages import Event, Hold
@@ -29,7 +29,10 @@ def link(broker: Broker, caller: Caller, call: Link) -> None:
         raise UsageError(
             f"{name} is on the hub, which shares the same with all. Use `ax link --hub --share ADDRESSES`."
         )
-    shared = _shared(broker, caller, call.share or "")
+    # The side that dials has a shell on the other already. What it offers in return, it has to say.
+    is_first_dial = call.route is Route.DIALLED and (not machine or machine.route is Route.MEMBER)
+    share = USER if call.share is None and is_first_dial else call.share
+    shared = _shared(broker, caller, share or "")
     if call.only_check:
         return
     if call.route:
@@ -40,7 +43,7 @@ def link(broker: Broker, caller: Caller, call: Link) -> None:
         contacts.drop(broker, name, trouble="")
     if call.mailbox:
         broker.machines.identify(name, call.mailbox)
-    if call.share is not None:
+    if share is not None:
         broker.machines.share(name, shared)
     if call.route in (Route.DIALLED, Route.HUB):
         contacts.start_gateway(broker, call.name)

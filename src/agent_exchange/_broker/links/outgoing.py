@@ -19,11 +19,9 @@ from agent_exchange._protocol.envelopes import (
     Withdrawal,
     is_name,
 )
-from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.messages import Event, Message, Standing
+from agent_exchange._protocol.messages import Event, Hold, Message, Standing
 from agent_exchange._protocol.reasons import FOR_A_SENDER, News, Reason, Why
 from agent_exchange._protocol.states import FAILED, FINISHED, Policy, Status
-from agent_exchange._system.large_input import split_pointer
 
 from .. import mail, requests
 from ..core import Broker
@@ -41,24 +39,19 @@ _NEWS = {news.name.lower(): news for news in FOR_A_SENDER}
 
 @mail.posted.listen
 def _send(broker: Broker, message: Message) -> None:
-    if not (machine := machine_of(broker, message.recipient)):
+    if not (machine := machine_of(broker, message.recipient)) or message.delivery.hold is Hold.CONSENT:
         return
     round = message.crossing.round + 1 if message.crossing else 0
     mirror = mail.save(broker, message, rules.in_round(message, round))
     copies = (copy for copy in broker.messages.copies_of(mirror) if copy.id != mirror.id and copy.sender != AX_ID)
     others = [broker.agents[copy.recipient] for copy in copies][:MOST_MEMBERS]
     recipient, expires_at = broker.agents[mirror.recipient], mirror.delivery.expires_at
-    text, path = split_pointer(broker.home, broker.messages.text(mirror))
-    try:
-        file = path.read_bytes() if path else None
-    except OSError as error:
-        raise AxError("bad_file", f"cannot send the input {path}: {error.strerror}. Send it again.") from error
     target = str(recipient.address.on(""))
     body = Mail(
         id=mirror.id,
         sender=broker.name_of(mirror.sender),
         target=target,
-        text=text,
+        text=broker.messages.text(mirror),
         ttl=max(expires_at - broker.now(), 0) if expires_at else broker.config.limits.ttl_seconds,
         round=round,
         is_exact=any(one.address.lower() == target.lower() for one in last_roster(broker, machine)),
@@ -69,7 +62,8 @@ def _send(broker: Broker, message: Message) -> None:
         chain=min(mirror.chain, 10**9),
         also_to_ours=tuple(str(one.address) for one in others if is_shared(broker, one, machine)),
         also_to_yours=tuple(str(one.address.on("")) for one in others if one.machine == recipient.machine),
-        file=file,
+        has_own_ttl=mirror.delivery.has_own_ttl,
+        file=broker.messages.rest(mirror).encode() or None,
     )
     export(broker, machine, body)
 
@@ -82,19 +76,20 @@ def _follow_change(broker: Broker, before: Message, after: Message, event: Event
             export(broker, machine, Withdrawal(before.id))
         else:
             broker.machines.delete_mail(machine.name, before.id)
-    if event in _SENDING_AGAIN:
-        _send(broker, after)
+    is_released = before.delivery.hold is Hold.CONSENT and not after.crossing and after.status is Status.QUEUED
+    if event in _SENDING_AGAIN or is_released:
+        _send(broker, broker.messages[after.id])
 
 
 @requests.waiting_changed.listen
 def _tell_of_waiting(broker: Broker, mirror: Message) -> None:
-    if machine := machine_of(broker, mirror.recipient):
+    if mirror.crossing and (machine := machine_of(broker, mirror.recipient)):
         export(broker, machine, Waiting(mirror.id, mirror.standing is not Standing.CANCELLED, rules.round_of(mirror)))
 
 
 def _has_left(broker: Broker, mirror: Message, machine: Machine) -> bool:
     first = broker.machines.first_envelope_of(machine.name, mirror.id)
-    return first is None or first <= machine.sent
+    return mirror.crossing is not None and (first is None or first <= machine.sent)
 
 
 @mail.ran_out.listen
@@ -124,7 +119,8 @@ def end_all(broker: Broker, machine: Machine) -> int:
 def inquire(broker: Broker, machine: Machine) -> None:
     """One of the two mailboxes has lost some of what it knew."""
     for mirror in broker.messages.unfinished_with(machine.name, "recipient"):
-        export(broker, machine, Inquiry(mirror.id, rules.round_of(mirror)))
+        if mirror.crossing:
+            export(broker, machine, Inquiry(mirror.id, mirror.crossing.round))
 
 
 def _end(broker: Broker, mirror: Message, status: Status, reason: Reason) -> None:
@@ -140,7 +136,7 @@ def _mirror_of(broker: Broker, machine: Machine, said: Update | Rejection) -> Me
     """A machine speaks only of mail that was sent to it, and only of the latest round."""
     mirror = broker.messages.get(said.id)
     owner = mirror and machine_of(broker, mirror.recipient)
-    if not mirror or not owner or owner.name != machine.name or said.round != rules.round_of(mirror):
+    if not (mirror and mirror.crossing and owner) or owner.name != machine.name or said.round != mirror.crossing.round:
         return None
     return mirror if not mirror.is_finished or machine.policy is Policy.ACCEPT else None
 

@@ -14,7 +14,6 @@ from agent_exchange._protocol.reasons import word_reasons
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import Policy, State
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES
-from agent_exchange._system.checkout import checkout_of
 
 from .. import agents, mail, requests
 from ..core import Broker, Remembered, followed_up, tick
@@ -93,7 +92,7 @@ def _make(broker: Broker, link: str, seen: frozenset[int] = frozenset()) -> None
 
 def _member(broker: Broker, agent: Agent) -> Member:
     state, ready, _ = agents.availability(broker, agent)
-    checkout, troubles = checkout_of(agent.folder), agents.troubles(broker, agent)
+    checkout, troubles = agents.checkout_at(broker, agent.folder), agents.troubles(broker, agent)
     return Member(
         address=str(agent.address),
         harness=agent.harness if envelopes.is_name(agent.harness) else "other",

@@ -16,7 +16,7 @@ from agent_exchange._protocol import envelopes
 from agent_exchange._protocol.envelopes import MOST_ENVELOPES, PART_CHARACTERS, Body, Envelope, Mail, Parcel, Part
 from agent_exchange._protocol.errors import AxError
 
-from ..core import Broker, Remembered, tick
+from ..core import Broker, Remembered, clock_set_back, tick
 from . import contacts
 
 _PARCEL_CHARACTERS = 100_000  # with one more envelope, and at four bytes each, that is still a packet
@@ -109,6 +109,12 @@ def _repeat(broker: Broker) -> None:
         elif _repeat_at(broker, machine, flight) <= broker.now():
             _FLIGHTS.of(broker)[name] = _Flight(0, broker.now(), min(2 * flight.patience, _LONGEST_PATIENCE_SECONDS))
             send_soon(broker, machine)
+
+
+@clock_set_back.listen
+def _move_flights_back(broker: Broker, seconds: float) -> None:
+    for name, flight in list(_FLIGHTS.of(broker).items()):
+        _FLIGHTS.of(broker)[name] = replace(flight, since=flight.since - seconds)
 
 
 def _repeat_at(broker: Broker, machine: Machine, flight: _Flight) -> float:

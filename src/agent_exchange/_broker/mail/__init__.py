@@ -1,6 +1,7 @@
 """Messages on their way: storing them, waking their recipients, handing them over, and telling of trouble."""
 
 from . import history
+from .consent import tell_of_hold
 from .deadlines import meet_deadline
 from .delivery import (
     advance,

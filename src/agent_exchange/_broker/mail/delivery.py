@@ -86,7 +86,7 @@ def record(
 def expire_if_due(broker: Broker, message: Message) -> Message | None:
     if not rules.has_run_out(message, broker.now()):
         return None
-    if not broker.is_far(message.recipient):
+    if not (message.crossing and broker.is_far(message.recipient)):
         return advance(broker, message, Event.EXPIRED)
     ran_out(broker, message)
     return broker.messages[message.id]
@@ -117,7 +117,9 @@ def report_stall(broker: Broker, message: Message) -> None:
     has_failed = message.delivery.wake_cancelled and message.request is not None
     news = News.NO_REPLY if has_failed else News.UNCERTAIN if message.status is Status.UNCERTAIN else News.OVERDUE
     notify_sender(broker, message, news, alerts=False)
-    broker.alert(Need.STUCK, message.recipient, f"{message.id} is stuck: {reason(broker, message)}", message.id)
+    broker.alert(
+        Need.STUCK, message.recipient, f"{message.id} is stuck: {reason(broker, message, Kind.PERSON)}", message.id
+    )
 
 
 def notify_sender(

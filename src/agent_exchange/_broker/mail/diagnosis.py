@@ -22,6 +22,7 @@ _BY_HOLD = {
     Hold.RESTORED: Why.RESTORED,
     Hold.MOVED: Why.MOVED,
     Hold.MACHINE: Why.MACHINE_ON_HOLD,
+    Hold.CONSENT: Why.NEEDS_CONSENT,
 }
 _BY_SETBACK = {Event.INTERRUPTED: Why.INTERRUPTED, Event.IGNORED: Why.IGNORED, Event.MOVED: Why.NAME_MOVED}
 _MOST_NAMES = 5
@@ -47,9 +48,13 @@ def is_stuck(broker: Broker, message: Message) -> bool:
 def obstacles(broker: Broker, message: Message) -> Explanation:
     """What only the person can clear out of a queued message's way."""
     recipient, hold = broker.agents[message.recipient], message.delivery.hold
+    if hold is Hold.CONSENT and not (message.crossing and recipient.machine):
+        return (Reason(Why.NEEDS_CONSENT, str(recipient.address), detail=broker.name_of(message.sender)),)
     if hold in _BY_HOLD:
         # This machine does not know for certain what another calls it.
-        return (_about(recipient, _BY_HOLD[hold], message.id, broker.agents[message.sender].machine or "MACHINE"),)
+        origin = (sender := broker.agents[message.sender]).machine or "MACHINE"
+        detail = str(sender.address.on(origin)) if hold is Hold.CONSENT else origin
+        return (_about(recipient, _BY_HOLD[hold], message.id, detail),)
     if hold in (Hold.CLAIM, Hold.GATHER) and recipient.policy is Policy.ACCEPT:
         return ()
     barrier = broker.messages.barrier(message) if recipient.kind.is_woken else None
@@ -72,8 +77,8 @@ def delays(broker: Broker, agent: Agent) -> Explanation:
     return (Reason(Why.AWAITS, name),) if broker.messages.awaited_by(agent.id) else ()
 
 
-def reason(broker: Broker, message: Message) -> str:
-    return word_reasons(*explain(broker, message))
+def reason(broker: Broker, message: Message, reader: Kind | None = None) -> str:
+    return word_reasons(*explain(broker, message), for_person=reader is Kind.PERSON)
 
 
 def explain(broker: Broker, message: Message) -> Explanation:

@@ -6,9 +6,10 @@ from agent_exchange._mailbox import history
 from agent_exchange._mailbox.history import Scope
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.messages import Event, Message
+from agent_exchange._protocol.messages import Event, Hold, Message
 from agent_exchange._protocol.operations import Log, Track
 from agent_exchange._protocol.results import LogEntry, Timeline
+from agent_exchange._protocol.states import Policy
 
 from .. import agents
 from ..core import SEARCH_INDEX, Broker, Caller, Parked, answers
@@ -21,7 +22,7 @@ _PAGE_CHARACTERS = 500_000  # for a client that pages on
 
 @answers(Track)
 def track(broker: Broker, caller: Caller, call: Track) -> Timeline:
-    return timeline(broker, visible_message(broker, caller, call.message_id))
+    return timeline(broker, visible_message(broker, caller, call.message_id), caller.kind)
 
 
 @answers(Log)
@@ -41,6 +42,7 @@ def log(broker: Broker, caller: Caller, call: Log) -> list[LogEntry] | Parked:
 
 def _scope(broker: Broker, caller: Caller, call: Log) -> Scope:
     scope = Scope(reader=None if caller.kind.acts_for_person else caller.agent, thread=call.thread)
+    scope = scope._replace(is_on_hold=broker.agents[caller.agent].policy is Policy.HOLD)
     # A thread keeps the id of its first message after retention has removed that.
     if call.thread and not history.find(broker.mailbox, Log(limit=1), scope):
         scope = scope._replace(thread=visible_message(broker, caller, call.thread).thread)
@@ -58,9 +60,11 @@ def _entry(broker: Broker, message: Message, reader: Caller, characters: int | N
     if reader.kind.acts_for_person or may_read(broker, message, reader.agent):
         is_whole = characters is None
         text = (
-            broker.messages.text(message) if is_whole else broker.messages.start_of_text(message, (characters or 0) + 1)
+            broker.messages.whole_text(message)
+            if is_whole
+            else broker.messages.start_of_text(message, (characters or 0) + 1)
         )
-    entry = cast(LogEntry, timeline(broker, message))
+    entry = cast(LogEntry, timeline(broker, message, reader.kind))
     entry |= {
         "sender": broker.name_of(message.sender),
         "recipient": broker.name_of(message.recipient),
@@ -69,7 +73,7 @@ def _entry(broker: Broker, message: Message, reader: Caller, characters: int | N
         "sent_at": timestamp(message.sent_at),
         "thread_id": message.thread,
     }
-    if len(entry["text"]) < len(text):
+    if len(entry["text"]) < len(text) or (text and message.rest and characters is not None):
         entry["is_cut"] = True
     if message.in_reply_to:
         entry["in_reply_to"] = message.in_reply_to
@@ -80,6 +84,8 @@ def _entry(broker: Broker, message: Message, reader: Caller, characters: int | N
     was_read = any(step["event"] == Event.FETCHED for step in entry["events"])
     if was_read and not message.delivery.fetch_key and broker.agents[message.recipient].kind is Kind.HARNESS:
         entry["came_with_wake"] = True
+    if message.delivery.hold is Hold.CONSENT and not (message.crossing and broker.is_far(message.recipient)):
+        entry["needs_consent"] = True
     if is_stuck(broker, message):
         entry["stuck"] = True
     return entry

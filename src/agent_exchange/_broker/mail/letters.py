@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 from agent_exchange._mailbox.rows import AX_ID
 from agent_exchange._protocol import delivery_rules as rules
-from agent_exchange._protocol.addresses import Address
+from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.messages import Message
-from agent_exchange._protocol.results import TOO_LONG_TO_GATHER, Answer, Letter, Step, Timeline
+from agent_exchange._protocol.results import TEXT_GOES_ON, TOO_LONG_TO_GATHER, Answer, Letter, Step, Timeline
 
 from ..core import Broker, Caller
 from .diagnosis import reason
@@ -16,6 +16,7 @@ _AWAITED = "The sender waits for one final reply."
 _NOTICE = "A notice from AX itself. Do not reply to it."
 _SEPARATE = "It asks you something in turn, so it has come as a message of its own."
 _GATHERED_CHARACTERS = 200_000
+_PART_CHARACTERS = 60_000
 
 
 def own_message(broker: Broker, caller: Caller, message_id: str) -> Message:
@@ -49,11 +50,11 @@ def preview(broker: Broker, message: Message, reader: int) -> str:
     return broker.messages.preview(message) if may_read(broker, message, reader) else ""
 
 
-def letter(broker: Broker, message: Message, reader: int) -> Letter | None:
-    """None while the text is withheld. Its sender can always read it."""
+def letter(broker: Broker, message: Message, reader: int, offset: int | None = 0) -> Letter | None:
+    """None while the text is withheld. A large input comes as its part at `offset`, or with None as a whole."""
     if not may_read(broker, message, reader):
         return None
-    team, text = broker.agents[reader].team, broker.messages.text(message)
+    team, (text, next_offset) = broker.agents[reader].team, _part_of_text(broker, message, offset)
     sender, sent_at = broker.name_of(message.sender, team), timestamp(message.sent_at)
     letter = Letter(message_id=message.id, sender=sender, text=text, sent_at=sent_at)
     if message.in_reply_to:
@@ -73,7 +74,18 @@ def letter(broker: Broker, message: Message, reader: int) -> Letter | None:
         letter["also_to"] = [Address.parse(other).seen_from(team) for other in message.crossing.also_to.split(",")]
     if message.is_awaited or message.sender == AX_ID:
         letter["note"] = _AWAITED if message.is_awaited else _NOTICE
+    if next_offset:
+        letter |= {"next_offset": next_offset, "note": TEXT_GOES_ON}
     return letter
+
+
+def _part_of_text(broker: Broker, message: Message, offset: int | None) -> tuple[str, int | None]:
+    """With the offset of the next part, if there is one."""
+    if offset is None:
+        return broker.messages.whole_text(message), None
+    start = broker.messages.text(message)
+    text = start[offset:] or broker.messages.rest(message, offset - len(start), _PART_CHARACTERS)
+    return text, end if (end := offset + len(text)) < len(start) + message.rest else None
 
 
 def _answers(broker: Broker, questions: list[Message], reader: int) -> list[Answer]:
@@ -83,7 +95,7 @@ def _answers(broker: Broker, questions: list[Message], reader: int) -> list[Answ
         reply = next(iter(broker.messages.answers_to(question)), None)
         if not reply or not may_read(broker, reply, reader):
             answer["error"] = reason(broker, reply or question) or "it was acknowledged with no reply."
-        elif reply.request or (room := room - len(text := broker.messages.text(reply))) < 0:
+        elif reply.request or reply.rest or (room := room - len(text := broker.messages.text(reply))) < 0:
             answer |= {"message_id": reply.id, "note": _SEPARATE if reply.request else TOO_LONG_TO_GATHER}
         else:
             answer |= {"message_id": reply.id, "text": text}
@@ -91,10 +103,10 @@ def _answers(broker: Broker, questions: list[Message], reader: int) -> list[Answ
     return answers
 
 
-def timeline(broker: Broker, message: Message) -> Timeline:
+def timeline(broker: Broker, message: Message, reader: Kind) -> Timeline:
     events = [Step(event=event, at=timestamp(at)) for event, at in message.events()]
     found = Timeline(message_id=message.id, status=message.status, events=events)
-    return {**found, "reason": words} if (words := reason(broker, message)) else found
+    return {**found, "reason": words} if (words := reason(broker, message, reader)) else found
 
 
 def timestamp(seconds: float) -> str:

@@ -10,11 +10,13 @@ from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol.errors import AxError, too_large
 from agent_exchange._protocol.messages import Event, Message
 from agent_exchange._protocol.sessions import Milestone
+from agent_exchange._protocol.wire import MAX_INPUT_BYTES, MAX_MESSAGE_BYTES
 
 from .. import agents
 from ..core import Broker, Need, Remembered
 from .delivery import advance, changed
 
+_START_CHARACTERS = 16_000
 _MOST_REPEATS = 4
 _REPEAT_SECONDS = 600
 _SEND_TIMES = Remembered[int, tuple[float, ...]]()
@@ -24,13 +26,17 @@ _SENDS = Remembered[int, tuple[tuple[float, int], ...]]()
 _CHAINS = Remembered[int, int]()
 
 
-def check_text(text: str, most_bytes: int) -> None:
-    if (size := len(text.encode())) > most_bytes:
+def check_text(broker: Broker, text: str, *, is_piped: bool) -> int:
+    """Returns how many characters of a large input are to be kept apart from its start."""
+    size, most_bytes = len(text.encode()), broker.config.limits.message_bytes
+    if size > (MAX_INPUT_BYTES + MAX_MESSAGE_BYTES if is_piped else most_bytes):
         raise too_large(size, most_bytes)
     if not text.strip():
         raise AxError("bad_text", "the text is empty.")
     if "\0" in text:
         raise AxError("bad_text", "the text holds a NUL character. Send binary data as a file's path.")
+    # A character has up to four bytes.
+    return len(text) - min(_START_CHARACTERS, most_bytes // 4) if size > most_bytes else 0
 
 
 def make_room(broker: Broker, recipient: Agent) -> bool:

@@ -40,6 +40,8 @@ def get(broker: Broker, caller: Caller, call: Get) -> Letter | Sent | NoMail:
 def receive(broker: Broker, caller: Caller, call: Receive) -> Letter | Parked:
     message = _next_unseen(broker, caller, call.key)
     found = _hand_over(broker, caller, message, Get(key=call.key)) if message and not message.delivery.hold else None
+    if message and found and message.rest:  # a program takes a large input in one piece
+        return letter(broker, message, caller.agent, offset=None) or found
     return found or Parked(frozenset({caller.agent}))
 
 
@@ -52,7 +54,7 @@ def _next_unseen(broker: Broker, caller: Caller, key: str) -> Message | None:
 
 
 def _hand_over(broker: Broker, caller: Caller, message: Message, call: Get) -> Letter | None:
-    if not (found := letter(broker, message, caller.agent)):
+    if not (found := letter(broker, message, caller.agent, call.offset)):
         return None
     if message.recipient == caller.agent:
         fetched = rules.fetch(message, call.key, broker.now())

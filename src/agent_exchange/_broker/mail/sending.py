@@ -14,7 +14,7 @@ from agent_exchange._protocol.states import FAILED, Policy, Status
 
 from .. import agents
 from ..core import Broker, Caller, Signal, answers
-from . import limits
+from . import consent, limits
 from .delivery import announce_arrival, draft, expire_if_due, store
 from .diagnosis import obstacles, reason
 from .letters import visible_message
@@ -48,7 +48,7 @@ def send_anew(broker: Broker, caller: Caller, call: Send) -> list[Message]:
         if is_group:
             group = Group(copies[0].id if copies else copy.id, gather=call.gather and len(recipients) > 1)
             copy = replace(copy, group=group, retry_key=copy.id if copies else copy.retry_key)
-        copies.append(post(broker, caller, copy, call.text, call.ttl_seconds, counts=not copies))
+        copies.append(post(broker, caller, copy, call, counts=not copies))
     for copy in copies:
         posted(broker, copy)
     return copies
@@ -57,6 +57,7 @@ def send_anew(broker: Broker, caller: Caller, call: Send) -> list[Message]:
 def compose(broker: Broker, caller: Caller, recipient: Agent, call: Send | Reply, *, is_request: bool) -> Message:
     blank = draft(broker, caller.agent, recipient.id, urgent=call.urgent, chain=limits.chain_of(broker, caller.agent))
     request = Request() if is_request and recipient.kind is not Kind.SCRIPT else None  # a script would never answer
+    blank = rules.sent_at_level(blank, consent.level_of_sender(broker, broker.agents[caller.agent]))
     return replace(blank, retry_key=call.client_message_id or blank.id, request=request)
 
 
@@ -76,7 +77,7 @@ def repeated(broker: Broker, caller: Caller, call: Send | Reply, parent: str | N
         return []
     copies = [copy for copy in broker.messages.copies_of(first) if copy.sender == first.sender]
     is_same_target = isinstance(call, Reply) or _went_to(broker, copies, call.target)
-    if not is_same_target or first.in_reply_to != parent or broker.messages.text(first) != call.text:
+    if not is_same_target or first.in_reply_to != parent or broker.messages.whole_text(first) != call.text:
         raise AxError("key_reused", f"that client_message_id was used for {first.id}, which differs. Use a new one.")
     return [expire_if_due(broker, copy) or copy for copy in copies]
 
@@ -91,11 +92,12 @@ def _went_to(broker: Broker, copies: list[Message], target: str) -> bool:
 
 
 def post(
-    broker: Broker, caller: Caller, draft: Message, text: str, ttl: float | None, *, counts: bool, must_fit: bool = True
+    broker: Broker, caller: Caller, draft: Message, call: Send | Reply, *, counts: bool, must_fit: bool = True
 ) -> Message:
     """`counts` against the rate limit, and `must_fit` into the backlog."""
     config, recipient = broker.config.limits, broker.agents[draft.recipient]
-    limits.check_text(text, config.message_bytes)
+    draft = replace(draft, rest=limits.check_text(broker, call.text, is_piped=call.is_piped))
+    ttl = call.ttl_seconds if isinstance(call, Send) else None
     if ttl and ttl > config.ttl_seconds:
         raise AxError("bad_request", f"ttl_seconds is over the limit of {config.ttl_seconds:g}.")
     check_not_refusing(recipient)
@@ -105,7 +107,7 @@ def post(
         raise AxError("backlog_full", f"{full} {advice}")
     if counts and not caller.kind.acts_for_person:
         limits.count_send(broker, caller.agent)
-    return accept(broker, rules.expiring(draft, ttl or config.ttl_seconds), text)
+    return accept(broker, rules.expiring(draft, ttl or config.ttl_seconds, is_own=bool(ttl)), call.text)
 
 
 def check_not_refusing(recipient: Agent) -> None:
@@ -115,7 +117,7 @@ def check_not_refusing(recipient: Agent) -> None:
 
 def accept(broker: Broker, draft: Message, text: str) -> Message:
     """Mail from any machine, once it has passed the limits."""
-    message = store(broker, draft, text)
+    message = store(broker, consent.with_consent_hold(broker, draft), text)
     announce_arrival(broker, message)
     limits.announce_loop(broker, message)
     return message

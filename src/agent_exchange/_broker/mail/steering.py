@@ -29,7 +29,7 @@ def resolve(broker: Broker, caller: Caller, call: Resolve) -> Sent:
         resolved = advance(broker, message, Event.ABANDONED)
     elif recipient.forgotten:
         raise AxError("unknown_agent", f"{message.id} was for a name that has been forgotten.")
-    elif (machine := recipient.machine) and message.status not in FAILED:
+    elif (machine := recipient.machine) and message.crossing and message.status not in FAILED:
         text = f"{message.id} is for an agent on {machine}, so only that machine can wake it again. Run this there."
         raise AxError("far_agent", text)
     elif message.delivery.hold is Hold.DEPTH:
@@ -114,7 +114,9 @@ def interrupt(broker: Broker, caller: Caller, call: Interrupt) -> Deferred:
         raise AxError("unsupported", f"AX has no way to interrupt {name}, so do that in its terminal. {instead}")
     interrupted = Interrupted(name=name, result=Result.FAILED)
     if call.text is not None:
-        interrupted["message_id"] = send_anew(broker, caller, Send(name, call.text, urgent=True))[0].id
+        interrupted["message_id"] = send_anew(
+            broker, caller, Send(name, call.text, urgent=True, is_piped=call.is_piped)
+        )[0].id
 
     def finish(result: Result) -> None:
         BEING_INTERRUPTED.of(broker).discard(agent.id)

@@ -26,7 +26,7 @@ def reply(broker: Broker, caller: Caller, call: Reply) -> Sent:
     # Its asker's own limit has paid for a first answer, so a server can keep up with any number of clients.
     is_first = is_answering and not broker.messages.answers_to(parent)
     is_awaited = is_first and parent.request is not None
-    answer = mail.post(broker, caller, draft, call.text, None, counts=not is_first, must_fit=not is_awaited)
+    answer = mail.post(broker, caller, draft, call, counts=not is_first, must_fit=not is_awaited)
     mail.posted(broker, answer)
     sent = mail.result_of(broker, answer)
     settle(broker, answer, parent)
@@ -43,7 +43,11 @@ def _check_can_reply(broker: Broker, parent: Message, recipient: Agent, *, is_an
 
 
 def as_reply(broker: Broker, draft: Message, parent: Message) -> Message:
+    """It needs no consent if its recipient has asked for it, or began the thread."""
     depth = broker.messages.last_in_thread(parent.thread)[0].delivery.depth + 1
+    first = broker.messages.get(parent.thread) or parent
+    if first.sender == draft.recipient or is_awaited_answer(broker, draft, parent):
+        draft = delivery_rules.sent_at_level(draft, None)
     return delivery_rules.in_thread_of(draft, parent, depth, _hold_for(broker, draft, parent, depth))
 
 

@@ -15,7 +15,7 @@ from agent_exchange._protocol.sessions import Ending
 from agent_exchange._protocol.states import OPEN, State, Status
 
 from .. import agents, mail
-from ..core import Broker, Need, Remembered
+from ..core import Broker, Need, Remembered, clock_set_back
 from .standing import set_back
 
 # Longer than a harness takes from one turn to the next in its queue.
@@ -39,6 +39,12 @@ def review_soon(broker: Broker, agent_id: int) -> None:
     """Something has changed for one whom it waits for. Its own rest goes on."""
     if agent_id not in _REVIEW_AT.of(broker) and (agent := broker.agents[agent_id]).sees_turns:
         _REVIEW_AT.of(broker)[agent_id] = max(broker.now(), agent.retry_at or 0)
+
+
+@clock_set_back.listen
+def _move_reviews_back(broker: Broker, seconds: float) -> None:
+    for agent_id, at in list(_REVIEW_AT.of(broker).items()):
+        _REVIEW_AT.of(broker)[agent_id] = at - seconds
 
 
 def due_for_review(broker: Broker) -> list[int]:

@@ -31,9 +31,10 @@ def _take_milestones(broker: Broker, agent_id: int, milestones: Sequence[Milesto
 
 
 def _completed(broker: Broker, agent_id: int) -> None:
-    broker.agents.recover(agent_id)
+    agent = broker.agents.recover(agent_id)
     for message in broker.messages.in_hand(agent_id):
-        if message.delivery.last_turn is Ending.FAILED:
+        last_turn, was_here = message.delivery.last_turn, message.delivery.conversation in (None, agent.conversation)
+        if last_turn is Ending.FAILED or (last_turn is Ending.INTERRUPTED and not was_here):
             continue  # this turn may have been about something else
         if message.status is Status.FETCHED and not message.is_open:
             mail.advance(broker, message, Event.FINISHED)
@@ -63,10 +64,11 @@ def _interrupted(broker: Broker, agent_id: int) -> None:
 
 
 @agents.vacated.listen
+@agents.rebound.listen
 def _cut_short(broker: Broker, agent_id: int) -> None:
-    """Its harness has gone, so it is reminded of what it was working on once it is back."""
+    """No end of that turn will be heard of, and a later turn must not pass for it. So the agent is reminded."""
     for message in _at_work_on(broker, agent_id):
-        if message.is_open and message.is_read:
+        if message.is_read:
             _mark(broker, message, Ending.FAILED)
 
 

@@ -23,7 +23,7 @@ _TO_TELL_AT_ONCE = {
     *(Why.AT_DIALOG, Why.AWAITS, Why.SUSPENDED, Why.TURN_FAILED),
     *(Why.AWAY, Why.NOT_ATTACHED, Why.OFFLINE, Why.OTHER_VERSION, Why.OTHER_VERSION_ATTACHED),
     *(Why.CANNOT_WAKE, Why.DETACHED, Why.WAKER_UNSTARTABLE),
-    *(Why.MACHINE_ON_HOLD, Why.MOVED, Why.ON_HOLD, Why.RESTORED, Why.TOO_DEEP),
+    *(Why.MACHINE_ON_HOLD, Why.MOVED, Why.NEEDS_CONSENT, Why.ON_HOLD, Why.RESTORED, Why.TOO_DEEP),
 }
 # The wake that carries an agent's briefing.
 _BRIEFING_ATTEMPT = Remembered[int, str]()
@@ -36,7 +36,7 @@ def wait(broker: Broker, caller: Caller, call: Wait) -> Progress | Parked:
     replies = broker.messages.answers_to(message)
     if message.sender == caller.agent and not message.is_awaited and not replies and message.status not in FAILED:
         message = begin_waiting(broker, message)
-    progress = cast(Progress, mail.timeline(broker, message))
+    progress = cast(Progress, mail.timeline(broker, message, caller.kind))
     # A withdrawn answer gives way to a later one.
     if answer := next((one for one in replies if one.status not in FAILED), replies[-1] if replies else None):
         _add_answer(broker, progress, answer, caller)
@@ -52,7 +52,7 @@ def wait(broker: Broker, caller: Caller, call: Wait) -> Progress | Parked:
 
 
 def _add_answer(broker: Broker, progress: Progress, answer: Message, caller: Caller) -> None:
-    if letter := mail.letter(broker, answer, answer.recipient):
+    if letter := mail.letter(broker, answer, answer.recipient, offset=None):
         progress["reply"] = letter
         if answer.recipient == caller.agent and (fetched := mail.advance(broker, answer, Event.FETCHED)):
             acknowledge(broker, fetched)

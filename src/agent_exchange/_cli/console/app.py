@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, TypeVar
 from textual.app import App
 from textual.binding import Binding, BindingType
 
-from agent_exchange._cli.control import word_interruption
+from agent_exchange._cli.control import word_consent, word_interruption
 from agent_exchange._cli.display import plain
 from agent_exchange._client import Client, copies_in, new_key
 from agent_exchange._protocol.addresses import NOTICES
@@ -32,6 +32,7 @@ _KEYS = (
     ("r", "reply", "reply", "reply in the thread, or step into one between agents"),
     ("d", "done", "done", "mark your own mail in the thread (●) as done"),
     ("x", "resolve", "", "retry or abandon the thread's stuck message (!)"),
+    ("a", "allow", "", "allow the thread's held message, and its sender's later ones"),
     ("f", "forward", "", "forward the thread's request to another agent"),
     ("c", "cancel", "", "cancel the thread's request"),
     ("g", "go", "go to pane", "go to the agent's pane"),
@@ -158,6 +159,13 @@ class Inbox(App[None]):
                 await self._try(lambda client: client.resolve(entry["message_id"], action))
 
         await self.push_screen(Resolve(entry), resolve)
+
+    async def action_allow(self) -> None:
+        entries = thread.entries if (thread := self._board.thread) else []
+        if not (held := next((entry for entry in entries if entry.get("needs_consent")), None)):
+            self._say("Nothing in this thread waits for your consent.")
+        elif consent := await self._try(lambda client: client.allow(held["sender"], held["recipient"])):
+            self._say(word_consent(consent))
 
     async def action_forward(self) -> None:
         entry = thread.to_forward if (thread := self._board.thread) else None

@@ -4,18 +4,17 @@ import sys
 import textwrap
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 from agent_exchange._cli.catalog import DONE, FAILED, INTERRUPTED, TIMED_OUT
 from agent_exchange._cli.parsing import Parser, seconds
-from agent_exchange._cli.text import join_input, print_json, split_input
+from agent_exchange._cli.text import print_json, read_text
 from agent_exchange._client import Client, copies_in
 from agent_exchange._client.asking import await_replies, await_reply
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import Progress, SentCopy
 from agent_exchange._protocol.text import visible
-from agent_exchange._system.large_input import input_on_file
 
 from .send import add_send_arguments, check_target
 
@@ -27,21 +26,23 @@ def ask(words: list[str]) -> int:
         'ax ask api "which port do you listen on?"',
         'ax ask api,web "are you done?"',
         'git diff | ax ask reviewer "check the locking" - --from ci --timeout 10m',
-        about="Exits 1 if it will get none, and 3 if the time is up.\n"
-        "Piped input over the size limit, up to 10 MB, goes to a private file whose path is sent.",
+        about="Exits 1 if it will get none, and 3 if the time is up. Piped input may have up to 10 MB.",
     )
     add_send_arguments(parser)
     _add_timeout(parser)
     options = parser.read_with_text(words)
     check_target(options)
-    typed, piped = split_input(options.text)
+    text, is_piped = read_text(options.text)
     with speaker(options.alias) as client:
-        is_large = piped and len(join_input(typed, piped).encode(errors="replace")) > client.greeting()["message_bytes"]
-        with input_on_file(client.home, piped) if is_large else nullcontext(piped) as appendix:
-            text = join_input(typed, appendix)
-            sent = client.send(
-                options.target, text, key=options.key, ttl=options.ttl, awaited=True, urgent=options.urgent
-            )
+        sent = client.send(
+            options.target,
+            text,
+            key=options.key,
+            ttl=options.ttl,
+            awaited=True,
+            urgent=options.urgent,
+            is_piped=is_piped,
+        )
         copies = copies_in(sent, options.target)
         if "messages" in sent:
             return _print_replies(client, copies, options)

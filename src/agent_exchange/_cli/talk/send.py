@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from agent_exchange._cli.catalog import DONE, FAILED
 from agent_exchange._cli.parsing import Parser, seconds
-from agent_exchange._cli.text import join_input, print_json, split_input
+from agent_exchange._cli.text import print_json, read_text
 from agent_exchange._client import copies_in
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol import states
@@ -69,9 +69,11 @@ def send(words: list[str]) -> int:
     add_send_arguments(parser)
     options = parser.read_with_text(words)
     check_target(options)
-    text = join_input(*split_input(options.text))
+    text, is_piped = read_text(options.text)
     with speaker(options.alias) as client:
-        sent = client.send(options.target, text, key=options.key, ttl=options.ttl, urgent=options.urgent)
+        sent = client.send(
+            options.target, text, key=options.key, ttl=options.ttl, urgent=options.urgent, is_piped=is_piped
+        )
     return _report(sent, options)
 
 
@@ -85,6 +87,8 @@ def reply(words: list[str]) -> int:
     parser.add_argument("message_id", metavar="ID")
     _add_text_arguments(parser)
     options = parser.read_with_text(words)
-    text = join_input(*split_input(options.text))
+    text, is_piped = read_text(options.text)
     with speaker(options.alias) as client:
-        return _report(client.reply(options.message_id, text, key=options.key, urgent=options.urgent), options)
+        return _report(
+            client.reply(options.message_id, text, key=options.key, urgent=options.urgent, is_piped=is_piped), options
+        )

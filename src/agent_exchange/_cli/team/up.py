@@ -91,14 +91,18 @@ def _project_of(session: SavedSession) -> str:
 def _get_approval(
     client: Client, team: TeamFile, sessions: dict[str, SavedSession], losses: list[str], options: Namespace
 ) -> None:
-    present, earlier = TeamApproval(file=str(team.path), digest=team.digest), client.approval(team.team)
+    members = [member.address for member in team.members]
+    present, earlier = (
+        TeamApproval(file=str(team.path), digest=team.digest, members=members),
+        client.approval(team.team),
+    )
     if earlier == present and not losses:
         return
     has_members = any(address.startswith(f"{team.team.lower()}/") for address in sessions)
     other = Path(earlier["file"]) if earlier and has_members else team.path
     if other.exists() and not other.parent.samefile(team.path.parent):
         raise bad_team_file(team.path, f'{other} has the team {team.team} already. Set team = "another-name".')
-    has_changed = earlier and earlier["file"] == present["file"] and earlier != present
+    has_changed = earlier and earlier["file"] == present["file"] and earlier["digest"] != present["digest"]
     say(f"{team.path} {'has changed, and ' if has_changed else ''}will run:", options)
     for member in team.members:
         ours = [
@@ -107,6 +111,8 @@ def _get_approval(
         ]
         command = shlex.join(["ax", member.harness, "-name", member.address, *ours, *member.args])
         say(f"  cd {shlex.quote(member.cwd)} && {command}".replace("\n", "\\n"), options)
+    if members[1:]:
+        say("Each of them may give work to the others, even to one that has wider permissions.", options)
     for loss in losses:
         say(loss.replace("\n", "\\n"), options)
     if not options.yes and not sys.stdin.isatty():

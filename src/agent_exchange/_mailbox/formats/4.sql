@@ -9,9 +9,10 @@ CREATE TABLE new_messages (
     in_reply_to TEXT,
     sent_at REAL NOT NULL,
     chain INTEGER NOT NULL,
+    rest INTEGER NOT NULL,
     UNIQUE (sender, retry_key)
 );
-INSERT INTO new_messages SELECT seq, id, sender, retry_key, thread, in_reply_to, sent_at, chain FROM messages;
+INSERT INTO new_messages SELECT seq, id, sender, retry_key, thread, in_reply_to, sent_at, chain, 0 FROM messages;
 -- No position is given twice, even one whose message retention has removed.
 DELETE FROM sqlite_sequence WHERE name = 'new_messages';
 INSERT INTO sqlite_sequence SELECT 'new_messages', seq FROM sqlite_sequence WHERE name = 'messages';
@@ -36,7 +37,9 @@ CREATE TABLE deliveries (
     conversation TEXT,
     fetch_key TEXT,
     last_turn TEXT,
-    forwarded_from INTEGER REFERENCES agents
+    forwarded_from INTEGER REFERENCES agents,
+    sender_level TEXT,
+    has_own_ttl INTEGER NOT NULL
 );
 INSERT INTO deliveries
 SELECT seq, recipient, urgent, status, waiting_since,
@@ -45,7 +48,7 @@ SELECT seq, recipient, urgent, status, waiting_since,
         FROM (SELECT * FROM events WHERE message = seq ORDER BY step)
     ), ''),
     steps, expires_at, due_at, finished_at, depth, hold, stalled, wake_cancelled, attempt, epoch, conversation,
-    fetch_key, last_turn, forwarded_from
+    fetch_key, last_turn, forwarded_from, NULL, 0
 FROM messages;
 
 CREATE TABLE requests (
@@ -83,6 +86,9 @@ CREATE TABLE crossings (
 INSERT INTO crossings SELECT seq, round, also_to, rejection FROM messages
 WHERE EXISTS (SELECT 1 FROM agents WHERE agents.id IN (sender, recipient, forwarded_from) AND machine <> '');
 
+-- What follows the start of a large input. It is not searched.
+CREATE TABLE rests (seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE, text TEXT NOT NULL);
+
 DROP TABLE events;
 DROP TABLE messages;
 ALTER TABLE new_messages RENAME TO messages;
@@ -101,7 +107,7 @@ CREATE INDEX requests_owed ON requests (answerer) WHERE standing = 'open';
 CREATE INDEX requests_awaited ON requests (asker) WHERE standing = 'open';
 CREATE INDEX copies_by_first ON copies (first_copy);
 
--- The same, without `sees_turns`, which now follows from the kind.
+-- Without `sees_turns`, which now follows from the kind.
 CREATE TABLE new_agents (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL COLLATE NOCASE,
@@ -124,15 +130,26 @@ CREATE TABLE new_agents (
     failure TEXT,
     failure_detail TEXT NOT NULL DEFAULT '',
     retry_at REAL,
-    retry_pause REAL NOT NULL DEFAULT 0
+    retry_pause REAL NOT NULL DEFAULT 0,
+    level TEXT,
+    started_by INTEGER REFERENCES agents
 );
 INSERT INTO new_agents
 SELECT id, name, team, machine, kind, harness, workspace, conversation, policy, epoch, forgotten, role, branch, options,
-    working_folder, offline_since, moved_at, needs_briefing, failure, failure_detail, retry_at, retry_pause
+    working_folder, offline_since, moved_at, needs_briefing, failure, failure_detail, retry_at, retry_pause, NULL, NULL
 FROM agents;
 DROP TABLE agents;
 ALTER TABLE new_agents RENAME TO agents;
 CREATE UNIQUE INDEX agents_by_address ON agents (name, team, machine) WHERE NOT forgotten;
+
+CREATE TABLE consents (
+    sender INTEGER NOT NULL REFERENCES agents,
+    recipient INTEGER NOT NULL REFERENCES agents,
+    lowest TEXT NOT NULL,
+    highest TEXT NOT NULL,
+    PRIMARY KEY (sender, recipient)
+);
+ALTER TABLE teams ADD COLUMN members TEXT NOT NULL DEFAULT '[]';
 
 -- Processes of two versions do not talk. It is empty for a launch from before this format.
 ALTER TABLE launches ADD COLUMN version TEXT NOT NULL DEFAULT '';
