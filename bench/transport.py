@@ -10,8 +10,10 @@ from functools import partial
 from itertools import islice
 
 from agent_exchange._client import Connection
+from agent_exchange._protocol.operations import Hello, Lease, Report
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import Process
+from agent_exchange._system.release import VERSION
 from tests.rig.terminal import until
 
 from .hcom import Hcom
@@ -222,9 +224,9 @@ def connect_crowd(box, stack, count):
         launch = {"launch": token, "token": token, "process": Process.of(os.getpid())}
         box.call("enroll", name=f"idle{number}", harness="attach", workspace="/", **launch)
         connection = stack.enter_context(Connection(Home.at(box.state)))
-        connection.hello(token, None)
+        connection.call(Hello(VERSION, token=token))
         view = {"conversation": "attach", "tools": True}
-        connection.report(connection.lease([])["epoch"], view, launch["process"], [])
+        connection.write(Report(connection.call(Lease())["epoch"], view, launch["process"]))
 
 
 def scale(run):

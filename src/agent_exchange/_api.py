@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from numbers import Real
 
 from agent_exchange._client import Client, copies_in, new_key
-from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.asking import await_replies, await_reply
 from agent_exchange._client.history import read_log
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Ack, Agents, Leave, Log, Receive, Reply, Send
 from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry, Sent, SentToSeveral
 from agent_exchange._protocol.states import FAILED, Status
 from agent_exchange._system.home import Home
@@ -21,7 +21,7 @@ from agent_exchange._system.home import Home
 def agents() -> list[AgentInfo]:
     """What `ax agents --json` prints."""
     with speaker() as client:
-        return client.agents(detail=True)["agents"]
+        return client.call(Agents(detail=True))["agents"]
 
 
 def send(
@@ -35,7 +35,7 @@ def send(
 ) -> str:
     """Returns the message's id once it is on disk. `sender` is `--from`, and the rest are the flags of their names."""
     with speaker(sender) as client:
-        return _id_of(client.send(target, text, key=key, ttl=ttl, urgent=urgent))
+        return _id_of(client.call(Send(target, text, client_message_id=key, ttl_seconds=ttl, urgent=urgent)))
 
 
 def ask(
@@ -64,7 +64,12 @@ def ask_all(
     """For a list or `all`. Returns each recipient's reply, or the error that `ask` would have raised for it."""
     _check_timeout(timeout)
     with speaker(sender) as client:
-        return _replies(client, client.send(target, text, key=key, ttl=ttl, awaited=True), target, timeout)
+        return _replies(
+            client,
+            client.call(Send(target, text, client_message_id=key, ttl_seconds=ttl, awaited=True)),
+            target,
+            timeout,
+        )
 
 
 def _check_timeout(timeout: object) -> None:
@@ -84,7 +89,7 @@ def _replies(
 
 def _ask(client: Client, target: str, text: str, timeout: float | None, key: str | None, ttl: float | None) -> str:
     _check_timeout(timeout)
-    sent = client.send(target, text, key=key, ttl=ttl, awaited=True)
+    sent = client.call(Send(target, text, client_message_id=key, ttl_seconds=ttl, awaited=True))
     if "messages" not in sent:
         return await_reply(client, _id_of(sent, checked=False), timeout)["text"]
     replies = _replies(client, sent, target, timeout)
@@ -121,10 +126,10 @@ class Message:
         if self.is_notice:
             self.ack()
             return ""
-        return _id_of(self._client.reply(self.id, text, key=key))
+        return _id_of(self._client.call(Reply(self.id, text, client_message_id=key)))
 
     def ack(self) -> None:
-        self._client.ack(self.id)
+        self._client.call(Ack(self.id))
 
 
 class Agent:
@@ -142,7 +147,7 @@ class Agent:
     def receive(self, timeout: float | None = None) -> Message | None:
         """The next message, or None if `timeout` seconds pass first."""
         _check_timeout(timeout)
-        if not (letter := self._client.await_mail(self._fetch_key, timeout)):
+        if not (letter := self._client.wait_for(Receive(self._fetch_key), timeout)):
             return None
         self._fetch_key = new_key()
         return self._message(letter)
@@ -152,7 +157,7 @@ class Agent:
 
     def unfinished(self) -> list[Message]:
         """What this name received and neither answered nor acknowledged, as before a crash. It never comes again."""
-        entries = read_log(self._client, LogFilter(statuses=[Status.FETCHED]), None)
+        entries = read_log(self._client, Log(statuses=(Status.FETCHED,)), None)
         return [self._message(entry) for entry in entries if entry["recipient"] == self.name]
 
     def _message(self, letter: Letter | LogEntry) -> Message:
@@ -161,14 +166,14 @@ class Agent:
     def send(
         self, target: str, text: str, *, key: str | None = None, ttl: float | None = None, urgent: bool = False
     ) -> str:
-        return _id_of(self._client.send(target, text, key=key, ttl=ttl, urgent=urgent))
+        return _id_of(self._client.call(Send(target, text, client_message_id=key, ttl_seconds=ttl, urgent=urgent)))
 
     def ask(self, target: str, text: str, *, timeout: float | None = None, key: str | None = None) -> str:
         return _ask(self._client, target, text, timeout, key, None)
 
     def close(self) -> None:
         with self._client, suppress(AxError):  # the name is also free once this process has ended
-            self._client.leave()
+            self._client.call(Leave())
 
     def __enter__(self) -> "Agent":
         return self

@@ -55,7 +55,6 @@ def test_a_command_in_an_agents_shell_is_that_agent_without_its_variable(box, ag
         "backup b.db",
         "repair",
         "link box",
-        "up",
         "stop api",
     ]
     output = in_its_shell(box, "".join(f"env -u AX_LAUNCH ax {words}\n" for words in controls))

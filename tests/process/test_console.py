@@ -63,7 +63,7 @@ def test_it_shows_mail_as_it_comes_asks_nothing_meanwhile_and_moves_none(box, we
             message = box.send("web", "[bold]as text[/bold] \x1b[2J")
             await person.sees("user → web", "[bold]as text[/bold] \\x1b[2J", "offered", "has not confirmed")
             await asyncio.sleep(0.5)
-            calls, client._perform = [], lambda call: calls.append(call)
+            calls, client.call = [], lambda call: calls.append(call)
             await asyncio.sleep(1.5)
             assert (calls, box.events(message)) == ([], ["queued", "offered"])
 

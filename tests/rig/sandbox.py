@@ -17,11 +17,14 @@ from pathlib import Path
 import psutil
 
 from agent_exchange._client import Client, Connection, dial, new_key
-from agent_exchange._client.operations import Call
+from agent_exchange._protocol.operations import About, Operation
 from agent_exchange._system.home import Home
+from agent_exchange._system.process import Process
 
 from .processes import for_each, kill_together, matching
 from .terminal import until
+
+OPERATIONS = {kind.op: kind for kind in Operation.__subclasses__()}
 
 
 def with_key(op, fields):
@@ -106,7 +109,7 @@ class Sandbox:
             self.ax("agents", "--json")  # so that it has the sandbox's environment, and not the test's
         dial._may_replace = False  # the sandbox's AX may be an older one on purpose
         with Client(Home.at(self.state)) as client:
-            return client._perform(Call(op, with_key(op, fields)))
+            return client.call(OPERATIONS[op](**with_key(op, fields)))
 
     def send(self, target, text, **fields):
         return self.call("send", target=target, text=text, **fields)["message_id"]
@@ -161,6 +164,12 @@ class Sandbox:
         """The server that `ax up` starts when it is outside tmux."""
         return subprocess.run(["tmux", *words], env=self.env, capture_output=True, text=True).stdout
 
+    def placeholder(self):
+        """A process to enroll in a harness's place. The test's own would make each of its commands that agent's."""
+        idle = subprocess.Popen(["sleep", "3600"], env=self.env)
+        self.on_close += [idle.kill, idle.wait]
+        return Process.of(idle.pid)
+
     def program(self, name, text):
         """Put a stand-in on the PATH."""
         (path := self.bin / name).write_text(text)
@@ -194,7 +203,7 @@ class Sandbox:
 
     def broker_pid(self):
         with suppress(OSError), Connection(Home.at(self.state)) as connection:
-            return connection.about()["pid"]
+            return connection.call(About())["pid"]
         return None
 
     def kill_broker(self):

@@ -30,7 +30,7 @@ def follow(broker, capsys, monkeypatch):
         words = [placeholders.get(word, word) for word in shlex.split(command)]
         monkeypatch.setenv("AX_HOME", str(on.home.root))
         monkeypatch.setattr("sys.argv", words)
-        with mock.patch.object(Client, "_perform", lambda _, call: on.person.call(call.op, **call.fields)):
+        with mock.patch.object(Client, "call", lambda _, call: on.person.call(call.op, **vars(call))):
             assert main() == 0, capsys.readouterr().err
         return capsys.readouterr().out
 

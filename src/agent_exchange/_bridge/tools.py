@@ -8,6 +8,7 @@ from typing import Any
 from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.instructions import NOT_FOR_SUBAGENTS
+from agent_exchange._protocol.operations import Ack, Agents, Cancel, Get, Outstanding, Reply, Send, Track
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import ax_command
 from agent_exchange.adapter import Harness, Launch
@@ -51,7 +52,7 @@ class Tools:
             return text_result(compact(error.as_json())) | {"isError": True}
 
     def list_agents(self, all: bool = False) -> Mapping[str, object]:
-        return self.client.agents(everyone=all)
+        return self.client.call(Agents(everyone=all))
 
     def send_message(
         self,
@@ -64,8 +65,16 @@ class Tools:
         gather: bool = False,
     ) -> Mapping[str, object]:
         expects = self._expects_replies if expect_reply is None else expect_reply
-        return self.client.send(
-            target, text, key=client_message_id, ttl=ttl_seconds, expect_reply=expects, urgent=urgent, gather=gather
+        return self.client.call(
+            Send(
+                target,
+                text,
+                client_message_id=client_message_id,
+                ttl_seconds=ttl_seconds,
+                expect_reply=expects,
+                urgent=urgent,
+                gather=gather,
+            )
         )
 
     def reply(
@@ -76,7 +85,9 @@ class Tools:
         expect_reply: bool = False,
         urgent: bool = False,
     ) -> Mapping[str, object]:
-        return self.client.reply(message_id, text, key=client_message_id, expect_reply=expect_reply, urgent=urgent)
+        return self.client.call(
+            Reply(message_id, text, client_message_id=client_message_id, expect_reply=expect_reply, urgent=urgent)
+        )
 
     def get_message(
         self, message_id: str | None = None, thread: bool = False, offset: int = 0, all: bool = False
@@ -84,19 +95,21 @@ class Tools:
         if offset and not message_id:
             raise AxError("bad_request", "offset needs the message_id of the text that goes on. Nothing was fetched.")
         limit = self._harness.result_limit(self._launch)
-        first = dict(self.client.get(message_id, thread=thread, offset=offset))
+        first = dict(self.client.call(Get(message_id, thread=thread, offset=offset)))
         if all and not offset:
-            return pile_up(first, lambda: dict(self.client.get(None, thread=thread)), limit, named=bool(message_id))
+            return pile_up(
+                first, lambda: dict(self.client.call(Get(None, thread=thread))), limit, named=bool(message_id)
+            )
         return part_of(first, offset, limit)
 
     def ack_message(self, message_id: str) -> Mapping[str, object]:
-        return self.client.ack(message_id)
+        return self.client.call(Ack(message_id))
 
     def delivery_status(self, message_id: str | None = None) -> Mapping[str, object]:
-        return self.client.track(message_id) if message_id else self.client.outstanding()
+        return self.client.call(Track(message_id)) if message_id else self.client.call(Outstanding())
 
     def cancel_message(self, message_id: str) -> Mapping[str, object]:
-        return self.client.cancel(message_id)
+        return self.client.call(Cancel(message_id))
 
     def spawn_agent(self, **request: object) -> Mapping[str, object]:
         """In a process of its own, which can afford to load every adapter and terminal."""
@@ -113,12 +126,12 @@ class Tools:
         if "error" in result:
             raise AxError(result["error"], result["message"])
         with suppress(AxError):  # the pane is open, whether or not there is news to add
-            news = self.client.outstanding().items()
+            news = self.client.call(Outstanding()).items()
             result |= {key: value for key, value in news if key in ("unread", "briefing", "warnings")}
         return result
 
     def _check_person_was_asked(self) -> None:
-        listing = self.client.agents(detail=True, everyone=True)
+        listing = self.client.call(Agents(detail=True, everyone=True))
         (own,) = (info for info in listing["agents"] if info["name"] == listing["you"])
         if (mode := own.get("permission_mode")) in self._harness.unasking_modes:
             raise AxError(

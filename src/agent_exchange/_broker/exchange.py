@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import About, Hello, Lease, Operation, Send, Stop, Watch
 from agent_exchange._protocol.pushes import Changed
-from agent_exchange._protocol.results import Greeting
 from agent_exchange._system.log import Complaints, log_failure
 from agent_exchange._system.release import RANK, VERSION
 
@@ -131,7 +130,7 @@ class Exchange:
     def _begin(self, connection: Connection, call: Operation[Any]) -> None:
         self._parked.discard(connection)
         if isinstance(call, Hello):
-            self.broker.answer(connection, self._greet(connection, call))
+            self._greet(connection, call)
             return
         if not (caller := connection.caller):
             raise AxError("bad_request", "a connection starts with a hello.")
@@ -141,16 +140,16 @@ class Exchange:
         if len(self._greeted) > self._capacity - _KEPT_FROM_WAITERS:
             self._check_room(connection, call)
 
-    def _greet(self, connection: Connection, hello: Hello) -> Greeting:
+    def _greet(self, connection: Connection, hello: Hello) -> None:
         if connection.caller:
             raise AxError("bad_request", "a connection has one hello.")
         # Agents carry on under the last good config. The person, who can mend it, is told.
         if self.config_error and not hello.token:
             raise self.config_error
-        connection.caller = caller = agents.authenticate(self.broker, connection, hello)
+        connection.caller = agents.authenticate(self.broker, connection, hello)
         self.broker.memory.undo.append(partial(setattr, connection, "caller", None))
         self._greeted.add(connection)
-        return Greeting(you=caller.alias or self.broker.name_of(caller.agent, caller.team), rank=RANK)
+        self.broker.answer(connection, None)
 
     def _check_room(self, connection: Connection, call: Operation[Any]) -> None:
         kept = _KEPT_FROM_WAKERS if isinstance(call, Lease) else _KEPT_FROM_WAITERS

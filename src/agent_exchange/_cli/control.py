@@ -7,6 +7,17 @@ from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_result, read_text
 from agent_exchange._client.speaker import person, speaker
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import (
+    Allow,
+    Cancel,
+    Forget,
+    Forward,
+    Interrupt,
+    Rebind,
+    Resolve,
+    Sessions,
+    SetPolicy,
+)
 from agent_exchange._protocol.sessions import Result
 from agent_exchange._protocol.states import Policy
 
@@ -39,7 +50,7 @@ def interrupt(words: list[str]) -> int:
     options = parser.read_with_text(words)
     text, is_piped = read_text(options.text) if options.text else (None, False)
     with speaker() as client:
-        interrupted = client.interrupt(options.name, text, is_piped=is_piped)
+        interrupted = client.call(Interrupt(options.name, text, is_piped=is_piped))
     lines = [word_interruption(interrupted)]
     if message_id := interrupted.get("message_id"):
         lines.append(f"Your text goes to it as {message_id}, ahead of other mail.")
@@ -52,7 +63,7 @@ def cancel(words: list[str]) -> int:
     parser.add_argument("message_id", metavar="ID")
     options = parser.read(words)
     with speaker() as client:
-        result = client.cancel(options.message_id)
+        result = client.call(Cancel(options.message_id))
     said = f"{options.message_id} is {result['status']}. {result.get('note', '')}"
     return print_result(options, result, said.rstrip())
 
@@ -68,7 +79,7 @@ def forward(words: list[str]) -> int:
     parser.add_argument("target", metavar="NAME")
     options = parser.read(words)
     with speaker() as client:
-        sent = client.forward(options.message_id, options.target)
+        sent = client.call(Forward(options.message_id, options.target))
     said = f"{sent['message_id']} now goes to {options.target}. {sent.get('note', '')}"
     return print_result(options, sent, said.rstrip())
 
@@ -86,7 +97,7 @@ def policy(words: list[str]) -> int:
     parser.add_argument("policy", choices=[policy.value for policy in Policy])
     options = parser.read(words)
     with speaker() as client:
-        result = client.set_policy(options.name, Policy(options.policy))
+        result = client.call(SetPolicy(options.name, Policy(options.policy)))
     whose = f"Mail from {name[1:]}" if (name := result["name"]).startswith("@") else f"{name}'s mail"
     return print_result(options, result, f"{whose} {_EFFECTS[result['policy']]}.")
 
@@ -104,7 +115,7 @@ def allow(words: list[str]) -> int:
     parser.add_argument("--revoke", action="store_true", help="forget this consent")
     options = parser.read(words)
     with speaker() as client:
-        result = client.allow(options.sender, options.recipient, revoke=options.revoke)
+        result = client.call(Allow(options.sender, options.recipient, revoke=options.revoke))
     return print_result(options, result, word_consent(result))
 
 
@@ -126,7 +137,7 @@ def resolve(words: list[str]) -> int:
     parser.add_argument("action", choices=["retry", "abandon"])
     options = parser.read(words)
     with speaker() as client:
-        result = client.resolve(options.message_id, options.action)
+        result = client.call(Resolve(options.message_id, options.action))
     return print_result(options, result, f"{result['message_id']} is {result['status']}.")
 
 
@@ -135,7 +146,7 @@ def rebind(words: list[str]) -> int:
     parser.add_argument("name", metavar="NAME")
     options = parser.read(words)
     with speaker() as client:
-        result = client.rebind(options.name)
+        result = client.call(Rebind(options.name))
     since = "now" if result["moved"] else "already"
     return print_result(options, result, f"{result['name']} {since} stands for the conversation on its screen.")
 
@@ -148,10 +159,10 @@ def forget(words: list[str]) -> int:
     parser.add_argument("names", metavar="NAME", nargs="+")
     options = parser.read(words)
     with person() as client:
-        sessions = {session["address"]: session for session in client.sessions(options.names)}
+        sessions = {session["address"]: session for session in client.call(Sessions(options.names))}
         if running := next((address for address, session in sessions.items() if session["launch"]), None):
             remedy = "End its program" if sessions[running]["is_attached"] else f"Run `ax stop {running}`"
             raise AxError("name_in_use", f'"{running}" is already running. {remedy} first.')
-        results = [client.forget(address) for address in sessions]
+        results = [client.call(Forget(address)) for address in sessions]
     lines = (f"The name {one['name']} is free. Waiting messages refused: {one['refused']}." for one in results)
     return print_result(options, results if len(options.names) > 1 else results[0], *lines)

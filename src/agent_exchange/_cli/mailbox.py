@@ -13,6 +13,7 @@ from agent_exchange._client import Client
 from agent_exchange._client.speaker import persons_home
 from agent_exchange._mailbox.maintenance import Rebuilt, back_up, check_backup, rebuild
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Agents
 from agent_exchange._system.home import Home, try_lock
 from agent_exchange._system.process import poll
 
@@ -31,7 +32,7 @@ def backup(words: list[str]) -> int:
     options = parser.read(words)
     home, file = persons_home(), Path(os.path.expanduser(options.file)).absolute()
     with Client(home) as client:
-        client.agents()  # the broker makes a missing mailbox, and refuses one that is out of place
+        client.call(Agents())  # the broker makes a missing mailbox, and refuses one that is out of place
     try:
         messages = back_up(home.mailbox, file)
     except OSError as error:

@@ -1,9 +1,10 @@
-"""Sending a question of any size, and waiting for its answer. Giving up withdraws nothing."""
+"""Waiting for the answer to a request. Giving up withdraws nothing."""
 
 import time
 from collections.abc import Callable
 
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Wait
 from agent_exchange._protocol.results import Letter, Progress
 
 from .client import Client
@@ -14,14 +15,15 @@ def await_reply(
 ) -> Letter:
     """Raises AxError, with the code `timeout` or `no_reply`, or the status of mail that failed."""
     deadline = None if seconds is None else time.monotonic() + seconds
-    step = client.progress(message_id)
+    step = client.call(Wait(message_id))
     while True:
         if reply := step.get("reply"):
             return reply
         if failure := step.get("failure"):
             raise AxError(failure["error"], failure["message"], message_id=message_id)
         watch(step)
-        if not (later := client.await_progress(step, None if deadline is None else deadline - time.monotonic())):
+        known = Wait(message_id, len(step["events"]), step.get("reason", ""))
+        if not (later := client.wait_for(known, None if deadline is None else deadline - time.monotonic())):
             reason = f": {step['reason']}" if "reason" in step else "."
             text = f"no reply to {message_id} yet. It is {step['status']}{reason}"
             raise AxError("timeout", text, message_id=message_id)
@@ -47,7 +49,9 @@ def await_replies(
             outcomes[message_id] = error
 
     threads = [threading.Thread(target=wait_for, args=[message_id], daemon=True) for message_id in message_ids]
-    for step in (threading.Thread.start, threading.Thread.join):
-        for thread in threads:
-            step(thread)
+    # Not a pool, whose threads would keep a command from ending at Ctrl-C.
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
     return [outcomes[message_id] for message_id in message_ids]

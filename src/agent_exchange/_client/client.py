@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
-from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.errors import AxError, too_large
+from agent_exchange._protocol.operations import Operation, R
+from agent_exchange._protocol.wire import MAX_INPUT_BYTES, MAX_MESSAGE_BYTES
 from agent_exchange._system.home import Home
 
 from .connection import TIMEOUT_SECONDS, Connection
 from .dial import dial
-from .operations import Call, Operations
 
 if TYPE_CHECKING:
-    from agent_exchange._protocol.results import Greeting
+    from agent_exchange._protocol.results import Sent, SentCopy, SentToSeveral
 
 # A long wait is made in slices, so that each restart of the broker gets its full time.
 _SLICE_SECONDS = 3600
 
 
-class Client(Operations):
+class Client:
     """Speaks as the agent whose `token` it has; else as the person, or as their script called `alias`."""
 
     def __init__(
@@ -39,7 +41,7 @@ class Client(Operations):
 
     def connect(self) -> Connection:
         if not self._connection:
-            self._connection, self._greeting = dial(self.home, self._token, self._alias, self._team)
+            self._connection = dial(self.home, self._token, self._alias, self._team)
         return self._connection
 
     def close(self) -> None:
@@ -53,15 +55,14 @@ class Client(Operations):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def greeting(self) -> Greeting:
-        if not self._connection:
-            self.about()
-        return self._greeting
+    def call(self, operation: Operation[R]) -> R:
+        if operation.keyed_by and vars(operation).get(operation.keyed_by) is None:
+            operation = operation.but(**{operation.keyed_by: new_key()})
+        _check_text(getattr(operation, "text", None))
+        return self._request(operation, TIMEOUT_SECONDS, parks=False)
 
-    def _perform(self, call: Call) -> object:
-        return self._request(call, TIMEOUT_SECONDS, parks=False)
-
-    def _await(self, call: Call, seconds: float | None) -> object:
+    def wait_for(self, call: Operation[R], seconds: float | None) -> R | None:
+        """For a call that the broker answers when something happens. None if `seconds` pass first."""
         deadline = None if seconds is None else time.monotonic() + seconds
         while True:
             left = _SLICE_SECONDS if deadline is None else min(max(deadline - time.monotonic(), 0.05), _SLICE_SECONDS)
@@ -71,7 +72,8 @@ class Client(Operations):
                 if deadline is not None and time.monotonic() >= deadline:
                     return None
 
-    def _request(self, call: Call, seconds: float, *, parks: bool) -> object:
+    def _request(self, call: Operation[R], seconds: float, *, parks: bool) -> R:
+        call = call.but(conversation=self.conversation, by_tool=self._by_tool)
         give_up = None if parks else time.monotonic() + TIMEOUT_SECONDS
         sent, pause = False, 0.0
         while True:
@@ -79,11 +81,9 @@ class Client(Operations):
             try:
                 connection = self.connect()
                 connection.set_timeout(seconds)
-                connection.write(
-                    {"op": call.op, "conversation": self.conversation, "by_tool": self._by_tool, **call.fields}
-                )
+                connection.write(call)
                 sent = waiting = True
-                return connection.read_answer()
+                return connection.answer_to(call)
             except AxError as refusal:
                 if sent and not waiting and not parks:
                     raise self._unreachable(refusal.message, call, sent) from refusal
@@ -103,13 +103,34 @@ class Client(Operations):
             time.sleep(pause)
             pause = min(pause * 2 + 0.02, 1)
 
-    def _unreachable(self, cause: str, call: Call, sent: bool) -> AxError:
-        if sent and call.retry_key:
+    def _unreachable(self, cause: str, call: Operation[Any], sent: bool) -> AxError:
+        if sent and (key := getattr(call, "client_message_id", None)):
             return AxError(
                 "outcome_unknown",
                 f"the broker did not answer ({cause}), so the message may or may not be stored. "
-                f"To be sure of one copy, send it again with the client_message_id (--key) {call.retry_key}.",
-                client_message_id=call.retry_key,
+                f"To be sure of one copy, send it again with the client_message_id (--key) {key}.",
+                client_message_id=key,
             )
         advice = f"See `ax doctor` and {self.home.log}."
         return AxError("broker_unavailable", f"the broker did not answer ({cause}). {advice}")
+
+
+def new_key() -> str:
+    """The time comes first so that new keys land together in the mailbox's index."""
+    return f"{time.time_ns() >> 20:011x}{os.urandom(6).hex()}"
+
+
+def copies_in(sent: Sent | SentToSeveral, target: str) -> list[SentCopy]:
+    """One for each recipient, whether the target was a group or not."""
+    return cast("SentToSeveral", sent).get("messages") or [cast("SentCopy", {"target": target, **sent})]
+
+
+def _check_text(text: object) -> None:
+    if not isinstance(text, str):
+        return  # the broker names the mistake
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise AxError("bad_text", "the text is not valid UTF-8: it holds a lone surrogate or a stray byte.") from None
+    if size > MAX_INPUT_BYTES + MAX_MESSAGE_BYTES:
+        raise too_large(size, None)

@@ -7,17 +7,14 @@ import os
 import select
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import About, Hello
 from agent_exchange._system.home import Home, try_lock, write_private
 from agent_exchange._system.process import broker_environment, start_detached
-from agent_exchange._system.release import RANK, ax_command
+from agent_exchange._system.release import RANK, VERSION, ax_command
 
 from .connection import TIMEOUT_SECONDS, Connection
-
-if TYPE_CHECKING:
-    from agent_exchange._protocol.results import Greeting
 
 # How long to leave the start to another client, which may itself be stopped.
 _OTHERS_SECONDS = 3
@@ -28,19 +25,20 @@ _ABSENT = (FileNotFoundError, ConnectionRefusedError)
 _may_replace = True
 
 
-def dial(home: Home, token: str | None = None, alias: str | None = None, team: str = "") -> tuple[Connection, Greeting]:
-    """A greeted connection, and the broker's greeting."""
+def dial(home: Home, token: str | None = None, alias: str | None = None, team: str = "") -> Connection:
+    """A connection that has said hello."""
     global _may_replace
     connection = _connect(home)
     try:
         if _may_replace:
             _may_replace = False
-            if connection.about()["rank"] < RANK:
+            if connection.call(About())["rank"] < RANK:
                 _record(home)
                 connection.stop_broker()
                 connection.close()
                 connection = _connect(home)
-        return connection, connection.hello(token, alias, team)
+        connection.call(Hello(VERSION, token=token, alias=alias, team=team))
+        return connection
     except BaseException:
         connection.close()
         raise

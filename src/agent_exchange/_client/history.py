@@ -6,27 +6,27 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import About, Log, Watch
 from agent_exchange._protocol.results import LogEntry
 
-from .arguments import LogFilter
 from .client import Client
 
 _PAGE = 1000
 
 
-def read_log(client: Client, wanted: LogFilter, limit: int | None) -> Iterator[LogEntry]:
+def read_log(client: Client, wanted: Log, limit: int | None) -> Iterator[LogEntry]:
     """The newest `limit` matches, or all of them, oldest first. Only one page is in memory at a time."""
     position = 0 if limit is None else _position_before(client, wanted, limit)
     left = math.inf if limit is None else limit
-    while left > 0 and (page := client.log(wanted, int(min(left, _PAGE)), after=position)):
+    while left > 0 and (page := client.call(wanted.but(limit=int(min(left, _PAGE)), after=position))):
         yield from page
         position, left = page[-1]["position"], left - len(page)
 
 
-def _position_before(client: Client, wanted: LogFilter, count: int) -> int:
+def _position_before(client: Client, wanted: Log, count: int) -> int:
     """Of the newest `count` matches."""
     oldest = None
-    while count > 0 and (page := client.log(wanted._replace(characters=0), min(count, _PAGE), before=oldest)):
+    while count > 0 and (page := client.call(wanted.but(characters=0, limit=min(count, _PAGE), before=oldest))):
         oldest, count = page[0]["position"], count - len(page)
     return (oldest or 1) - 1
 
@@ -52,10 +52,10 @@ def watch(client: Client) -> Iterator[list[str] | None]:
     `client` is of no other use meanwhile.
     """
     while True:
-        client.greeting()
+        client.call(About())
         connection = client.connect()
         with suppress(OSError):
-            connection.watch()
+            connection.call(Watch())
             yield None
             yield from (push["messages"] for push in connection.pushes() if push["push"] == "changed")
         client.close()

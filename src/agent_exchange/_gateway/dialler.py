@@ -8,6 +8,8 @@ from contextlib import suppress
 from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import LinkFacts, Route
+from agent_exchange._protocol.operations import About, FindRoute
+from agent_exchange._protocol.text import as_line
 from agent_exchange._system.home import Home, try_lock
 from agent_exchange._system.log import Complaints, log_to
 from agent_exchange._system.process import poll
@@ -46,11 +48,11 @@ class _Dialler:
     def is_wanted(self) -> bool:
         """After an upgrade it is not, as the new broker starts a gateway of its own."""
         try:
-            facts, earlier = self._client.route(self._link), self._facts
+            facts, earlier = self._client.call(FindRoute(self._link)), self._facts
             if earlier and earlier["dialling"] != facts["dialling"]:
                 self._pause = _SHORTEST_PAUSE_SECONDS
             self._facts = facts
-            return facts["route"] in (Route.DIALLED, Route.HUB) and self._client.greeting()["rank"] <= RANK
+            return facts["route"] in (Route.DIALLED, Route.HUB) and self._client.call(About())["rank"] <= RANK
         except AxError as error:
             self._complaints.add("reaching the broker", error.message)
             return False
@@ -81,7 +83,8 @@ class _Dialler:
         seconds = (_LASTING_PAUSE_SECONDS if is_lasting else self._pause) * random.uniform(0.5, 1)
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
         with suppress(AxError):  # `is_wanted` meets the same error
-            self._client.await_relink(self._link, stamp, failure.message[:1].upper() + failure.message[1:], seconds)
+            trouble = as_line(failure.message[:1].upper() + failure.message[1:])
+            self._client.wait_for(FindRoute(self._link, trouble, stamp), seconds)  # until it is made anew or ended
 
 
 def connect_to_hub(hub: HubFile) -> Carrier:

@@ -17,6 +17,7 @@ from agent_exchange._client import Client
 from agent_exchange._protocol import envelopes
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import SILENCE_SECONDS, Dialling, Route
+from agent_exchange._protocol.operations import FindRoute, Link
 from agent_exchange._system.process import broker_environment
 
 from .direct import Closed, DirectCarrier, Greeting, Hello, Lines, Verdict, check_version
@@ -83,8 +84,8 @@ class Call:
         try:
             greeting = self.lines.hear(Greeting, SILENCE_SECONDS)
             check_version(greeting.version)
-            client.link(self._machine, Route.DIALLED, mailbox=greeting.mailbox, share=share, only_check=True)
-            self.lines.say(Hello(envelopes.VERSION, client.route(self._machine)["mailbox"], is_first))
+            client.call(Link(self._machine, Route.DIALLED, mailbox=greeting.mailbox, share=share, only_check=True))
+            self.lines.say(Hello(envelopes.VERSION, client.call(FindRoute(self._machine))["mailbox"], is_first))
             if refusal := self.lines.hear(Verdict, SILENCE_SECONDS).refusal:
                 raise LinkError(f"{self._machine} refuses the link. It says: {quoted(refusal)}")
         except (Closed, TimeoutError) as error:

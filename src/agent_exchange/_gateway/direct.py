@@ -22,6 +22,7 @@ from agent_exchange._protocol.bounds import MailboxId
 from agent_exchange._protocol.envelopes import Count, Name
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import HEARTBEAT_SECONDS, SILENCE_SECONDS, Arrival, Route
+from agent_exchange._protocol.operations import FindRoute, Link
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES
 
 from .session import Allowance, LinkError, Session
@@ -165,16 +166,16 @@ class DirectCarrier:
 def accept(client: Client, machine: str, share: str | None) -> None:
     """Serves one connection on this process's standard streams. The name `machine` is never the far side's word."""
     lines = Lines(FileIO(0, closefd=False), FileIO(1, "w", closefd=False))
-    lines.say(Greeting(envelopes.VERSION, client.route(machine)["mailbox"], you=machine))
+    lines.say(Greeting(envelopes.VERSION, client.call(FindRoute(machine))["mailbox"], you=machine))
     try:
         hello = lines.hear(Hello, SILENCE_SECONDS)
     except TimeoutError:
         raise LinkError("No other machine has spoken. `ax link` runs `--accept` by itself, on the far side.") from None
     try:
         check_version(hello.version)
-        if not hello.is_first and client.route(machine)["route"] != Route.ACCEPTED:
+        if not hello.is_first and client.call(FindRoute(machine))["route"] != Route.ACCEPTED:
             raise LinkError(f"its link to {machine} has been ended or made anew. Run `ax link` again, or `ax unlink`.")
-        client.link(machine, Route.ACCEPTED, mailbox=hello.mailbox, share=share)
+        client.call(Link(machine, Route.ACCEPTED, mailbox=hello.mailbox, share=share))
     except AxError as error:
         lines.say(Verdict(error.message))
         return

@@ -15,6 +15,7 @@ from agent_exchange._client import Connection
 from agent_exchange._client.dial import dial
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import SILENCE_SECONDS, Arrival
+from agent_exchange._protocol.operations import Carry, Collect, Relay
 from agent_exchange._protocol.text import visible
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES
 from agent_exchange._system.home import Home
@@ -78,7 +79,7 @@ class Session:
             stack.callback(self._carrier.close)
             try:
                 outward, inward = self._connect(stack), self._connect(stack)
-                outward.carry(self._link, self._carrier.members)
+                outward.call(Carry(self._link, list(self._carrier.members)))
             except (AxError, OSError) as error:
                 return _as_failure(error)
             for work, connection in ((self._send_all, outward), (self._receive_all, inward)):
@@ -86,7 +87,7 @@ class Session:
             return self._watch()
 
     def _connect(self, stack: ExitStack) -> Connection:
-        connection = dial(self._home)[0]
+        connection = dial(self._home)
         stack.callback(connection.shut_down)  # closing is left to its thread, which may still be in a call
         return connection
 
@@ -99,7 +100,7 @@ class Session:
 
     def _send_all(self, broker: Connection) -> None:
         while True:
-            for machine, packet in broker.collect(self._link):
+            for machine, packet in broker.call(Collect(self._link), seconds=None):
                 self._carrier.send(machine, packet)
 
     def _receive_all(self, broker: Connection) -> None:
@@ -109,7 +110,7 @@ class Session:
             self._heard()
             if packets or time.monotonic() - relayed_at > 1:
                 for batch in _in_frames(packets):
-                    broker.relay(self._link, batch)
+                    broker.call(Relay(self._link, tuple(batch)))
                 relayed_at = time.monotonic()
 
     def _heard(self) -> None:

@@ -1,9 +1,10 @@
 """Enrolling any MCP client, or a Python program. It holds its name for as long as its process lives."""
 
 import os
+from functools import partial
 
-from agent_exchange._client.arguments import Enrolling
 from agent_exchange._protocol.addresses import ATTACH_LABEL, check_new_address
+from agent_exchange._protocol.operations import Enroll
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.working_folder import working_folder
@@ -14,7 +15,7 @@ from .enrolling import enroll, new_record
 
 def attach(home: Home, name: str, *, pulls: bool, new: bool = False) -> LaunchFolder:
     record = new_record(str(check_new_address(name)), ATTACH_LABEL, f"{__name__}:{Attached.__name__}", _folder())
-    folder, _, lock = enroll(home, Attached(), record._replace(pulls=pulls), Enrolling(new=new))
+    folder, _, lock = enroll(home, Attached(), record._replace(pulls=pulls), partial(Enroll, new=new))
     os.close(lock)
     return folder
 

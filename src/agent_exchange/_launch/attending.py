@@ -13,7 +13,9 @@ from typing import Any
 
 from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Opened, Reservations
 from agent_exchange._protocol.phases import Phase
+from agent_exchange._protocol.text import as_line
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.log import open_log
@@ -44,7 +46,7 @@ def attend(home: Home, reservation: str, was_kept: bool, name: str, process: lis
     harness = Process(*process)
     with Client(home) as client, suppress(AxError, Unconfirmed):
         try:
-            while harness.alive() and time.monotonic() < deadline and not client.reservations(name)[0]["ready"]:
+            while harness.alive() and time.monotonic() < deadline and not client.call(Reservations(name))[0]["ready"]:
                 time.sleep(_POLL_SECONDS)
         finally:
             if not was_kept and harness.alive():
@@ -53,5 +55,5 @@ def attend(home: Home, reservation: str, was_kept: bool, name: str, process: lis
                 output = terminal.last_output() or "none that AX could read"
                 if not was_kept:
                     terminal.close()
-                client.opened(reservation, Phase.EXITED, note=f"{LAST_OUTPUT}\n{output}\n")
+                client.call(Opened(reservation, Phase.EXITED, note=as_line(f"{LAST_OUTPUT}\n{output}\n")))
     return 0

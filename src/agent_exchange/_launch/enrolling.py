@@ -1,12 +1,13 @@
 """Taking a name for this process. The launch's folder is made only once the name is ours."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 from agent_exchange._client import Client
-from agent_exchange._client.arguments import Enrolling
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Enroll
 from agent_exchange._protocol.results import Enrolled
 from agent_exchange._system.home import Home, try_lock
 from agent_exchange._system.launch_folder import LaunchFolder, LaunchRecord
@@ -31,17 +32,29 @@ def new_record(name: str, harness: str, adapter: str, workspace: str) -> LaunchR
     return LaunchRecord(name, harness, adapter, workspace, os.urandom(24).hex(), Process.of(os.getpid()), VERSION)
 
 
-def enroll(home: Home, harness: Harness, record: LaunchRecord, asked: Enrolling) -> Enrollment:
+def enroll(home: Home, harness: Harness, record: LaunchRecord, asked: Callable[..., Enroll]) -> Enrollment:
+    """`asked` has the arguments of `Enroll` that the record lacks."""
     path = home.launch_folder(os.urandom(6).hex())
     waker = None if harness.wakes_from_bridge else ax_command("_waker", str(path))
     record = record._replace(waker=waker, remedy=harness.bridge_remedy)
     check_storable(record.workspace)
     if not record.is_attached:
         record = record._replace(provider_digests=provider_digests(path.name))
+    call = asked(
+        record.name,
+        record.harness,
+        record.workspace,
+        path.name,
+        record.token,
+        record.process,
+        pulls=record.pulls,
+        waker=waker,
+        remedy=record.remedy,
+    )
     with Client(home) as client:
-        answer = client.enroll(path.name, record, asked)
-        if answer["conversation"] and asked.resumes and harness.should_replace(answer["conversation"]):
-            answer |= client.enroll(path.name, record, asked._replace(new=True))
+        answer = client.call(call)
+        if answer["conversation"] and call.resumes and harness.should_replace(answer["conversation"]):
+            answer |= client.call(call.but(new=True))
     lock_path = home.waker_lock(answer["name"])
     if (lock := poll(lambda: try_lock(lock_path), _LOCK_SECONDS)) is None:
         raise AxError("name_in_use", f"an earlier waker of {answer['name']} is stopped, and still holds {lock_path}.")

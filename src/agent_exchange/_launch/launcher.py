@@ -6,14 +6,15 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from agent_exchange._client import Client
-from agent_exchange._client.arguments import Enrolling
 from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._protocol.operations import Enroll, Leave, Sessions
 from agent_exchange._protocol.results import SavedSession
-from agent_exchange._protocol.text import visible
+from agent_exchange._protocol.text import as_line, visible
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LAUNCH_VARIABLE, LaunchFolder
 from agent_exchange._system.log import open_log
@@ -74,7 +75,7 @@ def run_command_line(adapters: dict[str, str], harness_name: str, words: Sequenc
 
 def _saved_session(name: str, harness_name: str) -> SavedSession | None:
     with Client(Home.locate()) as client:
-        sessions = [one for one in client.sessions([]) if one["harness"] == harness_name]
+        sessions = [one for one in client.call(Sessions()) if one["harness"] == harness_name]
     address = str(check_new_address(name)).lower()
     return next((one for one in sessions if one["address"].lower() == address), None)
 
@@ -112,8 +113,17 @@ def launch_agent(
     )
     options = to_store(harness, arguments)
     earlier = earlier_paths(home, workspace)
-    asked = Enrolling(new, intent.resumes, reservation, role, ticket.branch, options, earlier)._replace(
-        resumes_elsewhere=harness.resumes_elsewhere, needs_same_path=harness.needs_same_path
+    asked = partial(
+        Enroll,
+        new=new,
+        resumes=intent.resumes,
+        reservation=reservation,
+        role=role,
+        branch=ticket.branch,
+        options=options,
+        earlier_paths=tuple(earlier),
+        resumes_elsewhere=harness.resumes_elsewhere,
+        needs_same_path=harness.needs_same_path,
     )
     folder, answer, lock = enroll(home, harness, record, asked)
     note_folder(home, workspace, earlier)
@@ -133,7 +143,7 @@ def launch_agent(
     except BaseException as error:
         folder.clear_up()
         with suppress(AxError), Client(home, record.token) as client:
-            client.leave(failure=str(error))
+            client.call(Leave(failure=as_line(str(error))))
         raise
 
 

@@ -11,8 +11,10 @@ from typing import NoReturn
 from agent_exchange._client import Client
 from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._protocol.operations import Opened, Reserve
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.results import Spawned
+from agent_exchange._protocol.text import as_line
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.settings import config_in_force
@@ -66,7 +68,7 @@ def spawn(
     reservation, origin = os.urandom(8).hex(), json.dumps(location or f"shell {os.getppid()}", sort_keys=True)
     with Client(home, caller.record.token if caller else None) as client:
         client.conversation = conversation
-        spawned = client.reserve(reservation, origin, ticket.harness, ticket.name, cwd, ticket.args)
+        spawned = client.call(Reserve(reservation, origin, ticket.harness, ticket.name, cwd, tuple(ticket.args)))
         if not spawned.pop("created"):
             return spawned
         ticket = ticket._replace(name=spawned["name"], cwd=cwd, role=role, environment=variables)
@@ -112,11 +114,11 @@ def _open_pane(
             if refusal := tell(_passed_variables(providers), _PANE_SECONDS if providers["digests"] else 1):
                 raise AxError("other_provider", refusal)
     except Unconfirmed as silence:
-        return client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")
+        return client.call(Opened(reservation, Phase.UNCERTAIN, note=as_line(f"{silence}.")))
     except (AxError, OSError) as error:
         client.home.ticket(reservation).unlink(missing_ok=True)
-        return client.opened(reservation, Phase.FAILED, note=str(error))
-    return client.opened(reservation, Phase.PANE_CREATED, pane=pane_id(location), note=remark)
+        return client.call(Opened(reservation, Phase.FAILED, note=as_line(str(error))))
+    return client.call(Opened(reservation, Phase.PANE_CREATED, pane=pane_id(location), note=as_line(remark)))
 
 
 def _providers_of(caller: LaunchFolder | None, pass_env: list[str]) -> Providers:
@@ -159,5 +161,5 @@ def start_in_pane(path: Path, *, own: bool) -> NoReturn:
     except (AxError, OSError) as error:
         # The pane is about to close, so the status is the only place where anyone will read this.
         with Client(home) as client:
-            client.opened(path.name, Phase.FAILED, note=str(error))
+            client.call(Opened(path.name, Phase.FAILED, note=as_line(str(error))))
         raise

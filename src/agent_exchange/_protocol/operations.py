@@ -6,7 +6,7 @@ Every command and bridge loads this, so the annotations are only text here. The 
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar, dataclass_transform
 
 if TYPE_CHECKING:
     from . import links, results, sessions, states
@@ -45,6 +45,9 @@ class Operation(Generic[R]):
     def __init__(self, *values: object, **named: object) -> None:
         vars(self).update(zip(type(self).__annotations__, values, strict=False), **named)
 
+    def but(self, **changes: object) -> Self:
+        return type(self)(**vars(self) | changes)
+
     def __class_getitem__(cls, result: object) -> Any:
         """Only the type checker reads the result, and `Generic` would take a millisecond to record them all."""
         return cls
@@ -53,15 +56,15 @@ class Operation(Generic[R]):
 # The broker itself.
 
 
-class About(Operation["results.About"], allowed=Who.STRANGER):
+class About(Operation["results.BrokerInfo"], allowed=Who.STRANGER):
     pass
 
 
-class Stop(Operation["results.About"], allowed=Who.STRANGER):
+class Stop(Operation["results.BrokerInfo"], allowed=Who.STRANGER):
     pass
 
 
-class Hello(Operation["results.Greeting"], allowed=Who.STRANGER):
+class Hello(Operation[None], allowed=Who.STRANGER):
     """With no `token` the client is the person, who may take a script's name as `alias`."""
 
     version: Line = ""
@@ -112,8 +115,8 @@ class Agents(Operation["results.Listing"], allowed=Who.ANYONE):
     everyone: bool = False
 
 
-class Sessions(Operation["list[results.SavedSession]"], allowed=Who.PERSON):
-    """Those of these names, or else all."""
+class Sessions(Operation["list[results.SavedSession]"], allowed=Who.ANYONE):
+    """Those of these names, or else all. An agent may name none, and gets those that it has started."""
 
     names: Names | None = None
 

@@ -12,16 +12,11 @@ TEXT_GOES_ON = "The text goes on. Before you act, call get_message with this mes
 TOO_LONG_TO_GATHER = "It is too long to come with the others. Read it with get_message."
 
 
-class About(TypedDict):
+class BrokerInfo(TypedDict):
     pid: int
     version: str
     rank: list[int]
     troubles: NotRequired[list[str]]  # what keeps failing in the background
-
-
-class Greeting(TypedDict):
-    you: str
-    rank: list[int]
 
 
 class Options(TypedDict, total=False):

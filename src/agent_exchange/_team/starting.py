@@ -14,8 +14,10 @@ from agent_exchange._launch.attending import LAST_OUTPUT
 from agent_exchange._launch.tickets import Ticket, expecting_report, hand_over
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Opened, Reservations, Reserve, Sessions
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.states import State
+from agent_exchange._protocol.text import as_line
 from agent_exchange._system.settings import config_in_force
 from agent_exchange._terminals import (
     DETACHED,
@@ -84,7 +86,9 @@ class Starter:
 
     def _open(self, ticket: Ticket, handovers: ExitStack) -> None:
         reservation = os.urandom(8).hex()
-        spawned = self._client.reserve(reservation, "", ticket.harness, ticket.name, ticket.cwd, ticket.args, own=True)
+        spawned = self._client.call(
+            Reserve(reservation, "", ticket.harness, ticket.name, ticket.cwd, tuple(ticket.args), own=True)
+        )
         if not spawned["created"]:
             return
         try:
@@ -92,13 +96,13 @@ class Starter:
             with expecting_report(self._client.home, reservation, ticket.name, command) as new:
                 location = self._open_pane(new)
         except Unconfirmed as silence:
-            self._client.opened(reservation, Phase.UNCERTAIN, note=f"{silence}.")
+            self._client.call(Opened(reservation, Phase.UNCERTAIN, note=as_line(f"{silence}.")))
         except (AxError, OSError) as error:
-            self._client.opened(reservation, Phase.FAILED, note=str(error))
+            self._client.call(Opened(reservation, Phase.FAILED, note=as_line(str(error))))
         else:
             if location:
                 self.panes[ticket.name] = self._anchors[Address.parse(ticket.name).team] = location
-            self._client.opened(reservation, Phase.PANE_CREATED, pane=pane_id(location))
+            self._client.call(Opened(reservation, Phase.PANE_CREATED, pane=pane_id(location)))
 
     def _open_pane(self, new: NewPane) -> PaneLocation:
         if anchor := self._anchors.get(Address.parse(new.name).team):
@@ -111,11 +115,11 @@ class Starter:
         return place.open(new).location
 
     def _look_at(self, name: str, deadline: float) -> Report | None:
-        (spawned,) = self._client.reservations(name)
+        (spawned,) = self._client.call(Reservations(name))
         if spawned["phase"] in (Phase.FAILED, Phase.UNCERTAIN, Phase.EXITED):
             return self._report_failure(name)
         if spawned["ready"]:
-            (session,) = self._client.sessions([name])
+            (session,) = self._client.call(Sessions([name]))
             if session["state"] != State.WAITING:
                 return Report(name, Verdict.READY)
         is_still = self._is_still(name)
@@ -141,7 +145,7 @@ class Starter:
     def _report_failure(self, name: str) -> Report:
         deadline = time.monotonic() + _LAST_OUTPUT_SECONDS
         while True:
-            (spawned,) = self._client.reservations(name)
+            (spawned,) = self._client.call(Reservations(name))
             note = spawned.get("note", "")
             if spawned["phase"] != Phase.EXITED or LAST_OUTPUT in note or time.monotonic() > deadline:
                 return Report(name, Verdict.FAILED, note)

@@ -14,6 +14,8 @@ from typing import Protocol
 
 from agent_exchange._client.connection import Connection
 from agent_exchange._client.dial import dial
+from agent_exchange._protocol import operations
+from agent_exchange._protocol.operations import Done, Edited, Operation, Receipt, Report, Warned
 from agent_exchange._protocol.pushes import Push
 from agent_exchange._protocol.results import Grant
 from agent_exchange._protocol.sessions import Command, Milestone, Result, View
@@ -24,7 +26,7 @@ from agent_exchange._system.process import Process
 
 from .loop import Backoff, Loop
 
-_Write = Callable[[Connection, int], None]  # given the lease's connection and epoch
+_Write = Callable[[int], Operation[None] | None]  # given the lease's epoch. Its answer is not waited for
 
 
 class Holder(Protocol):
@@ -46,25 +48,25 @@ class Lease:
         threading.Thread(target=self._hold, args=[holder], daemon=True).start()
 
     def report(self, view: View, process: Process, milestones: Sequence[Milestone]) -> None:
-        self._write(lambda broker, epoch: broker.report(epoch, view, process, milestones))
+        self._write(lambda epoch: Report(epoch, view, process, tuple(milestones)))
 
     def receipt(self, attempt: str, outcome: Outcome) -> None:
-        self._write(lambda broker, epoch: broker.receipt(epoch, attempt, outcome))
+        self._write(lambda epoch: Receipt(epoch, attempt, outcome))
 
     def done(self, order: int, result: Result) -> None:
-        self._write(lambda broker, epoch: broker.done(epoch, order, result))
+        self._write(lambda epoch: Done(epoch, order, result))
 
     def edited(self, paths: Sequence[str]) -> None:
-        self._write(lambda broker, epoch: broker.edited(epoch, paths))
+        self._write(lambda epoch: Edited(epoch, list(paths)))
 
     def warned(self, ids: Sequence[int], *, given: bool) -> None:
-        self._write(lambda broker, epoch: broker.warned(epoch, ids, given=given))
+        self._write(lambda epoch: Warned(epoch, list(ids), given))
 
     def flush(self, seconds: float) -> None:
         """Wait until all that has been said is written."""
         if self._writes:
             written = threading.Event()
-            self._write(lambda broker, epoch: written.set())
+            self._write(lambda epoch: written.set())
             written.wait(seconds)
 
     def _write(self, write: _Write) -> None:
@@ -84,9 +86,9 @@ class Lease:
             time.sleep(pauses.next())
 
     def _serve_one(self, holder: Holder) -> None:
-        connection, _ = dial(self._home, self._token)
+        connection = dial(self._home, self._token)
         with connection:
-            grant = connection.lease(self._commands)
+            grant = connection.call(operations.Lease(tuple(self._commands)))
             connection.set_timeout(None)
             writes: SimpleQueue[_Write | None] = SimpleQueue()
             writer = threading.Thread(target=_write_all, args=[connection, grant["epoch"], writes], daemon=True)
@@ -112,5 +114,6 @@ class Lease:
 def _write_all(connection: Connection, epoch: int, writes: "SimpleQueue[_Write | None]") -> None:
     with suppress(OSError):
         for write in iter(writes.get, None):
-            write(connection, epoch)
+            if call := write(epoch):
+                connection.write(call)
     connection.shut_down()  # so that the reader starts afresh

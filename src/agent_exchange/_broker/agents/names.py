@@ -4,6 +4,7 @@ import json
 
 from agent_exchange._mailbox.rows import Agent, Team
 from agent_exchange._protocol.addresses import Address, Kind, check_role
+from agent_exchange._protocol.errors import person_only
 from agent_exchange._protocol.operations import Approval, Forget, Sessions, SetPolicy, SetRole
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.results import Forgotten, PolicySet, RoleSet, SavedSession, TeamApproval
@@ -68,7 +69,12 @@ def approval(broker: Broker, caller: Caller, call: Approval) -> TeamApproval | N
 @answers(Sessions)
 def sessions(broker: Broker, caller: Caller, call: Sessions) -> list[SavedSession]:
     named = [find_enrolled(broker, caller, name) for name in call.names or ()]
-    return [_session(broker, agent) for agent in named or broker.agents.enrolled()]
+    if not caller.kind.acts_for_person and named:
+        raise person_only()
+    found = named or [
+        one for one in broker.agents.enrolled() if caller.kind.acts_for_person or one.started_by == caller.agent
+    ]
+    return [_session(broker, agent) for agent in found]
 
 
 def _session(broker: Broker, agent: Agent) -> SavedSession:

@@ -3,6 +3,7 @@
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_result
 from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.operations import Reservations
 from agent_exchange._protocol.results import Spawned
 from agent_exchange._protocol.text import visible
 
@@ -12,7 +13,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("name", metavar="NAME", nargs="?")
     options = parser.read(words)
     with speaker() as client:
-        reservations = client.reservations(options.name)
+        reservations = client.call(Reservations(options.name))
     lines = [*map(describe, reservations)] or ["No agent has been spawned."]
     return print_result(options, reservations[0] if options.name else reservations, *lines)
 

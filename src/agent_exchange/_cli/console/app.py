@@ -4,7 +4,7 @@ import asyncio
 import os
 import subprocess
 from collections.abc import Awaitable, Callable
-from functools import partial
+from operator import methodcaller
 from typing import ClassVar, Literal, TypeVar
 
 from textual.app import App
@@ -15,6 +15,18 @@ from agent_exchange._cli.display import plain
 from agent_exchange._client import Client, copies_in, new_key
 from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import (
+    Ack,
+    Allow,
+    Cancel,
+    Forward,
+    Interrupt,
+    Rebind,
+    Reply,
+    Resolve,
+    Send,
+    SetPolicy,
+)
 from agent_exchange._protocol.results import AgentInfo, LogEntry, Sent, SentToSeveral
 from agent_exchange._protocol.states import Policy
 from agent_exchange._protocol.text import visible
@@ -22,7 +34,7 @@ from agent_exchange._system.release import ax_command
 
 from . import snapshot
 from .board import Board
-from .dialogs import Compose, Confirm, Keys, Resolve, WholeMessage
+from .dialogs import Compose, Confirm, Keys, ResolveChoice, WholeMessage
 
 T = TypeVar("T")
 
@@ -109,7 +121,9 @@ class Inbox(App[None]):
 
     async def action_write(self) -> None:
         await self._compose(
-            "Write to", lambda client, to, text, key: client.send(to, text, key=key), self._board.target
+            "Write to",
+            lambda client, to, text, key: client.call(Send(to, text, client_message_id=key)),
+            self._board.target,
         )
 
     async def action_reply(self) -> None:
@@ -118,12 +132,14 @@ class Inbox(App[None]):
             await self.action_write()
         elif (entry := thread.to_answer) and entry["sender"] != NOTICES:
             parent, heading = entry["message_id"], f"Reply to {entry['sender']} → {entry['recipient']}"
-            await self._compose(heading, lambda client, _, text, key: client.reply(parent, text, key=key))
+            await self._compose(
+                heading, lambda client, _, text, key: client.call(Reply(parent, text, client_message_id=key))
+            )
         else:
             parent, both = thread.entries[-1]["message_id"], ",".join(thread.agents)
             await self._compose(
                 "Step into this thread, writing to",
-                lambda client, to, text, key: client.send(to, text, key=key, joins=parent),
+                lambda client, to, text, key: client.call(Send(to, text, client_message_id=key, joins=parent)),
                 both,
             )
 
@@ -145,7 +161,7 @@ class Inbox(App[None]):
     async def action_done(self) -> None:
         unread = thread.unread if (thread := self._board.thread) else []
         for entry in unread:
-            await self._try(partial(Client.ack, message_id=entry["message_id"]))
+            await self._try(methodcaller("call", Ack(entry["message_id"])))
         if not unread:
             self._say("No mail of yours is waiting in this thread.")
 
@@ -156,15 +172,15 @@ class Inbox(App[None]):
 
         async def resolve(action: Literal["retry", "abandon"] | None) -> None:
             if action:
-                await self._try(lambda client: client.resolve(entry["message_id"], action))
+                await self._try(lambda client: client.call(Resolve(entry["message_id"], action)))
 
-        await self.push_screen(Resolve(entry), resolve)
+        await self.push_screen(ResolveChoice(entry), resolve)
 
     async def action_allow(self) -> None:
         entries = thread.entries if (thread := self._board.thread) else []
         if not (held := next((entry for entry in entries if entry.get("needs_consent")), None)):
             self._say("Nothing in this thread waits for your consent.")
-        elif consent := await self._try(lambda client: client.allow(held["sender"], held["recipient"])):
+        elif consent := await self._try(lambda client: client.call(Allow(held["sender"], held["recipient"]))):
             self._say(word_consent(consent))
 
     async def action_forward(self) -> None:
@@ -173,7 +189,7 @@ class Inbox(App[None]):
         async def forward(target: str, _: str) -> None:
             if not entry:
                 raise AxError("bad_request", "No request in this thread awaits a reply. Press Esc.")
-            sent = await self._board.use(lambda client: client.forward(entry["message_id"], target))
+            sent = await self._board.use(lambda client: client.call(Forward(entry["message_id"], target)))
             self._say(sent.get("note", f"It now goes to {target}."))
 
         heading = f"Forward {entry['sender']}'s request from {entry['recipient']} to" if entry else "Nothing to forward"
@@ -185,7 +201,7 @@ class Inbox(App[None]):
             return
 
         async def cancel() -> None:
-            if result := await self._try(lambda client: client.cancel(entry["message_id"])):
+            if result := await self._try(lambda client: client.call(Cancel(entry["message_id"]))):
                 self._say(result.get("note", f"It is {result['status']}."))
 
         await self._confirm(
@@ -201,7 +217,9 @@ class Inbox(App[None]):
 
     async def action_interrupt(self) -> None:
         async def interrupt(target: str, text: str) -> None:
-            self._say(word_interruption(await self._board.use(lambda client: client.interrupt(target, text or None))))
+            self._say(
+                word_interruption(await self._board.use(lambda client: client.call(Interrupt(target, text or None))))
+            )
 
         heading = "Interrupt this agent. Any text below is the first that it reads"
         await self.push_screen(
@@ -211,12 +229,12 @@ class Inbox(App[None]):
     async def action_hold(self) -> None:
         if agent := self._chosen_agent():
             policy = Policy.HOLD if agent["policy"] == Policy.ACCEPT else Policy.ACCEPT
-            if await self._try(lambda client: client.set_policy(agent["name"], policy)):
+            if await self._try(lambda client: client.call(SetPolicy(agent["name"], policy))):
                 self._say(f"{agent['name']}'s mail is {'on hold' if policy is Policy.HOLD else 'delivered again'}.")
 
     async def action_rebind(self) -> None:
         agent = self._chosen_agent()
-        if agent and (result := await self._try(partial(Client.rebind, name=agent["name"]))):
+        if agent and (result := await self._try(lambda client: client.call(Rebind(agent["name"])))):
             self._say(f"{agent['name']} {'now' if result['moved'] else 'already'} has the conversation on its screen.")
 
     def action_go(self) -> None:

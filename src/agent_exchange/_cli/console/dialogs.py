@@ -108,7 +108,7 @@ class Confirm(_Box[bool]):
     ]
 
 
-class Resolve(_Box[Literal["retry", "abandon"] | None]):
+class ResolveChoice(_Box[Literal["retry", "abandon"] | None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "dismiss('retry')", "retry"),
         Binding("a", "dismiss('abandon')", "abandon"),

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agent_exchange._client import Client
-from agent_exchange._client.arguments import LogFilter
 from agent_exchange._protocol.addresses import NOTICES, USER
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import LinkInfo, Route
+from agent_exchange._protocol.operations import Agents, Log, Pending
 from agent_exchange._protocol.results import AgentInfo, LogEntry, OpenRequest
 from agent_exchange._protocol.states import FAILED, FINISHED, UNSEEN, State, Status
 
@@ -80,22 +80,22 @@ class Snapshot(NamedTuple):
 
 def take(client: Client, scope: Scope) -> Snapshot:
     """Unfinished mail is there however old it is."""
-    listing = client.agents(detail=True)
+    listing = client.call(Agents(detail=True))
     agents = [agent for agent in listing["agents"] if not agent.get("unused")]
-    unfinished = _unfinished(client, LogFilter(characters=_ROW_CHARACTERS))
-    unfinished += _unfinished(client, LogFilter(agent=USER, characters=_ROW_CHARACTERS))
-    wanted = LogFilter(agent=scope.agent, team=scope.team, search=scope.search, characters=_ROW_CHARACTERS)
+    unfinished = _unfinished(client, Log(characters=_ROW_CHARACTERS))
+    unfinished += _unfinished(client, Log(agent=USER, characters=_ROW_CHARACTERS))
+    wanted = Log(agent=scope.agent, team=scope.team, search=scope.search, characters=_ROW_CHARACTERS)
     try:
-        listed = client.log(wanted, _RECENT) + (_unfinished(client, wanted) if any(scope) else unfinished)
+        listed = client.call(wanted.but(limit=_RECENT)) + (_unfinished(client, wanted) if any(scope) else unfinished)
     except AxError as error:
         if error.code != "unknown_agent":  # a far team that has had no mail yet
             raise
         listed = []
-    return Snapshot(agents, listing.get("links", []), client.pending(None), _threads(unfinished), _threads(listed))
+    return Snapshot(agents, listing.get("links", []), client.call(Pending()), _threads(unfinished), _threads(listed))
 
 
-def _unfinished(client: Client, wanted: LogFilter) -> list[LogEntry]:
-    return client.log(wanted._replace(statuses=list(_RESOLVABLE)), _RECENT)
+def _unfinished(client: Client, wanted: Log) -> list[LogEntry]:
+    return client.call(wanted.but(statuses=tuple(_RESOLVABLE), limit=_RECENT))
 
 
 def _threads(entries: list[LogEntry]) -> list[Thread]:
@@ -107,14 +107,14 @@ def _threads(entries: list[LogEntry]) -> list[Thread]:
 
 
 def end_of_thread(client: Client, thread_id: str) -> Thread | None:
-    entries = client.log(LogFilter(thread=thread_id, characters=_READER_CHARACTERS), _READER_MESSAGES)
+    entries = client.call(Log(thread=thread_id, characters=_READER_CHARACTERS, limit=_READER_MESSAGES))
     return Thread(entries) if entries else None
 
 
 def neighbour(client: Client, entry: LogEntry, step: int) -> LogEntry | None:
     """The whole of the message before (-1) or after (1) this one in its thread, or of this one (0)."""
-    wanted, position = LogFilter(thread=entry["thread_id"]), entry["position"]
-    found = client.log(wanted, 1, after=position) if step > 0 else client.log(wanted, 1, before=position + 1 + step)
+    wanted, position = Log(thread=entry["thread_id"], limit=1), entry["position"]
+    found = client.call(wanted.but(after=position) if step > 0 else wanted.but(before=position + 1 + step))
     return found[0] if found else None
 
 

@@ -8,6 +8,7 @@ from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_json
 from agent_exchange._client import Client
 from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.operations import Agents
 from agent_exchange._protocol.results import Listing
 from agent_exchange._protocol.states import State
 
@@ -39,7 +40,7 @@ def run(words: list[str]) -> int:
 
 
 def _look(client: Client, options: Namespace) -> Listing:
-    listing, names = client.agents(detail=True), {name.removeprefix("@").lower() for name in options.names}
+    listing, names = client.call(Agents(detail=True)), {name.removeprefix("@").lower() for name in options.names}
     listing["agents"] = [
         agent
         for agent in listing["agents"]

@@ -14,9 +14,9 @@ from functools import cache
 from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser, seconds
 from agent_exchange._client import Client
-from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.history import read_log, watch
 from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol.operations import Log
 from agent_exchange._protocol.results import LogEntry
 from agent_exchange._protocol.states import Status
 from agent_exchange._protocol.text import visible
@@ -33,10 +33,12 @@ def run(words: list[str]) -> int:
     options = _read_options(words)
     search = " ".join(options.words + options.search).encode(errors="replace").decode() or None
     times = {"since": options.since, "until": options.until}
-    wanted = LogFilter(None, options.agent, options.thread, options.statuses, search=search, team=options.team, **times)
+    wanted = Log(
+        None, options.agent, options.thread, tuple(options.statuses), search=search, team=options.team, **times
+    )
     limit = None if options.all else options.limit or (None if options.thread else _LIMIT)
     printer = _printer(options, search or "")
-    asked = wanted._replace(characters=printer.characters)
+    asked = wanted.but(characters=printer.characters)
     with speaker() as client:
         if options.follow:
             for entry, is_new in _follow(client, limit, asked):
@@ -47,7 +49,7 @@ def run(words: list[str]) -> int:
             printer.show(entry)
             is_empty = False
     if is_empty and not options.json:
-        print("No messages match." if any(wanted) else "No messages yet.")
+        print("No messages match." if any(vars(wanted).values()) else "No messages yet.")
     return DONE
 
 
@@ -117,17 +119,17 @@ def _moment(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is neither an age such as 2h, nor a day such as yesterday or 2026-03-01")
 
 
-def _follow(client: Client, limit: int | None, wanted: LogFilter) -> Iterator[tuple[LogEntry, bool]]:
+def _follow(client: Client, limit: int | None, wanted: Log) -> Iterator[tuple[LogEntry, bool]]:
     """Each entry that is new or has a new status, and whether it is new."""
     shown: dict[str, str] = {}
     began, caught_up = time.time(), False
     with speaker() as listener:
         for changed in watch(listener):
             if changed is not None:
-                found = (entry for one in changed for entry in client.log(wanted._replace(message_id=one), 1))
+                found = (entry for one in changed for entry in client.call(wanted.but(message_id=one)))
                 entries: Iterable[LogEntry] = sorted(found, key=lambda entry: entry["position"])
             elif caught_up:  # after a restart of the broker
-                entries = read_log(client, wanted._replace(since=max(began, wanted.since or 0)), _REMEMBERED)
+                entries = read_log(client, wanted.but(since=max(began, wanted.since or 0)), _REMEMBERED)
             else:
                 entries, caught_up = read_log(client, wanted, limit), True
             for entry in entries:

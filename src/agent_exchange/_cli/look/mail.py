@@ -8,6 +8,7 @@ from agent_exchange._cli.text import print_json
 from agent_exchange._client import Client
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import UsageError
+from agent_exchange._protocol.operations import About, Pending, Track
 
 
 def status(words: list[str]) -> int:
@@ -15,7 +16,7 @@ def status(words: list[str]) -> int:
     parser.add_argument("message_id", metavar="ID")
     options = parser.read(words)
     with speaker() as client:
-        timeline = client.track(options.message_id)
+        timeline = client.call(Track(options.message_id))
     if options.json:
         print_json(timeline)
     else:
@@ -30,7 +31,7 @@ def pending(words: list[str]) -> int:
     parser.add_argument("name", metavar="NAME", nargs="?", help="only those from or to this name")
     options = parser.read(words)
     with speaker() as client:
-        requests = client.pending(options.name)
+        requests = client.call(Pending(options.name))
     if options.json:
         print_json(requests)
     elif not requests:
@@ -59,5 +60,5 @@ def check_terminal() -> None:
 def open_console(client: Client) -> None:
     from agent_exchange._cli.console.app import Inbox
 
-    client.greeting()  # a problem is easier to read before the screen is taken over
+    client.call(About())  # a problem is easier to read before the screen is taken over
     Inbox(client, client.twin()).run()

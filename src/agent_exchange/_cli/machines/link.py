@@ -21,6 +21,7 @@ from agent_exchange._gateway.session import quoted
 from agent_exchange._protocol.addresses import check_name
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.links import HUB, Dialling, LinkInfo, Route
+from agent_exchange._protocol.operations import FindRoute, Link, Links
 from agent_exchange._system.home import write_private
 from agent_exchange._system.process import poll
 
@@ -66,16 +67,16 @@ def _read_options(words: list[str]) -> Namespace:
 
 def _link_machine(client: Client, options: Namespace) -> list[LinkInfo]:
     machine = _machine_name(options.machine)
-    known = client.route(machine)
+    known = client.call(FindRoute(machine))
     if known["route"] in (Route.ACCEPTED, Route.MEMBER) and not options.via and not options.own_name:
-        client.link(machine, share=options.share)
+        client.call(Link(machine, share=options.share))
         return _link_to(client, machine)
     if known["route"] in (Route.DIALLED, Route.ACCEPTED):  # sharing less must work while that machine is away
-        client.link(machine, share=options.share)
+        client.call(Link(machine, share=options.share))
     dialling, greeting, noise = first_call(
         client, machine, _dialling(machine, options, known["dialling"]), options.share
     )
-    client.link(machine, Route.DIALLED, mailbox=greeting.mailbox, dialling=dialling, share=options.share)
+    client.call(Link(machine, Route.DIALLED, mailbox=greeting.mailbox, dialling=dialling, share=options.share))
     if noise:
         advice = "AX passes over that, but a script should print only on a terminal, as it also breaks scp."
         print(f"ax: a login script on {machine} prints {quoted(noise)}. {advice}", file=sys.stderr)
@@ -85,7 +86,7 @@ def _link_machine(client: Client, options: Namespace) -> list[LinkInfo]:
 
 
 def _link_to(client: Client, machine: str) -> list[LinkInfo]:
-    return [link for link in client.links() if link["machine"].lower() == machine.lower()]
+    return [link for link in client.call(Links()) if link["machine"].lower() == machine.lower()]
 
 
 def _machine_name(typed: str) -> str:
@@ -114,18 +115,18 @@ def _dialling(machine: str, options: Namespace, earlier: Dialling) -> Dialling:
 
 
 def _link_hub(client: Client, options: Namespace) -> list[LinkInfo]:
-    is_linked = client.route(HUB)["route"] is not None
+    is_linked = client.call(FindRoute(HUB))["route"] is not None
     if not is_linked and not options.hub:
         raise UsageError("give --hub the file that `ax hub add` wrote for this machine.")
     if not is_linked and options.share is None:
         raise UsageError('say whom the hub\'s machines may write to: --share a,b,team/all, or all, or "" for nobody.')
     hub = read_hub_file(Path(options.hub) if options.hub else client.home.hub_file)
-    client.link(HUB, None if is_linked else Route.HUB, share=options.share, only_check=not is_linked)
+    client.call(Link(HUB, None if is_linked else Route.HUB, share=options.share, only_check=not is_linked))
     connect_to_hub(hub).close()
     write_private(client.home.hub_file, hub.as_toml(), durable=True)
-    client.link(HUB, Route.HUB, dialling=Dialling(own_name=hub.machine, stamp=new_key()), share=options.share)
+    client.call(Link(HUB, Route.HUB, dialling=Dialling(own_name=hub.machine, stamp=new_key()), share=options.share))
     copied = " AX has its own copy of the file, so you can delete yours." if options.hub else ""
     print(f"Linked to the hub as {hub.machine}.{copied}", file=sys.stderr)
-    poll(lambda: client.route(HUB)["is_up"], _CONNECT_SECONDS)
-    poll(lambda: all(link["connected"] for link in client.links()), 0.5)  # those who are there answer at once
-    return [link for link in client.links() if link["route"] in (Route.HUB, Route.MEMBER)]
+    poll(lambda: client.call(FindRoute(HUB))["is_up"], _CONNECT_SECONDS)
+    poll(lambda: all(link["connected"] for link in client.call(Links())), 0.5)  # those who are there answer at once
+    return [link for link in client.call(Links()) if link["route"] in (Route.HUB, Route.MEMBER)]

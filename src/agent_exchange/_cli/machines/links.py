@@ -4,13 +4,14 @@ from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_result
 from agent_exchange._client.speaker import person, speaker
 from agent_exchange._protocol.links import HUB, LinkInfo, Route
+from agent_exchange._protocol.operations import FindRoute, Links, Unlink
 from agent_exchange._protocol.states import Policy
 
 
 def links(words: list[str]) -> int:
     options = Parser("links", "[--json]", "ax links").read(words)
     with speaker(in_team=False) as client:
-        found = client.links()
+        found = client.call(Links())
     lines = [*map(describe, found)] or ["No machine is linked. See `ax link --help`."]
     return print_result(options, found, *lines)
 
@@ -43,8 +44,8 @@ def unlink(words: list[str]) -> int:
         parser.error("give either MACHINE or --hub")
     name = HUB if options.hub else options.machine.removeprefix("@")
     with person(in_team=False) as client:
-        facts = client.route(name)
-        result = client.unlink(name)
+        facts = client.call(FindRoute(name))
+        result = client.call(Unlink(name))
         if facts["route"] == Route.HUB:
             client.home.hub_file.unlink(missing_ok=True)
     lines = ["This machine has left the hub." if facts["route"] == Route.HUB else f"{name} is unlinked."]

@@ -4,7 +4,8 @@ from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_result
 from agent_exchange._client import Connection
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import About
+from agent_exchange._protocol.operations import About
+from agent_exchange._protocol.results import BrokerInfo
 from agent_exchange._system.home import Home
 
 
@@ -26,11 +27,11 @@ def run(words: list[str]) -> int:
     return print_result(options, facts, said if about else "The broker is not running. It starts when it is needed.")
 
 
-def ask_broker(home: Home, *, stop: bool) -> About | None:
+def ask_broker(home: Home, *, stop: bool) -> BrokerInfo | None:
     """None if there is no broker. None is started."""
     try:
         with Connection(home) as connection:
-            about = connection.about()
+            about = connection.call(About())
             if stop:
                 connection.stop_broker()
             return about

@@ -6,11 +6,11 @@ from typing import cast
 
 from agent_exchange._cli.catalog import COMMANDS, DONE, HelpWanted, run_command
 from agent_exchange._cli.parsing import Parser
-from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.addresses import EVERYONE
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import HUB
+from agent_exchange._protocol.operations import Agents, Links, Log
 from agent_exchange.adapter._registry import installed
 
 # Each script hands the words before the cursor to `ax _complete`, and falls back on file names.
@@ -105,17 +105,17 @@ def _values(command: str, argument: Action, current: str) -> list[str]:
         return sorted({name.partition("/")[0] for name in _names() if "/" in name})
     if argument.metavar == "ID":
         with speaker() as client:
-            return [entry["message_id"] for entry in reversed(client.log(LogFilter(), 20))]
+            return [entry["message_id"] for entry in reversed(client.call(Log(limit=20)))]
     if argument.metavar == "MACHINE":
         with speaker() as client:
-            return [link["machine"] for link in client.links() if link["machine"] != HUB]
+            return [link["machine"] for link in client.call(Links()) if link["machine"] != HUB]
     return []
 
 
 def _names() -> list[str]:
     """A team-mate's both ways."""
     with speaker() as client:
-        agents = [agent for agent in client.agents(detail=True)["agents"] if not agent.get("unused")]
+        agents = [agent for agent in client.call(Agents(detail=True))["agents"] if not agent.get("unused")]
     whole = [f"{agent['team']}/{agent['name']}" for agent in agents if "team" in agent and "/" not in agent["name"]]
     return [*(agent["name"] for agent in agents), *whole]
 

@@ -19,6 +19,7 @@ from agent_exchange._cli.parsing import Parser
 from agent_exchange._client import Client
 from agent_exchange._protocol.addresses import USER
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Agents, SetRole, Track
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import clean_environment, poll
 from agent_exchange._system.release import ax_command
@@ -112,8 +113,8 @@ def _stage() -> Iterator[tuple[Client, dict[str, _ScriptedAgent]]]:
             stack.callback(bridge.wait)
             stack.callback(bridge.terminate)  # a thread may be reading from it, so its pipes cannot be closed
             agents[name] = _ScriptedAgent(bridge)
-            client.set_role(f"shop/{name}", _ROLES[name])
-        poll(lambda: all(agent["ready"] for agent in client.agents()["agents"]), 10)
+            client.call(SetRole(f"shop/{name}", _ROLES[name]))
+        poll(lambda: all(agent["ready"] for agent in client.call(Agents())["agents"]), 10)
         yield client, agents
 
 
@@ -130,7 +131,7 @@ def run(words: list[str]) -> int:
     with _stage() as (client, agents):
         first_request = _gather_answers(agents)
         out.print("\nThe request to api, as `ax status` shows it:")
-        out.print(timeline_view(client.track(first_request)))
+        out.print(timeline_view(client.call(Track(first_request))))
         if options.console:
             agents["lead"].call("send_message", target=USER, text=_QUESTION, expect_reply=True)
             for agent in agents.values():

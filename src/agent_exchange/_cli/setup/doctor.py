@@ -20,7 +20,6 @@ from agent_exchange._cli.parsing import Parser, seconds
 from agent_exchange._cli.talk.ask import spinner
 from agent_exchange._cli.text import print_json
 from agent_exchange._client import Client, copies_in
-from agent_exchange._client.arguments import LogFilter
 from agent_exchange._client.asking import await_reply
 from agent_exchange._client.history import read_log
 from agent_exchange._client.speaker import speaker
@@ -29,6 +28,7 @@ from agent_exchange._mailbox.maintenance import find_damage
 from agent_exchange._protocol.addresses import EVERYONE, NOTICES
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.links import LinkInfo
+from agent_exchange._protocol.operations import About, Agents, Links, Log, Resolve, Send
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import UNSEEN, Policy, State, Status
 from agent_exchange._system.home import Home
@@ -95,15 +95,15 @@ def _exchange() -> Iterator[Finding]:
         yield Finding("ok", subject, f"{home.config}." if home.config.exists() else "none, so the defaults hold.")
         subject = "broker"
         with speaker(home=home, in_team=False) as client:
-            about = client.about()
+            about = client.call(About())
             yield Finding("ok", subject, f"AX {about['version']}, pid {about['pid']}. Its log is {home.log}.")
             yield from (Finding("problem", subject, f"it fails while {one}") for one in about.get("troubles", ()))
             subject = "mailbox"
             if damage := find_damage(home.mailbox):
                 raise damage
             yield Finding("ok", subject, "every page of it reads.")
-            yield from map(_link, client.links())
-            yield from (_agent(agent) for agent in client.agents(detail=True)["agents"] if not agent.get("stale"))
+            yield from map(_link, client.call(Links()))
+            yield from (_agent(agent) for agent in client.call(Agents(detail=True))["agents"] if not agent.get("stale"))
             yield from _mail(client)
     except AxError as error:
         yield Finding("problem", subject, error.message)
@@ -131,9 +131,9 @@ def _agent(agent: AgentInfo) -> Finding:
 
 def _mail(client: Client) -> Iterator[Finding]:
     """Queued mail is left out where its recipient's line gives the reason."""
-    told = [agent["note"] for agent in client.agents(detail=True)["agents"] if "note" in agent]
-    told += [link["reason"] for link in client.links() if "reason" in link]
-    entries = read_log(client, LogFilter(statuses=[*UNSEEN, Status.FETCHED], characters=0), 2000)
+    told = [agent["note"] for agent in client.call(Agents(detail=True))["agents"] if "note" in agent]
+    told += [link["reason"] for link in client.call(Links()) if "reason" in link]
+    entries = read_log(client, Log(statuses=(*UNSEEN, Status.FETCHED), characters=0), 2000)
     stuck = [entry for entry in entries if entry.get("stuck") and entry["reason"] not in told]
     for entry in stuck[:_MAIL_TO_LIST]:
         yield Finding("problem", "mail", f"{entry['message_id']} is {entry['status']}: {entry['reason']}")
@@ -205,12 +205,12 @@ def _round_trip(name: str, timeout: float) -> Finding:
     token, began, subject = os.urandom(4).hex(), time.monotonic(), f"agent {name}"
     question = f"Token {token}. This is `ax doctor`, checking delivery. Reply with that token, and do nothing else."
     with speaker() as client:
-        agents = {agent["name"].lower(): agent for agent in client.agents(detail=True)["agents"]}
+        agents = {agent["name"].lower(): agent for agent in client.call(Agents(detail=True))["agents"]}
         if (agent := agents.get(name.removeprefix("@").lower())) and agent["state"] == State.OFFLINE:
             return Finding("problem", subject, agent.get("note", "it is offline."))
         if not agent and ("," in name or name.rpartition("/")[2].lower() == EVERYONE):
             raise UsageError("the doctor checks one agent at a time. Give one name.")
-        message_id = copies_in(client.send(name, question, awaited=True), name)[0]["message_id"]
+        message_id = copies_in(client.call(Send(name, question, awaited=True)), name)[0]["message_id"]
         try:
             with spinner() as watch:
                 reply = await_reply(client, message_id, timeout, watch)
@@ -218,8 +218,8 @@ def _round_trip(name: str, timeout: float) -> Finding:
             return Finding("problem", subject, error.message)
         finally:
             with suppress(AxError):  # a check that is over must not wake anyone later
-                client.resolve(message_id, "abandon")
-        (entry,) = client.log(LogFilter(message_id=message_id), 1)
+                client.call(Resolve(message_id, "abandon"))
+        (entry,) = client.call(Log(message_id))
     if token not in reply["text"]:
         return Finding("problem", subject, f"its reply lacks the token. See `ax log --thread {message_id}`.")
     outcome = f"it was woken, and sent the token back in {time.monotonic() - began:.1f} s."

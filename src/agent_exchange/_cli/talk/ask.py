@@ -13,6 +13,7 @@ from agent_exchange._client import Client, copies_in
 from agent_exchange._client.asking import await_replies, await_reply
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Send
 from agent_exchange._protocol.results import Progress, SentCopy
 from agent_exchange._protocol.text import visible
 
@@ -34,14 +35,16 @@ def ask(words: list[str]) -> int:
     check_target(options)
     text, is_piped = read_text(options.text)
     with speaker(options.alias) as client:
-        sent = client.send(
-            options.target,
-            text,
-            key=options.key,
-            ttl=options.ttl,
-            awaited=True,
-            urgent=options.urgent,
-            is_piped=is_piped,
+        sent = client.call(
+            Send(
+                options.target,
+                text,
+                client_message_id=options.key,
+                ttl_seconds=options.ttl,
+                awaited=True,
+                urgent=options.urgent,
+                is_piped=is_piped,
+            )
         )
         copies = copies_in(sent, options.target)
         if "messages" in sent:

@@ -14,6 +14,7 @@ from agent_exchange._client import copies_in
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol import states
 from agent_exchange._protocol.errors import UsageError
+from agent_exchange._protocol.operations import Reply, Send
 from agent_exchange._protocol.text import visible
 
 if TYPE_CHECKING:
@@ -71,8 +72,15 @@ def send(words: list[str]) -> int:
     check_target(options)
     text, is_piped = read_text(options.text)
     with speaker(options.alias) as client:
-        sent = client.send(
-            options.target, text, key=options.key, ttl=options.ttl, urgent=options.urgent, is_piped=is_piped
+        sent = client.call(
+            Send(
+                options.target,
+                text,
+                client_message_id=options.key,
+                ttl_seconds=options.ttl,
+                urgent=options.urgent,
+                is_piped=is_piped,
+            )
         )
     return _report(sent, options)
 
@@ -90,5 +98,8 @@ def reply(words: list[str]) -> int:
     text, is_piped = read_text(options.text)
     with speaker(options.alias) as client:
         return _report(
-            client.reply(options.message_id, text, key=options.key, urgent=options.urgent, is_piped=is_piped), options
+            client.call(
+                Reply(options.message_id, text, client_message_id=options.key, urgent=options.urgent, is_piped=is_piped)
+            ),
+            options,
         )

@@ -5,6 +5,7 @@ from pathlib import Path
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._client.speaker import person
 from agent_exchange._launch.worktrees import original_of
+from agent_exchange._protocol.operations import Approval, Sessions
 from agent_exchange._protocol.results import SavedSession
 from agent_exchange._system.checkout import is_same_project
 from agent_exchange._team import file
@@ -19,11 +20,11 @@ def run(words: list[str]) -> int:
     options = parser.read(words)
     team = file.load(options.file)
     with person(in_team=False) as client:
-        approval = client.approval(team.team)
+        approval = client.call(Approval(team.team))
         # Another project may have a team of this name.
         started_from = Path(approval["file"]) if approval else team.path
         is_ours = not started_from.exists() or is_same_project(str(started_from.parent), str(team.path.parent))
-        running = [one for one in client.sessions([]) if one["launch"] and not one["is_attached"]]
+        running = [one for one in client.call(Sessions()) if one["launch"] and not one["is_attached"]]
         members = [one for one in running if is_ours and one["address"].lower().startswith(f"{team.team.lower()}/")]
         return stop_and_report(client, members + [one for one in running if _is_described(one, team)], options)
 

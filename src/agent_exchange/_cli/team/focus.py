@@ -6,6 +6,7 @@ from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._client.speaker import person
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Sessions
 from agent_exchange._terminals import KNOWN_TERMINALS, Unconfirmed, remote_control_advice, terminal_from
 
 from .running import folder_of
@@ -22,7 +23,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("name", metavar="NAME")
     options = parser.read(words)
     with person() as client:
-        (session,) = client.sessions([options.name])
+        (session,) = client.call(Sessions([options.name]))
         folder, name = folder_of(client, session), session["address"]
     if not folder and not session["is_attached"]:
         raise AxError("offline", f"{name} is offline. `ax resume {name}` reopens it.")

@@ -9,6 +9,7 @@ from agent_exchange._client.speaker import person
 from agent_exchange._launch.worktrees import original_of
 from agent_exchange._protocol.addresses import EVERYONE, Address
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Sessions
 from agent_exchange._protocol.text import visible
 from agent_exchange._system.team_file import FILE_NAME, default_team
 from agent_exchange._team.file import compose
@@ -19,7 +20,9 @@ def run(words: list[str]) -> int:
     here = Path.cwd()
     with person(in_team=False) as client:
         sessions = [
-            one for one in client.sessions([]) if not one["is_attached"] and (one["has_conversation"] or one["launch"])
+            one
+            for one in client.call(Sessions())
+            if not one["is_attached"] and (one["has_conversation"] or one["launch"])
         ]
     for session in sessions:
         session["workspace"] = original_of(session["workspace"], session["branch"])

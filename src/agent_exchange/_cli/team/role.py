@@ -4,6 +4,7 @@ from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_result
 from agent_exchange._client.speaker import person
 from agent_exchange._protocol.addresses import check_role
+from agent_exchange._protocol.operations import SetRole
 
 
 def run(words: list[str]) -> int:
@@ -12,5 +13,5 @@ def run(words: list[str]) -> int:
     parser.add_argument("text", metavar="TEXT", nargs="+")
     options = parser.read_with_text(words)
     with person() as client:
-        result = client.set_role(options.name, check_role(" ".join(options.text)))
+        result = client.call(SetRole(options.name, check_role(" ".join(options.text))))
     return print_result(options, result, f"{result['name']}'s role: {result['role'] or 'none'}")

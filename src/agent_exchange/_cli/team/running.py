@@ -14,6 +14,7 @@ from agent_exchange._client import Client
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Sessions
 from agent_exchange._protocol.results import SavedSession
 from agent_exchange._protocol.states import State
 from agent_exchange._protocol.text import visible
@@ -63,13 +64,13 @@ def settled_sessions(client: Client, names: list[str]) -> list[SavedSession]:
         folder = folder_of(client, session)
         return not folder or not folder.harness_process().alive()
 
-    poll(lambda: not any(map(is_ending, client.sessions(names))), _OFFLINE_SECONDS)
-    return client.sessions(names)
+    poll(lambda: not any(map(is_ending, client.call(Sessions(names)))), _OFFLINE_SECONDS)
+    return client.call(Sessions(names))
 
 
 def start_and_report(client: Client, tickets: list[Ticket], known: list[Report], options: Namespace) -> int:
     """`known` is about those that are not to be started."""
-    members = {one["address"]: folder_of(client, one) for one in client.sessions([]) if "/" in one["address"]}
+    members = {one["address"]: folder_of(client, one) for one in client.call(Sessions()) if "/" in one["address"]}
     panes = {name: folder.record.terminal for name, folder in members.items() if folder and folder.record.terminal}
     anchors = {Address.parse(name).team: pane for name, pane in panes.items()}
     starter, began, reports = Starter(client, anchors, detached=options.detached), time.monotonic(), list(known)
@@ -125,7 +126,7 @@ def stop_and_report(client: Client, sessions: list[SavedSession], options: Names
     killed, outlived = stop_all(list(folders.values()))
 
     def still_running() -> set[str]:
-        return {one["address"] for one in client.sessions([]) if one["launch"]} & folders.keys()
+        return {one["address"] for one in client.call(Sessions()) if one["launch"]} & folders.keys()
 
     poll(lambda: not still_running(), _OFFLINE_SECONDS)  # so that a resume which follows at once finds the names free
     results = dict.fromkeys((one["address"] for one in sessions), "offline")

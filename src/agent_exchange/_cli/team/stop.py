@@ -3,6 +3,7 @@
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._client.speaker import person
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Sessions
 
 from .running import stop_and_report
 
@@ -16,7 +17,7 @@ def run(words: list[str]) -> int:
     if bool(options.names) == options.all:
         parser.error("give some names, or --all")
     with person(in_team=not options.all) as client:
-        sessions = client.sessions(options.names)
+        sessions = client.call(Sessions(options.names))
         if options.all:
             sessions = [one for one in sessions if one["launch"] and not one["is_attached"]]
         elif attached := next((one for one in sessions if one["launch"] and one["is_attached"]), None):

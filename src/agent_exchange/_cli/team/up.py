@@ -13,6 +13,7 @@ from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._launch.worktrees import original_of, worktree_for
 from agent_exchange._protocol.errors import AxError, UsageError
+from agent_exchange._protocol.operations import Approval
 from agent_exchange._protocol.results import SavedSession, TeamApproval
 from agent_exchange._system.team_file import bad_team_file
 from agent_exchange._team import file
@@ -94,7 +95,7 @@ def _get_approval(
     members = [member.address for member in team.members]
     present, earlier = (
         TeamApproval(file=str(team.path), digest=team.digest, members=members),
-        client.approval(team.team),
+        client.call(Approval(team.team)),
     )
     if earlier == present and not losses:
         return
@@ -119,7 +120,7 @@ def _get_approval(
         raise AxError("not_approved", "nothing was started, as there is no terminal to ask. To agree, add --yes.")
     if not options.yes and not confirm("Run these?"):
         raise AxError("declined", "nothing was started.")
-    client.approval(team.team, present)
+    client.call(Approval(team.team, present))
 
 
 def _ticket(adapters: dict[str, str], member: Member, session: SavedSession | None) -> Ticket:
