@@ -42,3 +42,12 @@ def test_a_wake_of_the_old_conversation_is_repeated_only_if_the_inbox_dropped_it
     for timer in link.timers:
         timer()
     assert link.outcomes == [Outcome.ACCEPTED, outcome]
+
+
+def test_a_post_with_no_receipt_is_repeated_a_few_times_under_its_own_id(monkeypatch):
+    posts = []
+    monkeypatch.setattr(QwenSession, "_post", lambda session, wake: posts.append(wake.attempt))
+    session = QwenSession(Mock(), Mock())
+    for _ in range(50):
+        session.find([Wake("msg_1.1", "old"), Wake("msg_2.1", "old", Outcome.ACCEPTED)])
+    assert posts == ["msg_1.1"] * 5

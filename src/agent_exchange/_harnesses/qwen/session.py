@@ -5,6 +5,8 @@ The inbox queues a wake for the next turn. So an urgent one for a running turn w
 
 import json
 import socket
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +20,7 @@ _WAIT_SECONDS = 5
 _TOOLS_SECONDS = 0.5  # from the bridge's start until Qwen Code has listed its tools
 _HOOK_SECONDS = 20
 _DROP_SECONDS = 10  # from a change of conversation until the inbox has reported the queued wakes that it drops
+_MOST_REPEATS = 5  # of a post with no receipt. Well below the burst that the inbox takes
 _BY_HOOK = "by hook"  # the note of a wake that went into a running turn. Any other has the inbox's path
 _NO_HOOKS = "Qwen Code has not run AX's hooks (is disableAllHooks set?), so it has to call get_message."
 _NO_INBOX = "this Qwen Code has no inbox (is agents.crossSessionMessaging off?), so it has to call get_message."
@@ -37,6 +40,7 @@ class QwenSession(Session):
         self._inbox = self._token = ""
         self._shown: str | None = None
         self._held: list[Wake] = []  # for the next tool boundary
+        self._repeats = Counter[str]()  # by attempt
         self._in_turn: set[str] = set()  # the wakes that the latest turn has had
         self._left_behind: set[str] = set()  # the wakes that the conversation before this one had
 
@@ -125,6 +129,14 @@ class QwenSession(Session):
         if wake.outcome is not Outcome.ACCEPTED and wake.note == self._inbox:
             return self._post(wake)
         return super().recall(wake)
+
+    def find(self, wakes: Sequence[Wake]) -> None:
+        """On a busy machine the inbox can lose a receipt, which a repeated post brings again."""
+        super().find(wakes)
+        for wake in wakes:
+            if wake.outcome is Outcome.PENDING and self._repeats[wake.attempt] < _MOST_REPEATS:
+                self._repeats[wake.attempt] += 1
+                self.recall(wake)
 
     def _post(self, wake: Wake) -> Outcome:
         auth = {"type": "auth", "token": self._token}
