@@ -5,10 +5,10 @@ These names and the package `adapter` are public. Whatever starts with an unders
 
 TYPE_CHECKING = False  # every AX process runs this file, so it imports nothing
 if TYPE_CHECKING:
-    from ._api import Agent, Message, agents, ask, ask_all, send
+    from ._api import Agent, Message, agents, ask, ask_all, reply, send, wait
     from ._protocol.errors import AxError
 
-__all__ = ["Agent", "AxError", "Message", "agents", "ask", "ask_all", "send"]
+__all__ = ["Agent", "AxError", "Message", "agents", "ask", "ask_all", "reply", "send", "wait"]
 
 
 def __getattr__(name: str) -> object:

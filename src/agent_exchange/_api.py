@@ -14,7 +14,7 @@ from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Ack, Agents, Leave, Log, Receive, Reply, Send
 from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry, Sent, SentToSeveral
-from agent_exchange._protocol.states import FAILED, Status
+from agent_exchange._protocol.states import FAILED, ReplyOutcome, Status
 from agent_exchange._system.home import Home
 
 
@@ -72,6 +72,27 @@ def ask_all(
         )
 
 
+def reply(
+    message_id: str, text: str, *, outcome: str | None = None, sender: str | None = None, key: str | None = None
+) -> str:
+    """As `ax reply`, for example to the `reply_id` in the details of the error `question`."""
+    with speaker(sender) as client:
+        return _reply(client, message_id, text, outcome, key)
+
+
+def wait(message_id: str, *, timeout: float | None = None, sender: str | None = None) -> str:
+    """Goes on waiting for the answer to an earlier message, and then does as `ask` does."""
+    _check_timeout(timeout)
+    with speaker(sender) as client:
+        return await_reply(client, message_id, timeout)["text"]
+
+
+def _reply(client: Client, message_id: str, text: str, outcome: str | None, key: str | None) -> str:
+    if outcome is not None and outcome not in tuple(ReplyOutcome):
+        raise AxError("bad_request", f"outcome must be one of: {', '.join(ReplyOutcome)}.")
+    return _id_of(client.call(Reply(message_id, text, ReplyOutcome(outcome) if outcome else None, key)))
+
+
 def _check_timeout(timeout: object) -> None:
     """Before anything is stored."""
     if timeout is not None and not (isinstance(timeout, Real) and not math.isnan(timeout)):
@@ -115,18 +136,20 @@ class Message:
     text: str
     in_reply_to: str | None
     _client: Client = field(repr=False, compare=False)
+    outcome: str | None = None
+    is_late: bool = False
 
     @property
     def is_notice(self) -> bool:
         """It is from AX itself, and tells what has become of other mail."""
         return self.sender == NOTICES
 
-    def reply(self, text: str, *, key: str | None = None) -> str:
+    def reply(self, text: str, *, outcome: str | None = None, key: str | None = None) -> str:
         """Returns the reply's id. A notice takes no reply, so it is acknowledged, and the id is empty."""
         if self.is_notice:
             self.ack()
             return ""
-        return _id_of(self._client.call(Reply(self.id, text, client_message_id=key)))
+        return _reply(self._client, self.id, text, outcome, key)
 
     def ack(self) -> None:
         self._client.call(Ack(self.id))
@@ -161,7 +184,15 @@ class Agent:
         return [self._message(entry) for entry in entries if entry["recipient"] == self.name]
 
     def _message(self, letter: Letter | LogEntry) -> Message:
-        return Message(letter["message_id"], letter["sender"], letter["text"], letter.get("in_reply_to"), self._client)
+        return Message(
+            letter["message_id"],
+            letter["sender"],
+            letter["text"],
+            letter.get("in_reply_to"),
+            self._client,
+            letter.get("outcome"),
+            letter.get("late", False),
+        )
 
     def send(
         self, target: str, text: str, *, key: str | None = None, ttl: float | None = None, urgent: bool = False
@@ -170,6 +201,10 @@ class Agent:
 
     def ask(self, target: str, text: str, *, timeout: float | None = None, key: str | None = None) -> str:
         return _ask(self._client, target, text, timeout, key, None)
+
+    def wait(self, message_id: str, *, timeout: float | None = None) -> str:
+        _check_timeout(timeout)
+        return await_reply(self._client, message_id, timeout)["text"]
 
     def close(self) -> None:
         with self._client, suppress(AxError):  # the name is also free once this process has ended

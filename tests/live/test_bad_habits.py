@@ -142,7 +142,6 @@ def test_it_deadlocks_with_a_peer(cast, first):
             lambda: requests and lead.brain.letters[-1:] and lead.brain.letters[-1].get("in_reply_to") == requests[0],
             "answer",
         )
-        until(lambda: any(alert["agent"] == lead.name for alert in cast.alerts("deadlock")), "alert")
         assert sum(bool(reminded_of(letter)) for letter in lead.brain.letters[-3:]) == 1
         lead.stays_quiet()
         peer.has_ended(requests[0], reminders=[0])

@@ -85,7 +85,7 @@ def test_abandoned_mail_gives_its_recipient_no_text(broker, api, web):
 
 def test_a_waiting_asker_claims_its_reply_which_wakes_nobody(broker, api, web):
     message = api.send("web", awaited=True)
-    assert "one final reply" in web.offers[0]["letter"]["note"]
+    assert web.offers[0]["letter"]["expects_reply"]
     shell = broker.connect(api.token)
     assert shell.call("wait", message_id=message, seen=2) is None
     reply = web.reply(message, "42")

@@ -101,6 +101,7 @@ def test_a_gathered_reply_that_asks_back_comes_at_once(shop):
     first, second = send_all(shop["lead"], "api,web", gather=True)
     question = shop["api"].call("reply", message_id=first["message_id"], text="which?", expect_reply=True)
     assert shop["lead"].read()["message_id"] == question["message_id"]
+    shop["lead"].end_turn()
     shop["web"].reply(second["message_id"])
     assert ["text" in answer for answer in shop["lead"].read()["answers"]] == [False, True]
 

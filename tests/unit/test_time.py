@@ -113,7 +113,7 @@ def test_a_clock_that_is_set_back_postpones_no_reminder(broker, api, web, ending
 
 
 def test_retention_strands_no_gathered_answer(broker, api, web):
-    broker.configure("[limits]\nretention_days = 1")
+    broker.configure("[limits]\nretention_days = 1\noverdue_seconds = 999999")
     slow = broker.enroll("slow", harness="attach", pulls=True)
     first, second = (
         copy["message_id"] for copy in api.call("send", target="web,slow", text="?", gather=True)["messages"]

@@ -9,6 +9,7 @@ from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.instructions import NOT_FOR_SUBAGENTS
 from agent_exchange._protocol.operations import Ack, Agents, Cancel, Get, Outstanding, Reply, Send, Track
+from agent_exchange._protocol.states import ReplyOutcome
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import ax_command
 from agent_exchange.adapter import Harness, Launch
@@ -81,12 +82,15 @@ class Tools:
         self,
         message_id: str,
         text: str,
+        outcome: ReplyOutcome | None = None,
         client_message_id: str | None = None,
         expect_reply: bool = False,
         urgent: bool = False,
     ) -> Mapping[str, object]:
         return self.client.call(
-            Reply(message_id, text, client_message_id=client_message_id, expect_reply=expect_reply, urgent=urgent)
+            Reply(
+                message_id, text, outcome, client_message_id=client_message_id, expect_reply=expect_reply, urgent=urgent
+            )
         )
 
     def get_message(
@@ -163,6 +167,8 @@ def _checked(tool: str, arguments: Json) -> Json:
         kind, fits = _TYPES[properties[name]["type"]]
         if not fits(value):
             raise AxError("bad_request", f"{name} must be {kind}.")
+        if value not in (choices := properties[name].get("enum", [value])):
+            raise AxError("bad_request", f"{name} must be one of: {', '.join(choices)}. Nothing was sent.")
     return given
 
 

@@ -55,7 +55,6 @@ class Need(StrEnum):
     STUCK = "stuck"
     PROBLEM = "problem"
     FAILED = "failed"
-    DEADLOCK = "deadlock"
     LOOP = "loop"
     COLLISION = "collision"
 

@@ -17,7 +17,6 @@ class Sighting(NamedTuple):
     state: State = State.OFFLINE
     troubles: Explanation = ()
     delays: Explanation = ()
-    waits_for: tuple[str, ...] = ()  # the ids of its requests, while it and all whom it waits for there are at rest
     away_since: float | None = None
 
 

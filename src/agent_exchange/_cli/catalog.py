@@ -9,7 +9,7 @@ from agent_exchange._protocol.errors import UsageError
 if TYPE_CHECKING:  # a launch and the bridge start sooner without it
     from argparse import ArgumentParser
 
-DONE, FAILED, WRONG_USAGE, TIMED_OUT, INTERRUPTED = 0, 1, 2, 3, 130
+DONE, FAILED, WRONG_USAGE, TIMED_OUT, ASKED_BACK, INTERRUPTED = 0, 1, 2, 3, 4, 130
 
 # Each has its function, which takes the words after the command, and its summary.
 GROUPS = {

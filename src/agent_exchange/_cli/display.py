@@ -13,11 +13,13 @@ from rich.text import Text
 from agent_exchange._protocol.results import AgentInfo, OpenRequest, Timeline
 from agent_exchange._protocol.text import visible
 
+from .text import word_for
+
 _STYLES = {
-    "green": ("idle", "acknowledged"),
-    "cyan": ("busy", "starting", "queued", "offered", "accepted", "fetched"),
+    "green": ("idle", "acknowledged", "answered"),
+    "cyan": ("busy", "starting", "queued", "offered", "accepted", "fetched", "open"),
     "yellow": ("waiting", "detached", "uncertain"),
-    "red": ("expired", "refused", "abandoned"),
+    "red": ("expired", "refused", "abandoned", "failed"),
     "dim": ("offline",),
 }
 
@@ -62,7 +64,7 @@ def local_time(timestamp: str) -> datetime:
 
 
 def timeline_view(timeline: Timeline) -> Group:
-    lines = [Text.assemble((timeline["message_id"], "bold"), "  ", coloured(timeline["status"]))]
+    lines = [Text.assemble((timeline["message_id"], "bold"), "  ", coloured(word_for(timeline)))]
     began = local_time(timeline["events"][0]["at"])
     for step in timeline["events"]:
         at = local_time(step["at"])
@@ -70,6 +72,8 @@ def timeline_view(timeline: Timeline) -> Group:
         lines.append(Text.assemble((f"  {at:%b %d %H:%M:%S}  ", "dim"), f"{step['event']:<15}", (elapsed, "dim")))
     if reason := timeline.get("reason"):
         lines.append(plain(reason, "yellow"))
+    if progress := timeline.get("progress"):
+        lines.append(plain(f"Progress: {progress}", "cyan"))
     return Group(*lines)
 
 
@@ -90,5 +94,6 @@ def request_view(request: OpenRequest) -> Group:
         coloured(request["status"]),
         (f"  {age(request['sent_at'])}  {request['message_id']}", "dim"),
     )
-    details = (plain(request["preview"]), plain(request.get("reason", ""), "yellow"))
+    progress = f"Progress: {request['progress']}" if "progress" in request else ""
+    details = (plain(request["preview"]), plain(progress, "cyan"), plain(request.get("reason", ""), "yellow"))
     return Group(heading, *(Padding(detail, (0, 0, 0, 2), expand=False) for detail in details if detail))

@@ -5,11 +5,15 @@ import os
 import stat
 import sys
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.wire import MAX_INPUT_BYTES
 
 from .catalog import DONE
+
+if TYPE_CHECKING:
+    from agent_exchange._protocol.results import LogEntry, Timeline
 
 
 def print_json(value: object) -> None:
@@ -25,6 +29,18 @@ def print_result(options: Namespace, result: object, *lines: str) -> int:
 
         print(visible("\n".join(lines)))
     return DONE
+
+
+def word_for(message: "Timeline") -> str:
+    """Where it stands. Once a request has been read, its delivery says nothing of whether the work was done."""
+    status, standing = message["status"], message.get("request")
+    has_ended_unread = status == "accepted" and standing == "failed"
+    return standing if standing and (status in ("fetched", "acknowledged") or has_ended_unread) else status
+
+
+def outcome_of(entry: "LogEntry") -> str:
+    """Empty for a message that is no reply, or says none."""
+    return ", ".join(filter(None, (entry.get("outcome"), "late" if entry.get("late") else "")))
 
 
 def read_text(words: list[str]) -> tuple[str, bool]:

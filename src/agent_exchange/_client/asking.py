@@ -6,23 +6,28 @@ from collections.abc import Callable
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Wait
 from agent_exchange._protocol.results import Letter, Progress
+from agent_exchange._protocol.states import ReplyOutcome
 
 from .client import Client
 
+Watch = Callable[[Progress], object]
 
-def await_reply(
-    client: Client, message_id: str, seconds: float | None, watch: Callable[[Progress], object] = lambda step: None
-) -> Letter:
-    """Raises AxError, with the code `timeout` or `no_reply`, or the status of mail that failed."""
+
+def await_reply(client: Client, message_id: str, seconds: float | None, watch: Watch | None = None) -> Letter:
+    """Returns only an answer that says `done`. A `watch` is given each step, with the replies that end nothing.
+
+    Raises AxError, with the code `declined`, `question`, `timeout` or `no_reply`, or the status of mail that failed.
+    """
     deadline = None if seconds is None else time.monotonic() + seconds
-    step = client.call(Wait(message_id))
+    step = client.call(call := Wait(message_id, takes_remarks=watch is not None))
     while True:
+        if watch:
+            watch(step)
         if reply := step.get("reply"):
-            return reply
+            return _if_done(message_id, reply)
         if failure := step.get("failure"):
             raise AxError(failure["error"], failure["message"], message_id=message_id)
-        watch(step)
-        known = Wait(message_id, len(step["events"]), step.get("reason", ""))
+        known = call.but(seen=len(step["events"]), reason=step.get("reason", ""))
         if not (later := client.wait_for(known, None if deadline is None else deadline - time.monotonic())):
             reason = f": {step['reason']}" if "reason" in step else "."
             text = f"no reply to {message_id} yet. It is {step['status']}{reason}"
@@ -30,11 +35,20 @@ def await_reply(
         step = later
 
 
+def _if_done(message_id: str, reply: Letter) -> Letter:
+    facts = {"message_id": message_id, "reply_id": reply["message_id"], "text": reply["text"]}
+    if reply.get("outcome") == ReplyOutcome.FAILED:
+        raise AxError("declined", f"{reply['sender']} has not done {message_id}: {reply['text']}", **facts)
+    if reply.get("outcome") == ReplyOutcome.QUESTION:
+        raise AxError("question", f"{reply['sender']} has a question about {message_id}: {reply['text']}", **facts)
+    return reply
+
+
 def await_replies(
     client: Client,
     message_ids: list[str],
     seconds: float | None,
-    watch: Callable[[Progress], object] = lambda step: None,
+    watch: Watch | None = None,
 ) -> list[Letter | AxError]:
     """All at once, as a reply that nobody takes within moments goes to its sender as ordinary mail."""
     import threading

@@ -1,6 +1,6 @@
 """Messages and their texts. No query here reads more rows as finished or unacknowledged mail grows."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from agent_exchange._protocol.messages import PASSED_OVER, Crossing, Delivery, Group, Hold, Message, Request
-from agent_exchange._protocol.states import OPEN, UNSEEN, Status
+from agent_exchange._protocol.states import FAILED, OPEN, UNSEEN, ReplyOutcome, Status
 
 from .database import Database, columns_of
 from .rows import AX_ID
@@ -32,6 +32,8 @@ _said = attrgetter(*_SAID)
 # Named, so that no plan can walk a recipient's whole history.
 _UNFINISHED = "deliveries INDEXED BY deliveries_unfinished WHERE finished_at IS NULL AND recipient = ?1"
 _URGENT = "deliveries INDEXED BY deliveries_urgent WHERE urgent AND finished_at IS NULL AND recipient = ?1"
+_IN_THREAD = "messages INDEXED BY messages_by_thread WHERE thread = ?"
+_GATHERED = "requests INDEXED BY requests_gathered WHERE gathered AND carrier IS NULL"
 _NOT_HELD = " AND ".join(f"hold IS NOT '{hold}'" for hold in sorted(PASSED_OVER))
 _MOST_COUNTED = 1000
 _MOST_CACHED = 256
@@ -93,6 +95,8 @@ class MessageTable:
         self._written: dict[str, Message] = database.new_cache()
         # The recipients that are known to have no queued mail. Each change would otherwise look for some.
         self._drained: dict[int, bool] = database.new_cache()
+        # Under None: the answer of `owed_a_carrier`, which each change would otherwise have to look up.
+        self._gatherers: dict[None, list[int]] = database.new_cache()
 
     def find(self, source: str, *values: object) -> list[Message]:
         return [_message(row) for row in self._db.run(_query(source), values)]
@@ -126,6 +130,8 @@ class MessageTable:
             self._db.put("requests", after.request, seq=after.seq, asker=after.sender, answerer=after.recipient)
         elif before.request and not after.request:
             self._db.run("DELETE FROM requests WHERE seq = ?", (after.seq,))
+        if any(request and request.gathered for request in (before.request, after.request)):
+            self._gatherers.clear()
         if after.crossing and after.crossing != before.crossing:
             self._db.put("crossings", after.crossing, seq=after.seq)
         if len(self._written) > _MOST_CACHED:
@@ -221,7 +227,7 @@ class MessageTable:
 
     def waiting_notice(self, recipient: int, *, urgent: bool) -> Message | None:
         source = (
-            f"{_UNFINISHED} AND status = 'queued' AND sender = ? AND urgent = ? AND hold IS NULL AND gather IS NULL"
+            f"{_UNFINISHED} AND status = 'queued' AND sender = ? AND urgent = ? AND hold IS NULL AND first_copy IS NULL"
         )
         return self._first(f"{source} ORDER BY seq DESC LIMIT 1", recipient, AX_ID, urgent)
 
@@ -253,21 +259,49 @@ class MessageTable:
     def open_requests(self) -> list[Message]:
         return sorted(self.find("requests INDEXED BY requests_owed WHERE standing = 'open'"), key=attrgetter("seq"))
 
-    def answers_to(self, question: Message) -> list[Message]:
+    def requests_in(self, thread: str, asker: int) -> list[Message]:
+        return self.find(f"{_IN_THREAD} AND sender = ? AND standing IS NOT NULL ORDER BY seq", thread, asker)
+
+    def replies_to(self, message: Message) -> list[Message]:
         """From its recipient, oldest first. The sender's own follow-ups are none."""
-        source = (
-            "messages INDEXED BY messages_by_thread WHERE thread = ? AND seq > ? AND in_reply_to = ? AND sender = ?"
-        )
-        return self.find(f"{source} ORDER BY seq", question.thread, question.seq, question.id, question.recipient)
+        source = f"{_IN_THREAD} AND seq > ? AND in_reply_to = ? AND sender = ? ORDER BY seq"
+        return self.find(source, message.thread, message.seq, message.id, message.recipient)
+
+    def answer_to(self, message: Message) -> Message | None:
+        """The reply that ended it, or else the first that would have. One that was withdrawn gives way to a later."""
+        ending = self.get(message.request.answer) if message.request and message.request.answer else None
+        if message.is_open or (ending and ending.status not in FAILED):
+            return ending
+        final = [reply for reply in self.replies_to(message) if reply.is_final]
+        return next((reply for reply in final if reply.status not in FAILED), final[-1] if final else ending)
+
+    def remarks_on(self, request: Message, outcomes: Set[ReplyOutcome], limit: int) -> list[Message]:
+        """What its recipient has since said to its sender in its thread, newest first."""
+        wanted = ", ".join(repr(outcome.value) for outcome in sorted(outcomes))
+        source = f"{_IN_THREAD} AND seq > ? AND sender = ? AND recipient = ? AND outcome IN ({wanted})"
+        ends = request.recipient, request.sender
+        return self.find(f"{source} ORDER BY seq DESC LIMIT ?", request.thread, request.seq, *ends, limit)
 
     def copies_of(self, message: Message) -> list[Message]:
-        """Of a send to several, with itself. The message that gathers their answers comes last."""
+        """Of a send to several, with itself."""
         if not message.group:
             return [message]
         return self.find("copies WHERE first_copy = ? ORDER BY seq", message.group.first_copy)
 
-    def is_being_gathered(self, message: Message) -> bool:
-        return bool(message.group and message.group.gather) and self.copies_of(message)[-1].sender != AX_ID
+    def owed_a_carrier(self) -> list[int]:
+        """The agents that have yet to hear of the end of some gathered request."""
+        if None not in self._gatherers:
+            found = self._db.run(f"SELECT DISTINCT asker FROM {_GATHERED} AND standing <> 'open'")
+            self._gatherers[None] = [asker for (asker,) in found]
+        return self._gatherers[None]
+
+    def gathered_by(self, asker: int, *, is_open: bool) -> Iterator[Message]:
+        """Those that no carrier has told of."""
+        source = f"{_GATHERED} AND asker = ? AND standing {'=' if is_open else '<>'} 'open' ORDER BY seq"
+        return map(_message, self._db.run(_query(source), (asker,)).fetchall())
+
+    def carried_by(self, carrier: Message) -> list[Message]:
+        return self.find("requests INDEXED BY requests_carried WHERE carrier = ? ORDER BY seq", carrier.id)
 
     def last_in_thread(self, thread: str, limit: int = 1, before: int = 2**62) -> list[Message]:
         """Newest first."""
@@ -300,15 +334,15 @@ class MessageTable:
             f" expires_at = expires_at + {expiry_by}, due_at = due_at + {expiry_by} WHERE finished_at IS NULL",
             {"by": seconds},
         )
+        self._db.run("UPDATE requests SET stage_since = stage_since + ? WHERE standing = 'open'", (seconds,))
         self._db.run("UPDATE envelopes SET created_at = created_at + ?", (seconds,))
 
     def delete_finished(self, before: float, limit: int) -> int:
-        """The copies of one send stay while any of them is unfinished, as their answers are found through them."""
+        """A gathered request stays until its carrier is finished, as its answer is found through it."""
         self._written.clear()
-        unfinished_copies = (
-            "SELECT 1 FROM copies own JOIN copies other USING (first_copy)"
-            " JOIN deliveries theirs ON theirs.seq = other.seq"
-            " WHERE own.seq = old.seq AND own.gather AND theirs.finished_at IS NULL"
+        unfinished = "SELECT 1 FROM messages JOIN deliveries USING (seq) WHERE id = carrier AND finished_at IS NULL"
+        is_needed = (
+            f"SELECT 1 FROM requests WHERE seq = old.seq AND gathered AND (carrier IS NULL OR EXISTS ({unfinished}))"
         )
-        old = f"SELECT seq FROM deliveries old WHERE finished_at < ? AND NOT EXISTS ({unfinished_copies}) LIMIT ?"
+        old = f"SELECT seq FROM deliveries old WHERE finished_at < ? AND NOT EXISTS ({is_needed}) LIMIT ?"
         return self._db.run(f"DELETE FROM messages WHERE seq IN ({old})", (before, limit)).rowcount

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from . import delivery_rules, request_rules
 from .addresses import Address
 from .envelopes import MOST_STEPS, Mail, Remark, Update
-from .messages import LASTING_HOLDS, Crossing, Event, Message, Request, Standing
+from .messages import LASTING_HOLDS, Crossing, Event, Message, Request, Stage, Standing
 from .reasons import Explanation, Reason, Why
 from .sessions import Ending
 from .states import FAILED, Status
@@ -41,7 +41,7 @@ def arrived(mail: Mail, sender: int, recipient: int, also_to: list[Address], age
     draft = delivery_rules.drafted(mail.id, sender, recipient, now - age, urgent=mail.urgent, chain=mail.chain)
     request = Request(awaited=mail.awaited) if mail.expects_reply or mail.awaited else None
     crossing = Crossing(mail.round, ",".join(map(str, also_to)) or None)
-    return delivery_rules.waiting_since(replace(draft, request=request, crossing=crossing), now)
+    return delivery_rules.waiting_since(replace(draft, outcome=mail.outcome, request=request, crossing=crossing), now)
 
 
 def reopened(message: Message, fresh: Message, now: float) -> Message:
@@ -64,7 +64,7 @@ def update_of(message: Message, recipient: Address, new_steps: int) -> Update:
         round=round_of(message),
         steps=tuple(event for event, _ in message.events()[-min(new_steps, MOST_STEPS) :]) if new_steps else (),
         hold=delivery.hold if delivery.hold in LASTING_HOLDS else None,
-        request=message.standing,
+        request=Standing.ANSWERED if request.answer else message.standing,
         setback=request.setback,
         last_turn=delivery.last_turn,
         reminded=request.reminded,
@@ -107,14 +107,21 @@ def _member_of(known: Iterable[E], word: str | None) -> E | None:
 
 def _mirrored_request(request: Request, update: Update) -> Request | None:
     """Only the reply itself answers a request. It comes before the update that speaks of it, if it comes at all."""
-    if request.standing in (Standing.ANSWERED, Standing.CANCELLED):
-        return request
+    is_reopened = Event.RETRIED in update.steps or Event.FORWARDED in update.steps
+    if request.standing is not Standing.OPEN:
+        may_reopen = is_reopened and request.standing is Standing.FAILED and update.request is Standing.OPEN
+        return request_rules.after_step(request, Event.RETRIED) if may_reopen else request
     if update.request is None and not request.awaited:  # it is for a script, which never replies
         return None
     if update.request is None:  # word that its sender waits is still on the way
         return replace(request, standing=Standing.FAILED) if update.status in FAILED else request
     standing = Standing.FAILED if update.request is Standing.ANSWERED else update.request
-    return replace(request, standing=standing, setback=_member_of(Event, update.setback), reminded=update.reminded)
+    return replace(
+        request,
+        standing=standing,
+        setback=_member_of(Event, update.setback),
+        stage=Stage.REMINDED if update.reminded else Stage.SILENT,
+    )
 
 
 def rejected(mirror: Message, status: Status, reason: Reason, now: float) -> Message:

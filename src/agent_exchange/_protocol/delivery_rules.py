@@ -12,7 +12,7 @@ from . import request_rules
 from .addresses import Kind
 from .messages import LASTING_HOLDS, Delivery, Event, Hold, Message, Request, Standing
 from .sessions import Ending, Level
-from .states import FAILED, FINISHED, IN_FLIGHT, OPEN, UNFINISHED, UNSEEN, Outcome, Policy, Status
+from .states import FAILED, FINISHED, IN_FLIGHT, OPEN, UNFINISHED, UNSEEN, Outcome, Policy, ReplyOutcome, Status
 
 # Time for a waiting `ax ask` to come back after a broker restart.
 CLAIM_SECONDS = 3
@@ -72,7 +72,9 @@ def _changed(message: Message, **changes: Any) -> Message:
 
 def drafted(message_id: str, sender: int, recipient: int, sent_at: float, *, urgent: bool, chain: int = 0) -> Message:
     delivery = Delivery(Status.QUEUED, sent_at, f"{Event.QUEUED} 0 {sent_at:.6f}\n")
-    return Message(0, message_id, sender, message_id, message_id, None, sent_at, chain, 0, recipient, urgent, delivery)
+    return Message(
+        0, message_id, sender, message_id, message_id, None, sent_at, chain, 0, None, False, recipient, urgent, delivery
+    )
 
 
 def in_thread_of(draft: Message, parent: Message, depth: int, hold: Hold | None) -> Message:
@@ -183,9 +185,16 @@ def set_back(message: Message, setback: Event, now: float) -> Message | None:
     return noted(with_request(message, request), setback, now) if request else None
 
 
-def remind(message: Message, now: float) -> Message:
-    message = with_request(message, message.request and request_rules.reminded(message.request))
+def remind(message: Message, action: request_rules.Action, now: float) -> Message:
+    message = with_request(message, message.request and request_rules.reminded(message.request, action, now))
     return noted(_changed(message, last_turn=None), Event.REMINDED, now)
+
+
+def replied_to(message: Message, outcome: ReplyOutcome, reply_id: str, now: float, *, is_near: bool) -> Message:
+    """Any word from its recipient shows that it has not been left."""
+    request = message.request and request_rules.after_reply(message.request, outcome, reply_id, now)
+    message = _changed(with_request(message, request), waiting_since=now, stalled=False)
+    return noted(message, event, now) if is_near and (event := request_rules.REPLIES[outcome][1]) else message
 
 
 # Changes that are no step.

@@ -17,7 +17,7 @@ from msgspec import Meta, Raw, Struct
 from .bounds import MailboxId
 from .errors import AxError
 from .messages import Standing
-from .states import State, Status
+from .states import ReplyOutcome, State, Status
 from .wire import MAX_MESSAGE_BYTES, MAX_PACKET_BYTES
 
 VERSION = 2
@@ -76,6 +76,7 @@ class Mail(_Body, frozen=True):
     also_to_ours: Addresses = ()  # its other recipients, on its sender's machine
     also_to_yours: Addresses = ()
     has_own_ttl: bool = False
+    outcome: ReplyOutcome | None = None
     file: bytes | None = None  # the rest of a large input, of which `text` is the start
 
 
@@ -174,8 +175,6 @@ class Member(Struct, frozen=True, omit_defaults=True):
     ready: bool = False
     troubles: Remarks = ()  # what is in the way of all of its mail
     delays: Remarks = ()  # why its mail may be slow, if there is no trouble
-    # Set while it, and all whom it waits for on its machine, are at rest: their requests to other machines.
-    waits_for: Annotated[tuple[MessageId, ...], Meta(max_length=16)] = ()
 
 
 class Roster(Struct, frozen=True, tag_field="kind", tag="roster"):

@@ -3,12 +3,13 @@
 They are frozen. Only `delivery_rules`, `request_rules` and `crossing_rules` make changed ones.
 """
 
+import math
 from enum import StrEnum
 
 from msgspec import Struct
 
 from .sessions import Ending, Level
-from .states import Status
+from .states import ReplyOutcome, Status
 
 
 class Event(StrEnum):
@@ -32,12 +33,17 @@ class Event(StrEnum):
     CANCELLED = "cancelled"
     FORWARDED = "forwarded"
     # These befall a request, and leave the status as it is.
+    WORKING = "working"
+    QUESTION = "question"
+    INFO = "info"
+    GAVE_UP = "gave_up"  # its recipient replied with the outcome `failed`
     REMINDED = "reminded"
     TURN_FAILED = "turn_failed"
     EXITED = "exited"
     INTERRUPTED = "interrupted"
     IGNORED = "ignored"
     UNANSWERED = "unanswered"
+    ONLY_PROMISED = "only_promised"
     UNCONFIRMED = "unconfirmed"  # by its recipient's machine, within its time to live
 
 
@@ -66,6 +72,16 @@ class Standing(StrEnum):
     ANSWERED = "answered"
     CANCELLED = "cancelled"
     FAILED = "failed"
+
+
+class Stage(StrEnum):
+    """What has last passed between AX and the recipient of an open request."""
+
+    SILENT = "silent"
+    PROMISED = "promised"  # it has said `working`
+    WORKING = "working"  # and has since been seen to wait for something
+    NUDGED = "nudged"  # it was reminded while it had work in the background
+    REMINDED = "reminded"
 
 
 class Delivery(Struct, frozen=True, array_like=True):
@@ -98,14 +114,26 @@ class Request(Struct, frozen=True, array_like=True):
     standing: Standing = Standing.OPEN
     awaited: bool = False  # in a command or a program, and not by ending its turn
     setback: Event | None = None  # the one that its sender was last told of
-    reminded: bool = False
+    stage: Stage = Stage.SILENT
+    stage_since: float = 0
+    promises: int = 0  # how often in a row its recipient has said `working` with nothing to wait for
+    answer: str | None = None  # the id of the reply that ended it
+    gathered: bool = False  # its sender is to hear of its end together with that of others
+    carrier: str | None = None  # the id of the message from AX that has told of that
+
+    @property
+    def reminded(self) -> bool:
+        return self.stage is Stage.REMINDED
+
+    @property
+    def awaits_carrier(self) -> bool:
+        return self.gathered and self.carrier is None
 
 
 class Group(Struct, frozen=True, array_like=True):
-    """It is one copy of a send to several."""
+    """It is one copy of a send to several. From AX, it is the carrier of gathered answers."""
 
     first_copy: str  # which has the retry key
-    gather: bool  # their answers are to come together, in a message from AX that joins the group
 
 
 class Crossing(Struct, frozen=True, array_like=True):
@@ -128,6 +156,8 @@ class Message(Struct, frozen=True, array_like=True):
     sent_at: float
     chain: int  # how many wakes in a row have led to it
     rest: int  # of a large input: how many characters follow the start of its text
+    outcome: ReplyOutcome | None  # a reply with none counts as `done`
+    is_late: bool  # it is the answer to a request that had ended
     # These two choose its queue, so they are stored with its delivery.
     recipient: int
     urgent: bool
@@ -163,6 +193,22 @@ class Message(Struct, frozen=True, array_like=True):
     @property
     def is_awaited(self) -> bool:
         return self.request is not None and self.request.awaited
+
+    @property
+    def is_final(self) -> bool:
+        """For a reply: it would end a request."""
+        return self.outcome is None or self.outcome.is_final
+
+    @property
+    def read_at(self) -> float:
+        """By its present recipient. Infinite if it is unread."""
+        at = math.inf
+        for event, time in self.events():
+            if event in (Event.FETCHED, Event.ACKNOWLEDGED):
+                at = min(at, time)
+            elif event in (Event.RETRIED, Event.FORWARDED):
+                at = math.inf
+        return at
 
     def events(self) -> list[tuple[str, float]]:
         return [(event, float(at)) for event, _, at in map(str.split, self.delivery.timeline.splitlines())]

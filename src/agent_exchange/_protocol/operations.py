@@ -192,6 +192,7 @@ class Send(Operation["results.Sent | results.SentToSeveral"], allowed=Who.SPEAKE
 class Reply(Operation["results.Sent"], allowed=Who.SPEAKER, keyed_by="client_message_id"):
     message_id: Word
     text: str
+    outcome: states.ReplyOutcome | None = None
     client_message_id: Word | None = None
     expect_reply: bool = False
     urgent: bool = False
@@ -222,11 +223,12 @@ class Track(Operation["results.Timeline"], allowed=Who.SPEAKER):
 
 
 class Wait(Operation["results.Progress"], allowed=Who.SPEAKER):
-    """Answered once the message has a reply, is finished, or has more than `seen` events or a new reason."""
+    """Answered once it has an answer or a question, is finished, or has other than `seen` events or a new reason."""
 
     message_id: Word
     seen: Count = 0
     reason: str | None = None
+    takes_remarks: bool = False  # the caller shows the replies that do not end it, so they need not come as mail
 
 
 class Log(Operation["list[results.LogEntry]"], allowed=Who.SPEAKER):

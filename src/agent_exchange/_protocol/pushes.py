@@ -14,6 +14,7 @@ class Offer(TypedDict):
     conversation: str
     epoch: int
     letter: Letter
+    is_plain: bool  # its text is all AX's own words, ids and addresses, so it may go where a peer's may not
 
 
 class Released(TypedDict):

@@ -5,6 +5,7 @@ Each sentence is true whenever its record is, and names a remedy that works. Onl
 
 import json
 import math
+import re
 from enum import Enum
 from itertools import groupby
 from typing import NamedTuple
@@ -31,6 +32,8 @@ class Why(Enum):
     DETACHED = "{name} shows another conversation; mail waits for `ax rebind {name}`, or a return to its own."
     AT_DIALOG = "{name} waits for the person to answer a dialog."
     BUSY = "{name} is busy."
+    IN_BACKGROUND = "{name} has a command or a subagent running in the background."
+    AFTER_TURN = "{name} is busy, and will read this when its turn ends. Only urgent mail reaches it sooner."
     SUSPENDED = "{name} is suspended; mail waits until the person runs `fg` in its terminal."
     TURN_FAILED = "{name}'s last turn failed: {detail}."
     WILL_RETRY = "AX will try its mail again {detail}, or once any turn of {name}'s succeeds."
@@ -90,6 +93,9 @@ class Why(Enum):
         "The person can send it again with `ax resolve {id} retry`."
     )
     CAN_RETRY = "The person can wake it again with `ax resolve {id} retry`."
+    BEING_CARRIED = "it has ended, and AX will bring that with the other gathered answers."
+    ANSWER_WAITS = "get_message shows its answer, {id}, now."
+    REPLY_FAILED = "its reply {id} is {detail}. The work may have been done, so do not simply repeat the request."
     REPLY_WITHHELD = "its reply {id} is {detail}:"
     EXPIRED = (
         "it did not reach {name} in time. Send it again as a new message, with a new key if it had one. "
@@ -100,7 +106,14 @@ class Why(Enum):
         "Once {name} takes mail again, send it as a new message, with a new key if it had one."
     )
     ABANDONED = "it was withdrawn. If it is wanted after all, send it as a new message, with a new key if it had one."
+    WITHDRAWN_WHEN_READ = "it was withdrawn after {name} had read it, so the work may have been done or begun."
     # About a request that has failed.
+    GAVE_UP = "{name} has replied that it cannot or will not do it ({id})."
+    ONLY_PROMISED = "{name} said three times that it was working, but each time stopped with nothing running."
+    MAY_BE_DONE = (
+        "The work may have been done or begun, so check before you repeat it. "
+        "The person can also run `ax forward {id} NAME`."
+    )
     INTERRUPTED = "the person interrupted {name} before it had replied."
     IGNORED = "{name} was woken and then reminded, and its model did not read it."
     NAME_MOVED = "the name {name} moved to another project before it had replied."
@@ -122,7 +135,10 @@ class Why(Enum):
     UNLINKED_BEFORE = "the link to {name} was ended before it had left this machine."
     UNLINKED_SINCE = "{name} was unlinked, or has a new mailbox. It may have been acted on there, so ask first."
     LOST_THERE = "{name} has no record of it any more, as after a restore. It may have been acted on, so ask first."
-    REPLY_LOST = "it was answered on {name}, but that reply was withdrawn or refused on its way. Ask again."
+    REPLY_LOST = (
+        "it was answered on {name}, but that reply has not arrived. The work may have been done, so do not repeat the "
+        "request: ask what the answer was."
+    )
     # Why this machine holds or rejects another's mail. `detail` is that other machine, unless it is a limit.
     MACHINE_ON_HOLD = "all mail from its sender's machine is on hold until `ax policy @{detail} accept`."
     MACHINE_REFUSED = "all mail from its sender's machine is refused until `ax policy @{detail} accept`."
@@ -141,6 +157,14 @@ class Reason(NamedTuple):
     provider_says: str = ""  # which may hold a key, so only the person is shown it
 
 
+# These do not pass by themselves within moments.
+LASTING = {
+    *(Why.AT_DIALOG, Why.SUSPENDED, Why.TURN_FAILED, Why.UNCERTAIN, Why.BEHIND_UNCERTAIN),
+    *(Why.AWAY, Why.NOT_ATTACHED, Why.OFFLINE, Why.OTHER_VERSION, Why.OTHER_VERSION_ATTACHED),
+    *(Why.CANNOT_WAKE, Why.DETACHED, Why.WAKER_UNSTARTABLE),
+    *(Why.MACHINE_ON_HOLD, Why.MOVED, Why.NEEDS_CONSENT, Why.ON_HOLD, Why.RESTORED, Why.TOO_DEEP),
+}
+
 # The reasons for one message, in the order in which they are read. Empty when there is nothing to say.
 Explanation = tuple[Reason, ...]
 
@@ -153,21 +177,21 @@ class News(Enum):
     DELAYED = "Your request {id} to {other} is delayed, and stays open, so do not repeat it: {explanation}"
     NO_REPLY = "Your request {id} to {other} has ended with no reply: {explanation}"
     FORWARDED = "The person has handed your message {id} to {other}, who will answer it."
-    GATHERED = "Your request {id} to {other} has ended for all of them. See `answers`."
+    GATHERED = "The requests that you gathered have all ended. See `answers`."
+    GATHERED_SO_FAR = "See `answers` for the gathered requests that have ended. You will be woken again for the rest."
     # For a recipient.
     STOP = "Stop work on {id} from {other}: it has been withdrawn from you. It needs no reply."
     REMINDER = (
-        "Reminder: {other} still waits for your reply to {id}. Answer it with reply, even if only to say why you "
-        "cannot. Repeat no work that is done."
+        "Reminder: {other} waits for your reply to {id}, and cannot see your screen. Call reply on that id, with the "
+        "outcome done if the work is finished, failed if you cannot do it, question if you need an answer first, or "
+        "working if it is still running. Repeat no work that is done."
     )
-    REMINDER_UNREAD = "Reminder: you have not read {id} from {other}, who waits for a reply. Use get_message."
+    REMINDER_UNREAD = (
+        "Reminder: you have not read {id} from {other}, who waits for a reply. Call get_message on that id."
+    )
     REMINDER_CUT_SHORT = (
         "Reminder: your turn was cut short after you had read {id} from {other}. Finish what is left of it, and "
         "reply if it expects that. Repeat no work that is done. get_message shows it again."
-    )
-    REMINDER_DEADLOCK = (
-        "Reminder: {other} waits for your reply to {id}, and those you wait for are waiting too, so nobody will move. "
-        "Answer it with reply now, as well as you can."
     )
 
 
@@ -220,6 +244,11 @@ def word_notice(notice: Notice) -> str:
         status=notice.status,
         explanation=word_reasons(*notice.explanation),
     )
+
+
+def is_plain(notice: str) -> bool:
+    """Whether no harness would expand anything in it. Words from another machine are in quotes, so they fail too."""
+    return re.fullmatch(r"(?:[\w \n.,:;'`()/&-]|(?<=\w)@)*", notice, re.ASCII) is not None
 
 
 def word_merged(text: str, notice: Notice) -> str | None:

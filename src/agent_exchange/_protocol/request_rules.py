@@ -1,23 +1,31 @@
-"""The whole life of a request: what opens it, what can befall it, and what AX does when no answer comes.
+"""The whole life of a request: what each reply and each mishap does to it, and what AX does when no answer comes.
 
-Nothing here reads a clock or does I/O. A reply is taken however late it comes.
+Nothing here reads a clock or does I/O. A request ends once, and only the person opens it again. An answer that comes
+after its end is still delivered, and is marked as late.
 """
 
+import math
 from enum import Enum, auto
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from .messages import Event, Message, Request, Standing
+from .messages import Event, Message, Request, Stage, Standing
 from .sessions import Ending
+from .states import ReplyOutcome
 
-_UNANSWERED = {Standing.OPEN, Standing.FAILED, Standing.CANCELLED}
-# What each step of its delivery does to a request. Any other step leaves it where it is.
-_RULES: list[tuple[set[Standing], set[Event], Standing]] = [
-    ({Standing.OPEN}, {Event.EXPIRED, Event.REFUSED, Event.ABANDONED, Event.WAKE_CANCELLED}, Standing.FAILED),
-    (_UNANSWERED, {Event.CANCELLED}, Standing.CANCELLED),
-    (_UNANSWERED, {Event.RETRIED, Event.FORWARDED}, Standing.OPEN),
-]
-NEXT = {(before, event): after for standings, events, after in _RULES for before in standings for event in events}
+# Of an agent that has work in the background, and has said nothing of it.
+SILENT_SECONDS = 120
+MOST_PROMISES = 3
+
+# What a reply does to each open request of its thread that its sender has read, and the event that it leaves there.
+REPLIES = {
+    ReplyOutcome.DONE: (Standing.ANSWERED, None),
+    ReplyOutcome.FAILED: (Standing.FAILED, Event.GAVE_UP),
+    ReplyOutcome.WORKING: (Standing.OPEN, Event.WORKING),
+    ReplyOutcome.QUESTION: (Standing.OPEN, Event.QUESTION),
+    ReplyOutcome.INFO: (Standing.OPEN, Event.INFO),
+}
 # What else can befall an open request. Its sender is told of each.
 SETBACKS = {
     Event.TURN_FAILED: Standing.OPEN,
@@ -26,16 +34,33 @@ SETBACKS = {
     Event.IGNORED: Standing.FAILED,
     Event.MOVED: Standing.FAILED,
     Event.UNANSWERED: Standing.FAILED,
+    Event.ONLY_PROMISED: Standing.FAILED,
     Event.UNCONFIRMED: Standing.FAILED,
 }
+# What each step of its delivery does to it. Any other step leaves it where it is.
+_UNANSWERED = {Standing.OPEN, Standing.FAILED, Standing.CANCELLED}
+_STEPS: list[tuple[set[Standing], set[Event], Standing]] = [
+    ({Standing.OPEN}, {Event.EXPIRED, Event.REFUSED, Event.ABANDONED, Event.WAKE_CANCELLED}, Standing.FAILED),
+    ({Standing.OPEN}, {Event.CANCELLED}, Standing.CANCELLED),
+    (_UNANSWERED, {Event.RETRIED, Event.FORWARDED}, Standing.OPEN),
+]
+NEXT = {(before, event): after for standings, events, after in _STEPS for before in standings for event in events}
 
 
-def after_step(request: Request, event: Event) -> Request:
-    if not (standing := NEXT.get((request.standing, event))):
-        return request
-    if standing is Standing.OPEN:
-        return Request(awaited=request.awaited)
-    return replace(request, standing=standing, setback=None if event is Event.WAKE_CANCELLED else request.setback)
+def outcome_for(asked: Message, reply: Message) -> ReplyOutcome:
+    """Whatever is said to a question answers it, unless it is only word of progress."""
+    outcome = reply.outcome or ReplyOutcome.DONE
+    is_answer = asked.outcome is ReplyOutcome.QUESTION and outcome in (ReplyOutcome.INFO, ReplyOutcome.QUESTION)
+    return ReplyOutcome.DONE if is_answer else outcome
+
+
+def after_reply(request: Request, outcome: ReplyOutcome, reply_id: str, now: float) -> Request:
+    standing, event = REPLIES[outcome]
+    if standing is not Standing.OPEN:
+        return replace(request, standing=standing, setback=event, answer=reply_id)
+    if outcome is ReplyOutcome.QUESTION:
+        return replace(request, stage=Stage.SILENT, promises=0)
+    return replace(request, stage=Stage.PROMISED, stage_since=now) if outcome is ReplyOutcome.WORKING else request
 
 
 def after_setback(request: Request, setback: Event) -> Request | None:
@@ -45,18 +70,21 @@ def after_setback(request: Request, setback: Event) -> Request | None:
     return replace(request, standing=SETBACKS[setback], setback=setback)
 
 
+def after_step(request: Request, event: Event) -> Request:
+    match NEXT.get((request.standing, event)):
+        case Standing.OPEN:
+            return Request(awaited=request.awaited, gathered=request.awaits_carrier)
+        case Standing.CANCELLED:
+            return given_up_on(request)
+        case Standing.FAILED:
+            return replace(request, standing=Standing.FAILED, setback=None)
+    return request
+
+
 def after_turn(request: Request, ending: Ending) -> Request:
     """A turn that completes shows that an earlier failure or exit has passed."""
     has_passed = request.setback and ending is Ending.COMPLETED and request.standing is Standing.OPEN
     return replace(request, setback=None) if has_passed else request
-
-
-def reminded(request: Request) -> Request:
-    return replace(request, reminded=True, setback=request.setback if request.setback is Event.TURN_FAILED else None)
-
-
-def answered(request: Request) -> Request:
-    return replace(request, standing=Standing.ANSWERED, setback=None)
 
 
 def awaited(request: Request | None) -> Request:
@@ -66,43 +94,93 @@ def awaited(request: Request | None) -> Request:
 
 def given_up_on(request: Request) -> Request:
     """By its sender, who will take no reply."""
-    return replace(request, standing=Standing.CANCELLED)
+    return replace(request, standing=Standing.CANCELLED, gathered=False)
+
+
+def carried_by(request: Request, carrier: str) -> Request:
+    return replace(request, carrier=carrier)
+
+
+# An agent has come to rest, and still owes the answer.
+
+
+class Excuse(Enum):
+    """What it may be waiting for. Another request counts only if the agent sent it after it had read this one.
+
+    So no agents can wait for one another in a circle, on any number of machines: whoever sent the oldest request of
+    that circle has no excuse.
+    """
+
+    ANSWER = auto()  # from an agent that can give it, or to a question about this request
+    PERSON = auto()  # it may have sent them no more than a note
+    ABSENTEE = auto()  # an agent that has exited, or whose answer is overdue
+    BACKGROUND = auto()  # a command or a subagent of its own
 
 
 class Action(Enum):
-    """What AX does about a message that an agent has in hand when it comes to rest."""
-
     REMIND = auto()
     REMIND_UNREAD = auto()
     REMIND_CUT_SHORT = auto()
-    REMIND_DEADLOCK = auto()
+    NUDGE = auto()  # a reminder that it may ignore, as its work is running
+    BELIEVE = auto()  # its `working` is more than a promise
     OFFER_AGAIN = auto()
     GIVE_UP = auto()
+    GIVE_UP_ON_PROMISES = auto()
+
+
+class Rest(NamedTuple):
+    since: float
+    excuses: set[Excuse]
+    overdue_seconds: float
+
+
+def patience_ends(request: Request, rest: Rest) -> float:
+    """The time until which the agent is left alone."""
+    says_working = request.stage in (Stage.PROMISED, Stage.WORKING)
+    if Excuse.ANSWER in rest.excuses or (says_working and Excuse.PERSON in rest.excuses):
+        return math.inf
+    if request.stage is Stage.SILENT and Excuse.BACKGROUND in rest.excuses:
+        return rest.since + SILENT_SECONDS
+    if (says_working and rest.excuses) or (request.stage is Stage.NUDGED and Excuse.BACKGROUND in rest.excuses):
+        return request.stage_since + rest.overdue_seconds
+    return 0
+
+
+def at_rest(message: Message, rest: Rest, now: float, *, is_notice: bool) -> Action | None:
+    request, has_had_turn = message.request, message.delivery.last_turn is Ending.COMPLETED
+    if is_notice:
+        return Action.GIVE_UP if has_had_turn else None
+    if not request or request.standing is not Standing.OPEN:
+        return None
+    if message.is_read and request.stage is Stage.PROMISED and rest.excuses - {Excuse.ABSENTEE}:
+        return Action.BELIEVE
+    if message.is_read and patience_ends(request, rest) > now:
+        return None
+    if request.stage is Stage.REMINDED:
+        return Action.GIVE_UP if has_had_turn else None
+    if not message.is_read:
+        return Action.REMIND_UNREAD if has_had_turn else None
+    if request.stage is Stage.PROMISED and request.promises + 1 >= MOST_PROMISES:
+        return Action.GIVE_UP_ON_PROMISES
+    return Action.NUDGE if Excuse.BACKGROUND in rest.excuses and request.stage is not Stage.NUDGED else Action.REMIND
 
 
 def after_failed_turn(message: Message, *, is_notice: bool, is_too_old: bool) -> Action:
     """Text that was read is never given as new again. A notice may be, as it is no task."""
-    if is_too_old and (is_notice or (message.is_read and was_reminded(message))):
+    if is_too_old and (is_notice or (message.is_read and message.has_event(Event.REMINDED, message.delivery.attempt))):
         return Action.GIVE_UP
     return Action.REMIND_CUT_SHORT if message.is_read and not is_notice else Action.OFFER_AGAIN
 
 
-def at_rest(message: Message, *, is_notice: bool, is_excused: bool) -> Action | None:
-    """An agent `is_excused` while it waits for another."""
-    is_ignored = not message.is_read and message.delivery.last_turn is Ending.COMPLETED
-    if is_ignored and is_notice:
-        return Action.GIVE_UP
-    if message.is_open and is_ignored:
-        return remind_once(message, Action.REMIND_UNREAD)
-    return remind_once(message, Action.REMIND) if message.is_open and message.is_read and not is_excused else None
+def reminded(request: Request, action: Action, now: float) -> Request:
+    return replace(
+        request,
+        stage=Stage.NUDGED if action is Action.NUDGE else Stage.REMINDED,
+        stage_since=now,
+        promises=request.promises + (request.stage is Stage.PROMISED),
+        setback=request.setback if request.setback is Event.TURN_FAILED else None,
+    )
 
 
-def remind_once(message: Message, reminder: Action) -> Action | None:
-    """The request fails if the turn after its reminder brings no reply either."""
-    if not was_reminded(message):
-        return reminder
-    return Action.GIVE_UP if message.delivery.last_turn is Ending.COMPLETED else None
-
-
-def was_reminded(message: Message) -> bool:
-    return message.request.reminded if message.request else message.has_event(Event.REMINDED, message.delivery.attempt)
+def believed(request: Request) -> Request:
+    return replace(request, stage=Stage.WORKING, promises=0)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from .phases import Phase
-from .states import Policy, State, Status
+from .states import Policy, ReplyOutcome, State, Status
 
 if TYPE_CHECKING:
     from .links import LinkInfo
@@ -150,7 +150,9 @@ class SentToSeveral(TypedDict):
 
 class Answer(TypedDict):
     target: str
+    re: str  # the start of the request
     message_id: NotRequired[str]  # of the reply
+    outcome: NotRequired[ReplyOutcome]
     text: NotRequired[str]
     error: NotRequired[str]
     note: NotRequired[str]
@@ -173,6 +175,7 @@ class Awaited(TypedDict):
     status: Status
     preview: str
     reason: NotRequired[str]
+    progress: NotRequired[str]  # the text of the last reply with the outcome `working`
 
 
 class Owed(TypedDict):
@@ -206,6 +209,8 @@ class Timeline(TypedDict):
     status: Status
     events: list[Step]
     reason: NotRequired[str]
+    request: NotRequired[str]  # open, answered, cancelled or failed
+    progress: NotRequired[str]
 
 
 class Letter(TypedDict):
@@ -215,6 +220,8 @@ class Letter(TypedDict):
     sent_at: str
     in_reply_to: NotRequired[str]
     re: NotRequired[str]  # the start of the message that this answers
+    outcome: NotRequired[ReplyOutcome]
+    late: NotRequired[bool]  # the request that it answers had ended
     expects_reply: NotRequired[bool]
     urgent: NotRequired[bool]
     also_to: NotRequired[list[str]]
@@ -239,7 +246,8 @@ class Failure(TypedDict):
 
 
 class Progress(Timeline):
-    reply: NotRequired[Letter]
+    reply: NotRequired[Letter]  # that has ended it, or that asks a question
+    remarks: NotRequired[list[Letter]]  # the latest replies with the outcome `working` or `info`
     failure: NotRequired[Failure]  # no reply is to come
     note: NotRequired[str]  # the part of the reason that a waiter should hear at once
 
@@ -255,7 +263,8 @@ class LogEntry(Timeline):
     stuck: NotRequired[bool]  # it will not move unless the person acts
     needs_consent: NotRequired[bool]  # it is held until the person runs `ax allow`
     came_with_wake: NotRequired[bool]  # its reader had the text with no fetch
-    request: NotRequired[str]  # open, answered, cancelled or failed
+    outcome: NotRequired[ReplyOutcome]
+    late: NotRequired[bool]
     urgent: NotRequired[bool]
     in_reply_to: NotRequired[str]
 

@@ -24,6 +24,7 @@ class Shown(TypedDict, total=False):
     """What an adapter says of its session."""
 
     conversation: str | None  # the one on screen: None if unknown, and "" for a blank screen
+    background: bool  # a command or a subagent of its own is running, which may outlive the turn
     tools: bool  # AX's MCP server is loaded
     problem: str  # why it cannot be woken, and the remedy
     deferred: str  # why a wake has to wait, as a sentence

@@ -37,6 +37,20 @@ class Outcome(StrEnum):
     CANCELLED = "cancelled"  # taken, then stopped by the person or run in another conversation
 
 
+class ReplyOutcome(StrEnum):
+    """What a reply says of the work that was asked for."""
+
+    DONE = "done"
+    FAILED = "failed"  # it cannot, or will not
+    WORKING = "working"
+    QUESTION = "question"
+    INFO = "info"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (ReplyOutcome.DONE, ReplyOutcome.FAILED)
+
+
 class State(StrEnum):
     STARTING = "starting"
     IDLE = "idle"

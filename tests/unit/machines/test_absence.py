@@ -98,7 +98,7 @@ def test_a_reply_that_is_lost_on_its_way_ends_the_request(wire, laptop, devbox, 
     wire.cut()
     reviewer.call("cancel", message_id=reviewer.reply(asked))
     wire.connect()
-    assert "that reply was withdrawn or refused on its way" in laptop.notices("lead")[0]
+    assert "The work may have been done, so do not repeat" in laptop.notices("lead")[0]
     assert laptop.person.call("pending") == []
 
 

@@ -56,7 +56,7 @@ def test_urgent_mail_goes_first(wire, lead, reviewer):
 def test_a_silent_agent_is_reminded_and_then_its_sender_is_told(wire, laptop, devbox, reviewer, asked):
     reviewer.end_turn()
     wire.wait(3)
-    assert "lead@laptop still waits" in reviewer.read()["text"]
+    assert "lead@laptop waits" in reviewer.read()["text"]
     reviewer.end_turn()
     wire.wait(3)
     (notice,) = laptop.notices("lead")
@@ -184,18 +184,8 @@ def test_a_deadlock_across_the_link_reminds_one_agent(wire, laptop, devbox, lead
     for _ in range(6):
         wire.wait(1)
     (reminder,) = laptop.notices("lead")
-    assert f"{question}, and those you wait for are waiting too" in reminder
+    assert question in reminder
     assert devbox.notices("reviewer") == []
-
-
-def test_waiting_for_a_far_agent_at_work_is_no_deadlock(wire, laptop, devbox, lead, reviewer, asked):
-    reviewer.send("lead@laptop", "which branch?", expect_reply=True)
-    wire.settle()
-    lead.read()
-    lead.end_turn()
-    for _ in range(6):
-        wire.wait(1)
-    assert laptop.notices("lead") == devbox.notices("reviewer") == []
 
 
 def test_a_thread_that_is_too_deep_is_held_and_released_in_one_place(wire, laptop, devbox, lead, reviewer, asked):

@@ -20,40 +20,18 @@ def test_a_lead_that_waits_for_a_long_job_is_never_nagged(broker, api, web, requ
     assert request_id in broker.notices("web")[0]
 
 
-def test_a_deadlock_is_told_to_the_person_and_unwinds(broker, api, web, request_id):
+def test_two_agents_that_wait_for_each_other_are_parted(broker, api, web, request_id):
     web.read()
     question = web.send("api", "which lock?", expect_reply=True)
     web.end_turn()
     stay_silent(api)
     rest(broker)
-    assert ([alert["event"] for alert in broker.alerts], broker.notices("web")) == (["deadlock"], [])
+    assert broker.notices("web") == []
     assert question in broker.notices("api")[0]
     for silent in (api, web, web):
         stay_silent(silent)
         rest(broker)
-    assert (state_of(broker, question), state_of(broker, request_id), len(broker.alerts)) == ("failed", "failed", 1)
-
-
-def test_a_cycle_is_no_deadlock_while_one_of_them_waits_for_a_third_at_work(broker, api, web, request_id):
-    worker = broker.launch("worker").end_turn()
-    api.send("worker", expect_reply=True), worker.read()
-    web.read(), web.send("api", expect_reply=True), web.end_turn()
-    stay_silent(api)
-    rest(broker)
-    assert (broker.alerts, broker.notices("api"), broker.notices("web")) == ([], [], [])
-
-
-def test_a_deadlock_is_found_once_the_third_has_failed_without_waking_anybody(broker, api, web):
-    worker = broker.launch("worker").end_turn()
-    api.call("send", target="web,worker", text="a job", expect_reply=True, gather=True)
-    web.read(), web.send("api", expect_reply=True), web.end_turn()
-    stay_silent(api)
-    for _ in ("the request", "its reminder"):
-        assert broker.alerts == []
-        stay_silent(worker)
-        rest(broker)
-    rest(broker)
-    assert [alert["event"] for alert in broker.alerts] == ["deadlock"]
+    assert (state_of(broker, question), state_of(broker, request_id)) == ("failed", "failed")
 
 
 def test_a_fifth_identical_send_is_refused_to_a_launched_model_alone(broker, api, web):

@@ -12,6 +12,8 @@ from agent_exchange._protocol.states import State
 from ..core import Broker, Caller
 from .presence import availability
 
+_MOST_LISTED = 12
+
 
 def recipients(broker: Broker, caller: Caller, target: str) -> tuple[list[Agent], bool]:
     """Each of them once, and whether the target is written as a group."""
@@ -84,17 +86,21 @@ def ever_named(broker: Broker, caller: Caller, target: str) -> list[Agent]:
 
 
 def _unknown(broker: Broker, caller: Caller, typed: str) -> AxError:
-    addresses = [agent.address for agent in broker.agents.enrolled()]
-    addresses += [address for address, _ in broker.far.listed(caller.team, detail=False)]
-    names = {form.lower(): form for form in (USER, *(address.seen_from(caller.team) for address in addresses))}
+    """It lists who is there, running agents first, as a model has no other way to put a wrong name right."""
+    near = [one for one in broker.agents.enrolled() if one.id != caller.agent]
+    found = [(one.address, availability(broker, one).state) for one in near if one.kind is not Kind.SCRIPT]
+    found += [(address, info["state"]) for address, info in broker.far.listed(caller.team, detail=False)]
+    addresses = [address for address, _ in sorted(found, key=lambda one: one[1] is State.OFFLINE)]
+    names = {form.lower(): form for form in (address.seen_from(caller.team) for address in addresses)}
     namesakes = [str(address).lower() for address in addresses if address.name.lower() == typed.lower()]
     nearest = [name for name in namesakes if name in names] or difflib.get_close_matches(typed.lower()[:200], names)
-    if nearest:
-        hint = "Did you mean " + " or ".join(f'"{names[near]}"' for near in nearest) + "?"
-    else:
-        nearest = difflib.get_close_matches(typed[:200], names, 5, 0)
-        hint = f"The nearest names: {', '.join(names[near] for near in nearest)}."
-    return AxError("unknown_agent", f"no agent is named {json.dumps(typed[:200])}. {hint} See `ax agents`.")
+    hint = " Did you mean " + " or ".join(f'"{names[near]}"' for near in nearest) + "?" if nearest else ""
+    more = f", and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    there = (
+        f"The agents are: {', '.join([*names.values()][:_MOST_LISTED])}{more}." if names else "There is no other agent."
+    )
+    text = f'no agent is named {json.dumps(typed[:200])}.{hint} {there} The person is "{USER}". See `ax agents`.'
+    return AxError("unknown_agent", text)
 
 
 def _parsed(typed: str) -> Address | None:

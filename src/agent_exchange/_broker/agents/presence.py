@@ -41,6 +41,11 @@ class Presence(Struct, frozen=True):
     def state(self) -> State:
         return self.view.get("state", State.IDLE)
 
+    @property
+    def is_in_background(self) -> bool:
+        """It is in no turn, but something that it started is still running."""
+        return self.view.get("background", False) and self.state is State.IDLE
+
 
 class Availability(NamedTuple):
     state: State
@@ -168,7 +173,11 @@ def _apart_from_policy(broker: Broker, agent: Agent) -> Availability:
     if is_suspended(broker, agent):
         return Availability(State.WAITING, False, because(Why.SUSPENDED))
     if is_ready(agent, presence):
-        return Availability(presence.state, True, because(Why.AT_DIALOG) if presence.state is State.WAITING else None)
+        return Availability(
+            State.BUSY if presence.is_in_background else presence.state,
+            True,
+            because(Why.AT_DIALOG) if presence.state is State.WAITING else None,
+        )
     if not launch and _is_opening(broker, agent):
         return Availability(State.STARTING, False, because(Why.STARTING))
     if not launch or not is_running(broker, agent.id):

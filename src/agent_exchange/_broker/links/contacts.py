@@ -213,7 +213,7 @@ def sighting(broker: Broker, agent: Agent) -> Sighting:
     if not (member := next((one for one in roster.members if one.address.lower() == address), None)):
         return Sighting()
     troubles, delays = as_reasons(member.troubles, agent.machine), as_reasons(member.delays, agent.machine)
-    return Sighting(member.state, troubles, delays, member.waits_for)
+    return Sighting(member.state, troubles, delays)
 
 
 def absence(broker: Broker, machine: Machine) -> Reason:

@@ -29,7 +29,7 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.messages import Event, Hold, Message, Request, Standing
 from agent_exchange._protocol.reasons import Notice, Reason, Why
 from agent_exchange._protocol.sessions import Level
-from agent_exchange._protocol.states import FAILED, IN_FLIGHT, Policy, Status
+from agent_exchange._protocol.states import FAILED, IN_FLIGHT, Policy, ReplyOutcome, Status
 
 from .. import mail, requests
 from ..core import Broker, Remembered, followed_up
@@ -102,7 +102,7 @@ def _take_word_on_mail(broker: Broker, machine: Machine, word: Withdrawal | Wait
         mail.withdraw(broker, message, by=message.sender)
     elif not word.waits:
         requests.stop_waiting(broker, message)
-    elif message.request is None and broker.messages.answers_to(message):  # its reply may have been lost
+    elif message.request is None and broker.messages.answer_to(message):  # its reply may have been lost
         mail.save(broker, message, delivery_rules.with_request(message, Request(Standing.ANSWERED)))
     elif message.status not in FAILED:
         requests.begin_waiting(broker, message)
@@ -126,10 +126,10 @@ def _take_mail(broker: Broker, machine: Machine, body: Mail, envelope: Envelope)
 def _store(broker: Broker, machine: Machine, body: Mail, envelope: Envelope) -> None:
     parent, recipient = _parent_and_recipient(broker, machine, body)
     draft = _draft(broker, machine, body, recipient, envelope.age)
-    if parent:
-        draft = requests.as_reply(broker, draft, parent)
+    if answering := parent and requests.prepare(broker, draft, parent):
+        draft = answering.draft
     # Not the rate limit: mail that has waited for the link arrives all at once.
-    if not (parent and requests.is_awaited_answer(broker, draft, parent)):
+    if not (answering and answering.ended):
         if len(body.text.encode()) > broker.config.limits.message_bytes:
             raise _Rejected(Why.OVER_LIMIT, detail="message_bytes")
         if not mail.make_room(broker, recipient):
@@ -144,8 +144,8 @@ def _store(broker: Broker, machine: Machine, body: Mail, envelope: Envelope) -> 
     message = mail.accept(broker, _with_hold(broker, draft, machine, envelope), text)
     mail.tell_of_hold(broker, message)
     _note_change(broker, message, message, None)
-    if parent:
-        requests.settle(broker, message, parent)
+    if answering:
+        requests.settle(broker, answering, broker.messages[message.id])
 
 
 def _take_again(broker: Broker, machine: Machine, known: Message, body: Mail, envelope: Envelope) -> None:
@@ -169,8 +169,11 @@ def _parent_and_recipient(broker: Broker, machine: Machine, body: Mail) -> tuple
     writer, recipient = broker.agents.at(sender), broker.agents.at(target)
     is_answer = False
     if parent and writer and recipient:
+        is_follow_up = (parent.sender, parent.recipient) == (writer.id, recipient.id)
+        asked = broker.messages.requests_in(parent.thread, asker=recipient.id) if is_follow_up else []
         is_answer = parent.sender == recipient.id and writer.id in (parent.recipient, parent.delivery.forwarded_from)
-        parent = parent if is_answer or (parent.sender, parent.recipient) == (writer.id, recipient.id) else None
+        is_answer = is_answer or any(one.is_open and one.recipient == writer.id for one in asked)
+        parent = parent if is_answer or is_follow_up else None
     else:
         parent = None
     if not parent and not body.is_exact:
@@ -191,7 +194,7 @@ def _draft(broker: Broker, machine: Machine, body: Mail, recipient: Agent, age: 
     except AxError:
         raise _Rejected(Why.OVER_LIMIT, detail="names") from None
     also_to = [*(far_address(one, machine.name) for one in body.also_to_ours), *map(Address.parse, body.also_to_yours)]
-    if recipient.kind is Kind.SCRIPT:  # which would never answer
+    if recipient.kind is Kind.SCRIPT and body.outcome is not ReplyOutcome.QUESTION:  # it would never answer
         body = replace(body, expects_reply=False)
     draft = rules.arrived(body, sender.id, recipient.id, also_to, age, broker.now())
     # To share an agent by name is to consent to that machine's mail.

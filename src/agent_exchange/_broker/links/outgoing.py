@@ -6,7 +6,6 @@ This machine decides the end of a message by itself only while it is certain tha
 from msgspec.structs import replace
 
 from agent_exchange._mailbox.machines import Machine
-from agent_exchange._mailbox.rows import AX_ID
 from agent_exchange._protocol import crossing_rules as rules
 from agent_exchange._protocol import delivery_rules
 from agent_exchange._protocol.envelopes import (
@@ -43,7 +42,7 @@ def _send(broker: Broker, message: Message) -> None:
         return
     round = message.crossing.round + 1 if message.crossing else 0
     mirror = mail.save(broker, message, rules.in_round(message, round))
-    copies = (copy for copy in broker.messages.copies_of(mirror) if copy.id != mirror.id and copy.sender != AX_ID)
+    copies = (copy for copy in broker.messages.copies_of(mirror) if copy.id != mirror.id)
     others = [broker.agents[copy.recipient] for copy in copies][:MOST_MEMBERS]
     recipient, expires_at = broker.agents[mirror.recipient], mirror.delivery.expires_at
     target = str(recipient.address.on(""))
@@ -62,6 +61,7 @@ def _send(broker: Broker, message: Message) -> None:
         chain=min(mirror.chain, 10**9),
         also_to_ours=tuple(str(one.address) for one in others if is_shared(broker, one, machine)),
         also_to_yours=tuple(str(one.address.on("")) for one in others if one.machine == recipient.machine),
+        outcome=mirror.outcome,
         has_own_ttl=mirror.delivery.has_own_ttl,
         file=broker.messages.rest(mirror).encode() or None,
     )
@@ -161,7 +161,11 @@ def take_update(broker: Broker, machine: Machine, update: Update, age: float) ->
         return
     recipient = far_agent(broker, far_address(update.recipient, machine.name))
     mirror = rules.mirrored(mirror, update, recipient.id, broker.now())
-    if lacks_reply := update.request is Standing.ANSWERED and mirror.standing is Standing.FAILED:
+    if (
+        lacks_reply := update.request is Standing.ANSWERED
+        and mirror.standing is Standing.FAILED
+        and not broker.messages.answer_to(mirror)
+    ):
         mirror = rules.with_rejection(mirror, Reason(Why.REPLY_LOST, machine.name))
     mirror = mail.save(broker, before, mirror)
     if lacks_reply and before.is_open:
@@ -175,5 +179,5 @@ def take_update(broker: Broker, machine: Machine, update: Update, age: float) ->
 
 def _is_news(before: Message, after: Message) -> bool:
     """Its sender knows already of what it has withdrawn itself, and of a request that has been answered."""
-    was_over = before.standing in (Standing.ANSWERED, Standing.CANCELLED) or before.status in FAILED
+    was_over = before.standing not in (None, Standing.OPEN) or before.status in FAILED
     return not was_over or after.status is Status.QUEUED

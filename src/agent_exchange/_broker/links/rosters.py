@@ -15,7 +15,7 @@ from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import Policy, State
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES
 
-from .. import agents, mail, requests
+from .. import agents, mail
 from ..core import Broker, Remembered, followed_up, tick
 from . import contacts
 from .addressing import far_address, shared_agents
@@ -103,7 +103,6 @@ def _member(broker: Broker, agent: Agent) -> Member:
         ready=ready,
         troubles=as_remarks(troubles),
         delays=() if troubles else as_remarks(mail.delays(broker, agent)),
-        waits_for=tuple(one.id for one in requests.far_requests_ahead_of(broker, agent)[:16]),
     )
 
 
@@ -115,10 +114,6 @@ def take(broker: Broker, machine: Machine, roster: Roster) -> None:
     lasting = [Member(one.address, one.harness, one.workspace, one.role) for one in roster.members]
     lasting.sort(key=lambda member: member.address)
     broker.machines.save_roster(machine.name, msgspec.json.encode(lasting).decode())
-    waited_for = {one for member in roster.members for one in member.waits_for}
-    for message in broker.messages.unfinished_with(machine.name, "sender") if waited_for else ():
-        if message.id in waited_for:
-            requests.review_soon(broker, message.recipient)
 
 
 def far_agents(broker: Broker, reader_team: str, *, detail: bool) -> list[tuple[Address, AgentInfo]]:

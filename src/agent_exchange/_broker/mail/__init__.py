@@ -20,7 +20,7 @@ from .delivery import (
     touch,
 )
 from .diagnosis import delays, explain, parties, reason
-from .letters import letter, may_release, own_message, preview, timeline, timestamp, visible_message
+from .letters import letter, may_release, own_message, preview, progress_of, timeline, timestamp, visible_message
 from .limits import check_text, make_room
 from .reading import unseen
 from .sending import accept, compose, post, posted, repeated, result_of

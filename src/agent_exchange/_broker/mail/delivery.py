@@ -11,7 +11,7 @@ from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.messages import LASTING_HOLDS, Event, Message
 from agent_exchange._protocol.pushes import Released
 from agent_exchange._protocol.reasons import Explanation, News, Notice, word_merged, word_notice
-from agent_exchange._protocol.states import FAILED, IN_FLIGHT, UNFINISHED, UNSEEN, Policy, Status
+from agent_exchange._protocol.states import FAILED, IN_FLIGHT, UNFINISHED, UNSEEN, Policy, ReplyOutcome, Status
 
 from .. import agents
 from ..core import Broker, Need, Signal
@@ -125,7 +125,7 @@ def report_stall(broker: Broker, message: Message) -> None:
 def notify_sender(
     broker: Broker, message: Message, news: News, *, alerts: bool = True, explanation: Explanation = ()
 ) -> None:
-    if news in (News.FAILED, News.NO_REPLY) and broker.messages.is_being_gathered(message):
+    if news in (News.FAILED, News.NO_REPLY) and message.request and message.request.awaits_carrier:
         return  # the sender hears of it with the answers
     recipient = broker.name_of(message.recipient)
     notice = Notice(news, message.id, recipient, message.status, explanation or explain(broker, message))
@@ -156,7 +156,12 @@ def post_notice(broker: Broker, agent_id: int, notice: Notice) -> None:
 def announce_arrival(broker: Broker, message: Message) -> None:
     """Alert the person to new mail that only they can move."""
     recipient, hold = broker.agents[message.recipient], message.delivery.hold
-    if recipient.kind is Kind.PERSON and not hold and message.sender != recipient.id:
+    if (
+        recipient.kind is Kind.PERSON
+        and not hold
+        and message.sender != recipient.id
+        and message.outcome is not ReplyOutcome.WORKING
+    ):
         text = f"{broker.name_of(message.sender)} wrote to you. See `ax inbox`."
         broker.alert(Need.MAIL, message.sender, text, message.id)
     elif hold in LASTING_HOLDS or (recipient.policy is Policy.HOLD and broker.messages.backlog(recipient.id) == 1):

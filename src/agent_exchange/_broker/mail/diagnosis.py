@@ -1,5 +1,7 @@
 """Why a message is not moving. The answer is worked out when it is asked for, so it is never stale."""
 
+import math
+
 from agent_exchange._mailbox.rows import AX_ID, Agent
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.delivery_rules import Parties, is_spare_reply
@@ -24,7 +26,12 @@ _BY_HOLD = {
     Hold.MACHINE: Why.MACHINE_ON_HOLD,
     Hold.CONSENT: Why.NEEDS_CONSENT,
 }
-_BY_SETBACK = {Event.INTERRUPTED: Why.INTERRUPTED, Event.IGNORED: Why.IGNORED, Event.MOVED: Why.NAME_MOVED}
+_BY_SETBACK = {
+    Event.INTERRUPTED: Why.INTERRUPTED,
+    Event.IGNORED: Why.IGNORED,
+    Event.MOVED: Why.NAME_MOVED,
+    Event.ONLY_PROMISED: Why.ONLY_PROMISED,
+}
 _MOST_NAMES = 5
 
 
@@ -72,8 +79,8 @@ def delays(broker: Broker, agent: Agent) -> Explanation:
         return (Reason(Why.BEHIND_UNCERTAIN, message_id=uncertain.id),)
     if deferred := presence.view.get("deferred"):
         return (Reason(Why.ADAPTER_SAYS, detail=deferred),)
-    if presence.state is State.BUSY:
-        return (Reason(Why.BUSY, name),)
+    if presence.state is State.BUSY or presence.is_in_background:
+        return (Reason(Why.IN_BACKGROUND if presence.is_in_background else Why.BUSY, name),)
     return (Reason(Why.AWAITS, name),) if broker.messages.awaited_by(agent.id) else ()
 
 
@@ -89,11 +96,19 @@ def explain(broker: Broker, message: Message) -> Explanation:
         return obstacles(broker, message) or _turn_to_come(broker, message, recipient)
     if status is Status.EXPIRED:  # it can be sent again from either machine
         return (Reason(Why.EXPIRED, str(recipient.address), message.id),)
+    if status is Status.ABANDONED and message.read_at < math.inf:
+        return (_about(recipient, Why.WITHDRAWN_WHEN_READ),)
     if status in FAILED or message.delivery.wake_cancelled:
         return (_about(recipient, _BY_STATUS[status] if status in FAILED else Why.WAKE_CANCELLED, message.id),)
+    if request and request.setback is Event.GAVE_UP:
+        return (Reason(Why.GAVE_UP, str(recipient.address), request.answer or ""),)
+    if request and request.awaits_carrier and request.answer:
+        return Reason(Why.BEING_CARRIED), Reason(Why.ANSWER_WAITS, message_id=request.answer)
     if request and request.standing is Standing.FAILED and request.setback:
         why = _BY_SETBACK.get(request.setback, Why.LEFT_UNANSWERED if request.reminded else Why.ONLY_ACKNOWLEDGED)
-        return _about(recipient, why), _about(recipient, Why.CAN_ASK_AGAIN, message.id)
+        return _about(recipient, why), _about(
+            recipient, Why.MAY_BE_DONE if message.is_read else Why.CAN_ASK_AGAIN, message.id
+        )
     if message.is_finished or (message.is_read and message.sender == AX_ID):
         return ()
     first = _about(recipient, _BY_STATUS.get(status) or _why_unfinished(message, recipient), message.id)
@@ -103,11 +118,13 @@ def explain(broker: Broker, message: Message) -> Explanation:
 def _about_recipient(broker: Broker, message: Message, recipient: Agent) -> Explanation:
     name, presence = str(recipient.address), agents.presence_of(broker, recipient.id)
     if recipient.kind is Kind.FAR:
-        return tuple(one for one in broker.far.sighting(recipient).delays if one.why in (Why.BUSY, Why.AWAITS))
+        return tuple(
+            one for one in broker.far.sighting(recipient).delays if one.why in (Why.BUSY, Why.IN_BACKGROUND, Why.AWAITS)
+        )
     if message.status in OPEN and (unconfirmed := presence.view.get("unconfirmed")):
         return (Reason(Why.ADAPTER_SAYS, detail=unconfirmed),)
-    if presence.state is State.BUSY:
-        return (Reason(Why.BUSY, name),)
+    if presence.state is State.BUSY or presence.is_in_background:
+        return (Reason(Why.IN_BACKGROUND if presence.is_in_background else Why.BUSY, name),)
     if message.is_read and (awaited := broker.messages.awaited_by(recipient.id)):
         names = (f"{broker.name_of(one.recipient)} ({one.id})" for one in awaited[:_MOST_NAMES])
         return (Reason(Why.AWAITS, name, detail=", ".join(names)),)

@@ -22,7 +22,7 @@ _PAGE_CHARACTERS = 500_000  # for a client that pages on
 
 @answers(Track)
 def track(broker: Broker, caller: Caller, call: Track) -> Timeline:
-    return timeline(broker, visible_message(broker, caller, call.message_id), caller.kind)
+    return timeline(broker, visible_message(broker, caller, call.message_id), caller)
 
 
 @answers(Log)
@@ -64,7 +64,7 @@ def _entry(broker: Broker, message: Message, reader: Caller, characters: int | N
             if is_whole
             else broker.messages.start_of_text(message, (characters or 0) + 1)
         )
-    entry = cast(LogEntry, timeline(broker, message, reader.kind))
+    entry = cast(LogEntry, timeline(broker, message, reader))
     entry |= {
         "sender": broker.name_of(message.sender),
         "recipient": broker.name_of(message.recipient),
@@ -77,8 +77,10 @@ def _entry(broker: Broker, message: Message, reader: Caller, characters: int | N
         entry["is_cut"] = True
     if message.in_reply_to:
         entry["in_reply_to"] = message.in_reply_to
-    if message.request:
-        entry["request"] = message.request.standing
+    if message.outcome:
+        entry["outcome"] = message.outcome
+    if message.is_late:
+        entry["late"] = True
     if message.urgent:
         entry["urgent"] = True
     was_read = any(step["event"] == Event.FETCHED for step in entry["events"])

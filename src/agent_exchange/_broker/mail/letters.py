@@ -4,19 +4,21 @@ from datetime import UTC, datetime
 
 from agent_exchange._mailbox.rows import AX_ID
 from agent_exchange._protocol import delivery_rules as rules
-from agent_exchange._protocol.addresses import Address, Kind
+from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.messages import Message
+from agent_exchange._protocol.messages import Event, Message
 from agent_exchange._protocol.results import TEXT_GOES_ON, TOO_LONG_TO_GATHER, Answer, Letter, Step, Timeline
+from agent_exchange._protocol.states import ReplyOutcome
 
 from ..core import Broker, Caller
 from .diagnosis import reason
 
-_AWAITED = "The sender waits for one final reply."
+_LATE = "A late answer: its request had ended, or had gone to another agent."
 _NOTICE = "A notice from AX itself. Do not reply to it."
 _SEPARATE = "It asks you something in turn, so it has come as a message of its own."
 _GATHERED_CHARACTERS = 200_000
 _PART_CHARACTERS = 60_000
+_PROGRESS_CHARACTERS = 500
 
 
 def own_message(broker: Broker, caller: Caller, message_id: str) -> Message:
@@ -61,19 +63,22 @@ def letter(broker: Broker, message: Message, reader: int, offset: int | None = 0
         letter["in_reply_to"] = message.in_reply_to
         if (parent := broker.messages.get(message.in_reply_to)) and (start := preview(broker, parent, reader)):
             letter["re"] = start
+    if message.outcome:
+        letter["outcome"] = message.outcome
     if message.is_open:
         letter["expects_reply"] = True
     if message.urgent:
         letter["urgent"] = True
-    copies = [copy for copy in broker.messages.copies_of(message) if copy.sender != AX_ID] if message.group else []
-    if copies and message.sender == AX_ID:
-        letter["answers"] = _answers(broker, copies, reader)
-    elif copies[1:]:
+    if message.group and message.sender == AX_ID:
+        letter["answers"] = _answers(broker, broker.messages.carried_by(message), reader)
+    elif message.group and (copies := broker.messages.copies_of(message))[1:]:
         letter["also_to"] = [broker.name_of(copy.recipient, team) for copy in copies if copy.id != message.id]
     elif message.crossing and message.crossing.also_to:
         letter["also_to"] = [Address.parse(other).seen_from(team) for other in message.crossing.also_to.split(",")]
-    if message.is_awaited or message.sender == AX_ID:
-        letter["note"] = _AWAITED if message.is_awaited else _NOTICE
+    if message.is_late:
+        letter |= {"late": True, "note": _LATE}
+    elif message.sender == AX_ID:
+        letter["note"] = _NOTICE
     if next_offset:
         letter |= {"next_offset": next_offset, "note": TEXT_GOES_ON}
     return letter
@@ -91,22 +96,38 @@ def _part_of_text(broker: Broker, message: Message, offset: int | None) -> tuple
 def _answers(broker: Broker, questions: list[Message], reader: int) -> list[Answer]:
     answers, room = [], _GATHERED_CHARACTERS
     for question in questions:
-        answer = Answer(target=broker.name_of(question.recipient, broker.agents[reader].team))
-        reply = next(iter(broker.messages.answers_to(question)), None)
+        target = broker.name_of(question.recipient, broker.agents[reader].team)
+        answer, reply = Answer(target=target, re=broker.messages.preview(question)), broker.messages.answer_to(question)
         if not reply or not may_read(broker, reply, reader):
             answer["error"] = reason(broker, reply or question) or "it was acknowledged with no reply."
         elif reply.request or reply.rest or (room := room - len(text := broker.messages.text(reply))) < 0:
             answer |= {"message_id": reply.id, "note": _SEPARATE if reply.request else TOO_LONG_TO_GATHER}
         else:
             answer |= {"message_id": reply.id, "text": text}
+        if reply and "error" not in answer:
+            answer["outcome"] = reply.outcome or ReplyOutcome.DONE
         answers.append(answer)
     return answers
 
 
-def timeline(broker: Broker, message: Message, reader: Kind) -> Timeline:
+def progress_of(broker: Broker, request: Message, reader: Caller) -> str:
+    if not request.is_open or f"\n{Event.WORKING} " not in request.delivery.timeline:
+        return ""
+    latest = broker.messages.remarks_on(request, {ReplyOutcome.WORKING}, 1)
+    may_see = latest and (reader.kind.acts_for_person or may_read(broker, latest[0], reader.agent))
+    return broker.messages.start_of_text(latest[0], _PROGRESS_CHARACTERS) if may_see else ""
+
+
+def timeline(broker: Broker, message: Message, reader: Caller) -> Timeline:
     events = [Step(event=event, at=timestamp(at)) for event, at in message.events()]
     found = Timeline(message_id=message.id, status=message.status, events=events)
-    return {**found, "reason": words} if (words := reason(broker, message, reader)) else found
+    if words := reason(broker, message, reader.kind):
+        found["reason"] = words
+    if message.request:
+        found["request"] = message.request.standing
+    if progress := progress_of(broker, message, reader):
+        found["progress"] = progress
+    return found
 
 
 def timestamp(seconds: float) -> str:

@@ -10,7 +10,7 @@ from agent_exchange._protocol.messages import Group, Message, Request
 from agent_exchange._protocol.operations import Reply, Send
 from agent_exchange._protocol.reasons import Reason, Why, word_reasons
 from agent_exchange._protocol.results import Sent, SentCopy, SentToSeveral
-from agent_exchange._protocol.states import FAILED, Policy, Status
+from agent_exchange._protocol.states import FAILED, Policy, State, Status
 
 from .. import agents
 from ..core import Broker, Caller, Signal, answers
@@ -41,12 +41,12 @@ def send_anew(broker: Broker, caller: Caller, call: Send) -> list[Message]:
         if call.by_tool and caller.kind is Kind.HARNESS:
             limits.count_repeat(broker, caller.agent, recipient.id, call.text)
         copy = compose(broker, caller, recipient, call, is_request=call.expect_reply or call.gather)
-        if call.awaited:
-            copy = rules.with_request(copy, Request(awaited=True))
+        if call.awaited or (call.gather and copy.request):
+            copy = rules.with_request(copy, Request(awaited=call.awaited, gathered=not call.awaited))
         if call.joins:
             copy = _stepping_in(broker, caller, copy, call.joins)
         if is_group:
-            group = Group(copies[0].id if copies else copy.id, gather=call.gather and len(recipients) > 1)
+            group = Group(copies[0].id if copies else copy.id)
             copy = replace(copy, group=group, retry_key=copy.id if copies else copy.retry_key)
         copies.append(post(broker, caller, copy, call, counts=not copies))
     for copy in copies:
@@ -75,7 +75,7 @@ def repeated(broker: Broker, caller: Caller, call: Send | Reply, parent: str | N
     """The copies that were stored when this very call was first made."""
     if not (first := broker.messages.sent_with(caller.agent, call.client_message_id)):
         return []
-    copies = [copy for copy in broker.messages.copies_of(first) if copy.sender == first.sender]
+    copies = broker.messages.copies_of(first)
     is_same_target = isinstance(call, Reply) or _went_to(broker, copies, call.target)
     if not is_same_target or first.in_reply_to != parent or broker.messages.whole_text(first) != call.text:
         raise AxError("key_reused", f"that client_message_id was used for {first.id}, which differs. Use a new one.")
@@ -123,10 +123,20 @@ def accept(broker: Broker, draft: Message, text: str) -> Message:
     return message
 
 
-def result_of(broker: Broker, message: Message) -> Sent:
+def result_of(broker: Broker, message: Message, *, may_hurry: bool = True) -> Sent:
+    """`may_hurry`: its sender might wish to know that it could be urgent."""
     sent = Sent(message_id=message.id, status=(status := message.status))
     if status in FAILED:
         sent["note"] = f"that key was used for {message.id}, which is {status}: {reason(broker, message)}"
     elif status is Status.QUEUED and (found := obstacles(broker, message)):
         sent["note"] = word_reasons(*found)
+    elif status is Status.QUEUED and may_hurry and not message.urgent and _is_in_turn(broker, message.recipient):
+        sent["note"] = word_reasons(Reason(Why.AFTER_TURN, broker.name_of(message.recipient)))
     return sent
+
+
+def _is_in_turn(broker: Broker, agent_id: int) -> bool:
+    if broker.is_far(agent_id):
+        sighting = broker.far.sighting(broker.agents[agent_id])
+        return sighting.state is State.BUSY and all(one.why is not Why.IN_BACKGROUND for one in sighting.delays)
+    return agents.presence_of(broker, agent_id).state is State.BUSY

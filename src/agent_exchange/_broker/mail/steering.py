@@ -66,7 +66,7 @@ def cancel(broker: Broker, caller: Caller, call: Cancel) -> Acknowledged:
 
 
 def withdraw(broker: Broker, message: Message, by: int) -> Acknowledged:
-    if message.status is Status.ACKNOWLEDGED and broker.messages.answers_to(message):
+    if message.status is Status.ACKNOWLEDGED and broker.messages.answer_to(message):
         return Acknowledged(status=message.status, note="It has been answered, so there is nothing to stop.")
     if not (cancelled := advance(broker, message, Event.CANCELLED)):
         return Acknowledged(status=message.status)

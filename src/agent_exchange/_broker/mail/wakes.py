@@ -4,12 +4,12 @@ Each recipient's mail goes in order, and none goes while an attempt has no recei
 which goes first.
 """
 
-from agent_exchange._mailbox.rows import Agent
+from agent_exchange._mailbox.rows import AX_ID, Agent
 from agent_exchange._protocol import delivery_rules as rules
 from agent_exchange._protocol.messages import Event, Message
 from agent_exchange._protocol.operations import Receipt
 from agent_exchange._protocol.pushes import Offer
-from agent_exchange._protocol.reasons import News, Notice
+from agent_exchange._protocol.reasons import News, Notice, is_plain
 from agent_exchange._protocol.results import Letter
 from agent_exchange._protocol.states import UNSEEN, Outcome, Status
 
@@ -44,8 +44,18 @@ def offer_next(broker: Broker, agent_id: int) -> None:
     offering(broker, agent_id, attempt := offered.attempt_id, found)
     if agent.sees_turns and (unread := broker.messages.count(agent_id, UNSEEN) - 1):
         found["unread"] = unread
+    # A briefing and a warning quote what others wrote.
+    is_bare = message.sender == AX_ID and found.keys().isdisjoint(("answers", "briefing", "warnings"))
     broker.push(
-        lease, Offer(push="offer", attempt=attempt, conversation=agent.conversation, epoch=agent.epoch, letter=found)
+        lease,
+        Offer(
+            push="offer",
+            attempt=attempt,
+            conversation=agent.conversation,
+            epoch=agent.epoch,
+            letter=found,
+            is_plain=is_bare and is_plain(found["text"]),
+        ),
     )
 
 

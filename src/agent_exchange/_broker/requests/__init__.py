@@ -4,8 +4,8 @@ The rules themselves are in `_protocol/request_rules.py`. This package applies t
 """
 
 from . import turns
-from .answering import as_reply, is_awaited_answer, settle
+from .answering import prepare, settle
 from .gathering import gather
-from .reminders import due_for_review, far_requests_ahead_of, next_review, put_off, review, review_soon
+from .reminders import due_for_review, next_review, put_off, review
 from .standing import begin_waiting, set_back, stop_waiting, tell_sender, waiting_changed
 from .waiting import news_for

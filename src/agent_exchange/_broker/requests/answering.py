@@ -1,17 +1,33 @@
-"""Replying and acknowledging. No limit turns away a reply that someone is waiting for."""
+"""Replying and acknowledging. No limit turns away the reply that ends a request."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import delivery_rules, request_rules
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.messages import Event, Hold, Message
+from agent_exchange._protocol.messages import Event, Hold, Message, Request, Standing
 from agent_exchange._protocol.operations import Ack, Reply
 from agent_exchange._protocol.results import Acknowledged, Sent
-from agent_exchange._protocol.states import Status
+from agent_exchange._protocol.states import ReplyOutcome, Status
 
 from .. import mail
 from ..core import Broker, Caller, answers
 from .standing import set_back, tell_of_withheld_answer
+
+_STILL_OWED = "You still owe {ids}. When that work ends, reply with the outcome done or failed."
+_LATE = "That request had ended already, so this goes to its sender as a late answer."
+
+
+class Answering(NamedTuple):
+    """A reply that is about to be stored."""
+
+    draft: Message
+    parent: Message
+    owed: list[Message]  # the open requests of its thread that its sender has read, and owes to its recipient
+    ended: list[Message]  # those of them that it ends
 
 
 @answers(Reply)
@@ -22,36 +38,54 @@ def reply(broker: Broker, caller: Caller, call: Reply) -> Sent:
     is_answering = parent.recipient == caller.agent
     recipient = broker.agents[parent.sender if is_answering else parent.recipient]
     _check_can_reply(broker, parent, recipient, is_answering=is_answering)
-    draft = as_reply(broker, mail.compose(broker, caller, recipient, call, is_request=call.expect_reply), parent)
+    draft = replace(mail.compose(broker, caller, recipient, call, is_request=call.expect_reply), outcome=call.outcome)
+    if call.outcome is ReplyOutcome.QUESTION:  # even a script is to answer that
+        draft = delivery_rules.with_request(draft, Request())
+    answering = prepare(broker, draft, parent)
     # Its asker's own limit has paid for a first answer, so a server can keep up with any number of clients.
-    is_first = is_answering and not broker.messages.answers_to(parent)
-    is_awaited = is_first and parent.request is not None
-    answer = mail.post(broker, caller, draft, call, counts=not is_first, must_fit=not is_awaited)
+    is_free = bool(answering.ended) or (is_answering and not broker.messages.replies_to(parent))
+    answer = mail.post(broker, caller, answering.draft, call, counts=not is_free, must_fit=not answering.ended)
     mail.posted(broker, answer)
-    sent = mail.result_of(broker, answer)
-    settle(broker, answer, parent)
-    return sent
+    sent = mail.result_of(broker, settle(broker, answering, broker.messages[answer.id]), may_hurry=not answer.is_final)
+    left = ", ".join(one.id for one in answering.owed if one not in answering.ended)
+    remark = (
+        _LATE if answer.is_late else _STILL_OWED.format(ids=left) if left and call.outcome is ReplyOutcome.INFO else ""
+    )
+    return {**sent, "note": f"{sent.get('note', '')} {remark}".lstrip()} if remark else sent
 
 
 def _check_can_reply(broker: Broker, parent: Message, recipient: Agent, *, is_answering: bool) -> None:
     if recipient.kind is Kind.AX:
-        raise AxError("reserved_name", "that is a delivery notice, and takes no reply.")
+        raise AxError("reserved_name", "that is a notice from AX. Give reply the id of the message that it speaks of.")
     if recipient.forgotten:
         raise AxError("unknown_agent", f'the name "{recipient.address}" has been forgotten, so nobody would read this.')
     if is_answering and parent.status is Status.QUEUED and not mail.may_release(broker, parent):
         raise AxError("held", f"{parent.id} has not been released to you: {mail.reason(broker, parent)}")
 
 
-def as_reply(broker: Broker, draft: Message, parent: Message) -> Message:
-    """It needs no consent if its recipient has asked for it, or began the thread."""
-    depth = broker.messages.last_in_thread(parent.thread)[0].delivery.depth + 1
-    first = broker.messages.get(parent.thread) or parent
-    if first.sender == draft.recipient or is_awaited_answer(broker, draft, parent):
+def prepare(broker: Broker, draft: Message, parent: Message) -> Answering:
+    """For a reply from any machine. It needs no consent if its recipient has asked for it, or began the thread."""
+    between = broker.messages.requests_in(parent.thread, asker=draft.recipient)
+    owed = [
+        one for one in between if one.is_open and one.recipient == draft.sender and (one.is_read or one.id == parent.id)
+    ]
+    ended = [one for one in owed if request_rules.outcome_for(one, draft).is_final]
+    had_been_asked = any(not one.is_open or one.delivery.forwarded_from == draft.sender for one in between)
+    draft = replace(draft, is_late=draft.is_final and not ended and parent in between and had_been_asked)
+    if owed or draft.is_late or (broker.messages.get(parent.thread) or parent).sender == draft.recipient:
         draft = delivery_rules.sent_at_level(draft, None)
-    return delivery_rules.in_thread_of(draft, parent, depth, _hold_for(broker, draft, parent, depth))
+    # Word of progress wakes nobody, so it cannot be part of a loop.
+    depth = broker.messages.last_in_thread(parent.thread)[0].delivery.depth + (
+        draft.outcome is not ReplyOutcome.WORKING
+    )
+    answering = Answering(draft, parent, owed, ended)
+    return answering._replace(
+        draft=delivery_rules.in_thread_of(draft, parent, depth, _hold_for(broker, answering, depth))
+    )
 
 
-def _hold_for(broker: Broker, draft: Message, parent: Message, depth: int) -> Hold | None:
+def _hold_for(broker: Broker, answering: Answering, depth: int) -> Hold | None:
+    draft, parent, owed, ended = answering
     sender, recipient = broker.agents[draft.sender], broker.agents[draft.recipient]
     if recipient.kind is Kind.FAR:  # its own machine decides that
         return None
@@ -59,28 +93,31 @@ def _hold_for(broker: Broker, draft: Message, parent: Message, depth: int) -> Ho
         return Hold.MOVED
     if depth > broker.config.limits.thread_depth and not sender.kind.acts_for_person:
         return Hold.DEPTH
-    if not is_awaited_answer(broker, draft, parent):
-        return None
-    if parent.is_awaited:
+    if any(one.is_awaited for one in owed):
         return Hold.CLAIM
-    return Hold.GATHER if not draft.request and broker.messages.is_being_gathered(parent) else None
+    return (
+        Hold.GATHER
+        if ended and not draft.request and all(one.request and one.request.gathered for one in ended)
+        else None
+    )
 
 
-def is_awaited_answer(broker: Broker, draft: Message, parent: Message) -> bool:
-    return parent.request is not None and parent.recipient == draft.sender and not broker.messages.answers_to(parent)
-
-
-def settle(broker: Broker, answer: Message, parent: Message) -> None:
-    """What a stored reply means for the message that it is to. A far message's status comes from its machine."""
-    if parent.recipient == answer.sender:
-        answered = delivery_rules.with_request(parent, parent.request and request_rules.answered(parent.request))
-        step = (
-            None if broker.is_far(answer.sender) else delivery_rules.advance(answered, Event.ACKNOWLEDGED, broker.now())
-        )
-        if not mail.record(broker, parent, Event.ACKNOWLEDGED, step, by_id=True):
-            mail.save(broker, parent, answered)
+def settle(broker: Broker, answering: Answering, answer: Message) -> Message:
+    """What a stored reply means for its thread. A far message's status and events come from its machine."""
+    is_near, parent = not broker.is_far(answer.sender), answering.parent
+    for owed in (broker.messages[one.id] for one in answering.owed):
+        outcome = request_rules.outcome_for(owed, answer)
+        step = delivery_rules.replied_to(owed, outcome, answer.id, broker.now(), is_near=is_near)
+        event = Event.ACKNOWLEDGED if outcome.is_final else Event.FETCHED
+        moved = delivery_rules.advance(step, event, broker.now()) if is_near else None
+        if not mail.record(broker, owed, event, moved, by_id=True):
+            mail.save(broker, owed, step)
+    if is_near and parent.recipient == answer.sender and parent not in answering.owed:
+        acknowledge(broker, parent)
     if answer.delivery.hold is Hold.DEPTH:
         tell_of_withheld_answer(broker, answer)
+    is_progress = answer.outcome is ReplyOutcome.WORKING and not answer.request and not broker.is_far(answer.recipient)
+    return acknowledge(broker, answer) if is_progress and mail.may_release(broker, answer) else answer
 
 
 @answers(Ack)
@@ -90,7 +127,7 @@ def ack(broker: Broker, caller: Caller, call: Ack) -> Acknowledged:
         raise AxError("not_recipient", "you sent that message. Only its recipient can acknowledge it.")
     if mail.may_release(broker, message):
         message = acknowledge(broker, message)
-    if message.is_open and message.is_read:
+    if message.standing is Standing.OPEN and message.is_read:
         return Acknowledged(status=message.status, note="Its sender still waits for your reply.")
     return Acknowledged(status=message.status)
 

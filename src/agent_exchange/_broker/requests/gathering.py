@@ -1,56 +1,63 @@
-"""A request to several whose answers are to come together. Its sender is woken once, when the last one has ended.
+"""Requests whose answers are to come together. All that an agent has open are one group, however it sent them.
 
-Each answer is a message of its own, which is held. One more message, from AX, carries them all.
+Each answer is a message of its own, which is held. A *carrier* from AX brings them, with the reason for each request
+that has failed, once every request has ended or is delayed.
 """
 
 from msgspec.structs import replace
 
 from agent_exchange._mailbox.rows import AX_ID
-from agent_exchange._protocol import delivery_rules
-from agent_exchange._protocol.messages import Event, Hold, Message
-from agent_exchange._protocol.reasons import News, Notice, word_notice
-from agent_exchange._protocol.states import FINISHED, Status
+from agent_exchange._protocol import delivery_rules, request_rules
+from agent_exchange._protocol.messages import Event, Group, Hold, Message
+from agent_exchange._protocol.reasons import LASTING, News, Notice, word_notice
+from agent_exchange._protocol.states import FINISHED, State, Status
 
-from .. import mail
-from ..core import Broker, Remembered
+from .. import agents, mail
+from ..core import Broker
 
-# A message of each group that has changed, by the group's first copy.
-_CHANGED = Remembered[str, Message]()
-
-
-@mail.changed.listen
-def _note_change(broker: Broker, before: Message, after: Message, event: Event | None) -> None:
-    if after.group and after.group.gather:
-        _CHANGED.of(broker)[after.group.first_copy] = after
+# Of those that are delayed. A model pays for every one.
+_MOST_EXPLAINED = 10
 
 
 def gather(broker: Broker) -> None:
-    """After any change to one of the requests, or to the message that carries their answers."""
-    for group, member in list(_CHANGED.of(broker).items()):
-        _CHANGED.of(broker).discard(group)
-        *questions, last = copies = broker.messages.copies_of(member)
-        if last.sender == AX_ID:
-            _follow_carrier(broker, last, questions)
-        elif not any(copy.is_open for copy in copies):
-            _post_carrier(broker, copies)
+    """An agent in the middle of a turn may have more to ask."""
+    for asker in broker.messages.owed_a_carrier():
+        presence = agents.presence_of(broker, asker)
+        if presence.lease and presence.state is State.BUSY:
+            continue
+        if all(_is_delayed(broker, request) for request in broker.messages.gathered_by(asker, is_open=True)):
+            _post_carrier(broker, asker)
 
 
-def _post_carrier(broker: Broker, questions: list[Message]) -> None:
-    first = questions[0]
-    if first.sent_at < (asker := broker.agents[first.sender]).moved_at:
+def _is_delayed(broker: Broker, request: Message) -> bool:
+    return request.delivery.stalled or any(reason.why in LASTING for reason in mail.explain(broker, request))
+
+
+def _post_carrier(broker: Broker, asker: int) -> None:
+    carrier, ended = mail.draft(broker, AX_ID, asker), list(broker.messages.gathered_by(asker, is_open=False))
+    for message in ended:
+        carried = message.request and request_rules.carried_by(message.request, carrier.id)
+        mail.save(broker, message, delivery_rules.with_request(message, carried))
+    if ended[-1].sent_at < broker.agents[asker].moved_at:
         return  # the answers are held for the person
-    names = ", ".join(broker.name_of(question.recipient, asker.team) for question in questions)
-    carrier = replace(mail.draft(broker, AX_ID, asker.id), group=first.group)
-    mail.store(broker, carrier, word_notice(Notice(News.GATHERED, first.id, names)))
+    delays = [
+        word_notice(Notice(News.DELAYED, one.id, broker.name_of(one.recipient), explanation=mail.explain(broker, one)))
+        for one in list(broker.messages.gathered_by(asker, is_open=True))[:_MOST_EXPLAINED]
+    ]
+    text = "\n".join([(News.GATHERED_SO_FAR if delays else News.GATHERED).value, *delays])
+    mail.store(broker, replace(carrier, group=Group(carrier.id)), text)
 
 
-def _follow_carrier(broker: Broker, carrier: Message, questions: list[Message]) -> None:
+@mail.changed.listen
+def _follow_carrier(broker: Broker, before: Message, carrier: Message, event: Event | None) -> None:
     """If it ends unread, the answers come one by one after all."""
+    if carrier.sender != AX_ID or not carrier.group or not event:
+        return
     if carrier.status is not Status.FETCHED and carrier.status not in FINISHED:
         return
     was_read = carrier.has_event(Event.FETCHED, carrier.delivery.attempt)
-    for answer in (answer for question in questions for answer in broker.messages.answers_to(question)):
-        if answer.delivery.hold is not Hold.GATHER:
+    for answer in map(broker.messages.answer_to, broker.messages.carried_by(carrier)):
+        if not answer or answer.delivery.hold is not Hold.GATHER:
             continue
         if was_read and (fetched := mail.advance(broker, answer, Event.FETCHED)):
             mail.advance(broker, fetched, Event.ACKNOWLEDGED)

@@ -2,13 +2,15 @@
 
 from agent_exchange._protocol import delivery_rules, request_rules
 from agent_exchange._protocol.addresses import Kind
-from agent_exchange._protocol.messages import Event, Message, Standing
+from agent_exchange._protocol.messages import Event, Message
 from agent_exchange._protocol.reasons import Explanation, News, Notice, Reason, Why
 from agent_exchange._protocol.sessions import Ending
-from agent_exchange._protocol.states import UNFINISHED, UNSEEN, Status
+from agent_exchange._protocol.states import FAILED, UNFINISHED, UNSEEN, ReplyOutcome, Status
 
 from .. import agents, mail
 from ..core import Broker, Signal
+
+_MOST_QUESTIONS = 50
 
 waiting_changed = Signal[Broker, Message]()  # its sender has begun to wait for the reply, or will take none
 
@@ -30,7 +32,8 @@ def tell_sender(broker: Broker, message: Message, news: News, explanation: Expla
 
 def begin_waiting(broker: Broker, message: Message) -> Message:
     """It fails at once if its recipient has said that it is done with it."""
-    may_be_answered = message.request or message.status in UNFINISHED or message.delivery.last_turn is Ending.COMPLETED
+    is_in_hand = message.status in UNFINISHED or message.delivery.last_turn is Ending.COMPLETED
+    may_be_answered = message.request or is_in_hand or broker.messages.replies_to(message)
     awaited = mail.save(broker, message, delivery_rules.with_request(message, request_rules.awaited(message.request)))
     waiting_changed(broker, awaited)
     is_judged_here = not broker.is_far(message.recipient)
@@ -38,7 +41,7 @@ def begin_waiting(broker: Broker, message: Message) -> Message:
 
 
 def stop_waiting(broker: Broker, message: Message) -> None:
-    if message.request:
+    if message.request and message.is_open:
         given_up = delivery_rules.with_request(message, request_rules.given_up_on(message.request))
         waiting_changed(broker, mail.save(broker, message, given_up))
 
@@ -62,25 +65,34 @@ def _keep_back(broker: Broker, agent_id: int) -> None:
 
 @mail.changed.listen
 def _follow_change(broker: Broker, before: Message, after: Message, event: Event | None) -> None:
-    if before.request and before.is_open != after.is_open:  # what its sender still waits for may now be a deadlock
-        broker.out.dirty.add(after.sender)
+    if before.is_open and (not after.is_open or after.recipient != before.recipient):
+        broker.out.dirty.add(after.sender)  # it may have been that agent's excuse
+        _drop_questions(broker, before)
     if event in (Event.EXPIRED, Event.ABANDONED, Event.CANCELLED) and before.status in UNSEEN:
         tell_of_withheld_answer(broker, after)
 
 
+def _drop_questions(broker: Broker, request: Message) -> None:
+    """Its recipient no longer needs the answers to what it asked about it."""
+    if f"\n{Event.QUESTION} " in request.delivery.timeline and request.outcome is not ReplyOutcome.QUESTION:
+        for question in broker.messages.remarks_on(request, {ReplyOutcome.QUESTION}, _MOST_QUESTIONS):
+            stop_waiting(broker, question)
+
+
 def tell_of_withheld_answer(broker: Broker, answer: Message) -> None:
-    """If this is the only answer to a request, its asker would wait for ever."""
-    question = broker.messages.get(answer.in_reply_to) if answer.in_reply_to else None
-    if not question or question.standing is not Standing.ANSWERED or question.is_awaited:
+    """If this is what ended a request, its asker would wait for ever."""
+    if not answer.in_reply_to:
         return
     if answer.status is Status.EXPIRED and delivery_rules.is_spare_reply(answer, mail.parties(broker, answer)):
         return
-    if [one.id for one in broker.messages.answers_to(question)] == [answer.id]:
-        news = News.DELAYED if answer.status is Status.QUEUED else News.NO_REPLY
-        notice = Notice(news, question.id, broker.name_of(question.recipient), explanation=why_withheld(broker, answer))
-        mail.post_notice(broker, question.sender, notice)
+    for asked in broker.messages.requests_in(answer.thread, asker=answer.recipient):
+        if not asked.is_awaited and (ending := broker.messages.answer_to(asked)) and ending.id == answer.id:
+            news = News.DELAYED if answer.status is Status.QUEUED else News.NO_REPLY
+            notice = Notice(news, asked.id, broker.name_of(asked.recipient), explanation=why_withheld(broker, answer))
+            mail.post_notice(broker, asked.sender, notice)
 
 
 def why_withheld(broker: Broker, answer: Message) -> Explanation:
-    status = "held" if answer.status is Status.QUEUED else answer.status
-    return Reason(Why.REPLY_WITHHELD, message_id=answer.id, detail=status), *mail.explain(broker, answer)
+    if answer.status in FAILED:
+        return (Reason(Why.REPLY_FAILED, message_id=answer.id, detail=answer.status),)
+    return Reason(Why.REPLY_WITHHELD, message_id=answer.id, detail="held"), *mail.explain(broker, answer)

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from agent_exchange._protocol import delivery_rules
 from agent_exchange._protocol.messages import Event, Message
 from agent_exchange._protocol.reasons import word_failure
+from agent_exchange._protocol.request_rules import Excuse
 from agent_exchange._protocol.sessions import Cause, Ending, Milestone
 from agent_exchange._protocol.states import Status
 
 from .. import agents, mail
 from ..core import Broker, Need
+from .reminders import excuses
 from .standing import set_back
 
 _LONGEST_RETRY_SECONDS = 900
@@ -80,9 +82,13 @@ def _exited(broker: Broker, agent_id: int) -> None:
 
 def _at_work_on(broker: Broker, agent_id: int) -> list[Message]:
     """What came in this turn. An older request counts too, unless the agent has passed it on and waits."""
-    waits = bool(broker.messages.awaited_by(agent_id))
-    in_hand = broker.messages.in_hand(agent_id)
-    return [message for message in in_hand if message.delivery.last_turn is None or (message.is_open and not waits)]
+    awaited = broker.messages.awaited_by(agent_id)
+    return [
+        message
+        for message in broker.messages.in_hand(agent_id)
+        if message.delivery.last_turn is None
+        or (message.is_open and not excuses(broker, message, awaited) - {Excuse.BACKGROUND})
+    ]
 
 
 def _mark(broker: Broker, message: Message, ending: Ending) -> Message:

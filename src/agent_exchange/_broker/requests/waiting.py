@@ -6,25 +6,19 @@ from typing import cast
 from agent_exchange._protocol import results
 from agent_exchange._protocol.messages import Event, Message, Standing
 from agent_exchange._protocol.operations import Outstanding, Pending, Wait
-from agent_exchange._protocol.reasons import Why, word_reasons
+from agent_exchange._protocol.reasons import LASTING, Why, word_reasons
 from agent_exchange._protocol.results import Awaited, Briefing, Failure, Letter, OpenRequest, Owed, Progress
 from agent_exchange._protocol.sessions import Milestone
-from agent_exchange._protocol.states import FAILED, Status
+from agent_exchange._protocol.states import FAILED, ReplyOutcome, Status
 
 from .. import agents, mail
-from ..core import Broker, Caller, Parked, Remembered, answers
+from ..core import Broker, Caller, Connection, Parked, Remembered, answers
 from .answering import acknowledge
 from .standing import begin_waiting, why_withheld
 
 # Each way. A model pays for every one.
 _MOST_FOR_A_MODEL = 30
-# These do not pass by themselves within moments, so a waiter should not find out only at its time-out.
-_TO_TELL_AT_ONCE = {
-    *(Why.AT_DIALOG, Why.AWAITS, Why.SUSPENDED, Why.TURN_FAILED),
-    *(Why.AWAY, Why.NOT_ATTACHED, Why.OFFLINE, Why.OTHER_VERSION, Why.OTHER_VERSION_ATTACHED),
-    *(Why.CANNOT_WAKE, Why.DETACHED, Why.WAKER_UNSTARTABLE),
-    *(Why.MACHINE_ON_HOLD, Why.MOVED, Why.NEEDS_CONSENT, Why.ON_HOLD, Why.RESTORED, Why.TOO_DEEP),
-}
+_MOST_REMARKS = 20
 # The wake that carries an agent's briefing.
 _BRIEFING_ATTEMPT = Remembered[int, str]()
 
@@ -33,33 +27,52 @@ _BRIEFING_ATTEMPT = Remembered[int, str]()
 def wait(broker: Broker, caller: Caller, call: Wait) -> Progress | Parked:
     """A waiter hears of every change, the end included."""
     message = mail.visible_message(broker, caller, call.message_id)
-    replies = broker.messages.answers_to(message)
-    if message.sender == caller.agent and not message.is_awaited and not replies and message.status not in FAILED:
+    answer = broker.messages.answer_to(message)
+    if message.sender == caller.agent and not message.is_awaited and not answer and message.status not in FAILED:
         message = begin_waiting(broker, message)
-    progress = cast(Progress, mail.timeline(broker, message, caller.kind))
-    # A withdrawn answer gives way to a later one.
-    if answer := next((one for one in replies if one.status not in FAILED), replies[-1] if replies else None):
+    progress = cast(Progress, mail.timeline(broker, message, caller))
+    if call.takes_remarks:
+        remarks = broker.messages.remarks_on(message, {ReplyOutcome.WORKING, ReplyOutcome.INFO}, _MOST_REMARKS)
+        progress["remarks"] = list(filter(None, (_take(broker, one, caller) for one in reversed(remarks))))
+    if answer := answer or _open_question(broker, message):
         _add_answer(broker, progress, answer, caller)
     elif failure := _failure(broker, message):
         progress["failure"] = failure
     if "reply" in progress or "failure" in progress:
         return progress
-    if replies or message.delivery.stalled or any(one.why in _TO_TELL_AT_ONCE for one in mail.explain(broker, message)):
+    # A waiter should not find these out only at its time-out.
+    if (
+        answer
+        or message.delivery.stalled
+        or any(one.why in (Why.AWAITS, *LASTING) for one in mail.explain(broker, message))
+    ):
         progress["note"] = progress["reason"]
     if len(progress["events"]) != call.seen or call.reason not in (None, progress.get("reason", "")):
         return progress
     return Parked(frozenset({message.id, message.recipient, message.sender}))
 
 
+def _open_question(broker: Broker, request: Message) -> Message | None:
+    latest = broker.messages.remarks_on(request, {ReplyOutcome.QUESTION}, 1) if request.is_open else []
+    return next((question for question in latest if question.is_open), None)
+
+
+def _take(broker: Broker, reply: Message, caller: Caller) -> Letter | None:
+    """So that it wakes nobody. One that asks something in turn stays open."""
+    letter = mail.letter(broker, reply, reply.recipient, offset=None)
+    fetched = letter and reply.recipient == caller.agent and mail.advance(broker, reply, Event.FETCHED)
+    if fetched and fetched.outcome is not ReplyOutcome.QUESTION:
+        acknowledge(broker, fetched)
+    return letter
+
+
 def _add_answer(broker: Broker, progress: Progress, answer: Message, caller: Caller) -> None:
-    if letter := mail.letter(broker, answer, answer.recipient, offset=None):
+    if letter := _take(broker, answer, caller):
         progress["reply"] = letter
-        if answer.recipient == caller.agent and (fetched := mail.advance(broker, answer, Event.FETCHED)):
-            acknowledge(broker, fetched)
         return
     progress["reason"] = word_reasons(*why_withheld(broker, answer))
     if answer.status in FAILED:
-        text = f"{answer.in_reply_to} was answered, but {progress['reason']}"
+        text = f"{progress['message_id']} was answered, but {progress['reason']}"
         progress["failure"] = Failure(error=answer.status, message=text)
 
 
@@ -86,7 +99,7 @@ def pending(broker: Broker, caller: Caller, call: Pending) -> list[OpenRequest]:
     ends += [] if caller.kind.acts_for_person else [caller.agent]
     return [
         {
-            **_awaited(broker, message, message.sender if caller.kind.acts_for_person else caller.agent, caller.team),
+            **_awaited(broker, message, caller),
             "sender": broker.name_of(message.sender, caller.team),
             "sent_at": mail.timestamp(message.sent_at),
         }
@@ -101,10 +114,12 @@ def outstanding(broker: Broker, caller: Caller, call: Outstanding) -> results.Ou
 
 
 def _both_ways(broker: Broker, agent_id: int) -> results.Outstanding:
-    team, awaiting = broker.agents[agent_id].team, broker.messages.awaited_by(agent_id)[:_MOST_FOR_A_MODEL]
+    agent = broker.agents[agent_id]
+    reader, team = Caller(Connection(), agent_id, agent.kind, agent.team), agent.team
+    awaiting = [*broker.messages.gathered_by(agent_id, is_open=False), *broker.messages.awaited_by(agent_id)]
     owed = [message for message in broker.messages.owed_by(agent_id) if mail.may_release(broker, message)]
     return results.Outstanding(
-        awaiting=[_awaited(broker, message, agent_id, team) for message in awaiting],
+        awaiting=[_awaited(broker, message, reader) for message in awaiting[:_MOST_FOR_A_MODEL]],
         owed=[
             Owed(message_id=one.id, sender=broker.name_of(one.sender, team), preview=broker.messages.preview(one))
             for one in owed[:_MOST_FOR_A_MODEL]
@@ -112,10 +127,15 @@ def _both_ways(broker: Broker, agent_id: int) -> results.Outstanding:
     )
 
 
-def _awaited(broker: Broker, message: Message, reader: int, team: str) -> Awaited:
-    target, preview = broker.name_of(message.recipient, team), mail.preview(broker, message, reader)
+def _awaited(broker: Broker, message: Message, reader: Caller) -> Awaited:
+    preview = mail.preview(broker, message, message.sender if reader.kind.acts_for_person else reader.agent)
+    target = broker.name_of(message.recipient, reader.team)
     awaited = Awaited(message_id=message.id, target=target, status=message.status, preview=preview)
-    return {**awaited, "reason": reason} if (reason := mail.reason(broker, message)) else awaited
+    if reason := mail.reason(broker, message, reader.kind):
+        awaited["reason"] = reason
+    if progress := mail.progress_of(broker, message, reader):
+        awaited["progress"] = progress
+    return awaited
 
 
 # A conversation that has lost what it knew of AX is told again, with its next letter or tool result.

@@ -6,6 +6,7 @@ from rich.markdown import Markdown
 from rich.text import Text
 
 from agent_exchange._cli.display import coloured, local_time, plain, span, workspace_of
+from agent_exchange._cli.text import outcome_of, word_for
 from agent_exchange._protocol.results import AgentInfo, LogEntry
 from agent_exchange._protocol.text import visible
 
@@ -28,9 +29,8 @@ def entries_view(entries: list[LogEntry]) -> Text:
 
 def heading(entry: LogEntry) -> Text:
     facts = f"\n{local_time(entry['sent_at']):%b %d %H:%M:%S}  {entry['message_id']}"
-    return Text.assemble(
-        (f"{entry['sender']} → {entry['recipient']}  ", "bold"), coloured(entry["status"]), (facts, "dim")
-    )
+    ends = f"{entry['sender']} → {entry['recipient']}" + (f" ({outcome})" if (outcome := outcome_of(entry)) else "")
+    return Text.assemble((f"{ends}  ", "bold"), coloured(word_for(entry)), (facts, "dim"))
 
 
 def footing(entry: LogEntry) -> Text:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from agent_exchange._cli.display import age, local_time, plain, state_of
+from agent_exchange._cli.display import age, coloured, local_time, plain, state_of
+from agent_exchange._cli.text import word_for
 from agent_exchange._protocol.addresses import EVERYONE, Address
 from agent_exchange._protocol.results import AgentInfo, OpenRequest
 from agent_exchange._protocol.states import Policy, State
@@ -118,7 +119,7 @@ def _work(agent: AgentInfo, requests: list[OpenRequest]) -> Text:
         parts.append(Text(f"waits for {', '.join(dict.fromkeys(awaited))}", "cyan"))
     if owed := [one for one in requests if one["target"] == agent["name"]]:
         asker = Address.parse(owed[0]["sender"]).seen_from(team) + (f" (+{len(owed) - 1})" if owed[1:] else "")
-        parts.append(Text.assemble((f"for {asker}: ", "cyan"), one_line(owed[0]["preview"])))
+        parts.append(Text.assemble((f"for {asker}: ", "cyan"), one_line(owed[0].get("progress") or owed[0]["preview"])))
     elif agent["backlog"]:
         parts.append(Text(f"{agent['backlog']} unread", "cyan"))
     return Text(" · ").join(parts)
@@ -136,6 +137,7 @@ def thread_row(thread: Thread, width: int) -> Text:
         (_ends(first["sender"], first["recipient"], width - 9), "bold"),
         (f" ({len(thread.entries)})" if thread.entries[1:] else "", "dim"),
         "  ",
+        (coloured(word_for(first)) + " ") if first.get("request") == "failed" else "",
         one_line(first["text"]),
     )
 

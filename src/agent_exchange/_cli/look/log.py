@@ -13,6 +13,7 @@ from functools import cache
 
 from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser, seconds
+from agent_exchange._cli.text import outcome_of, word_for
 from agent_exchange._client import Client
 from agent_exchange._client.history import read_log, watch
 from agent_exchange._client.speaker import speaker
@@ -133,8 +134,8 @@ def _follow(client: Client, limit: int | None, wanted: Log) -> Iterator[tuple[Lo
             else:
                 entries, caught_up = read_log(client, wanted, limit), True
             for entry in entries:
-                if (before := shown.get(entry["message_id"])) != entry["status"]:
-                    shown[entry["message_id"]] = entry["status"]
+                if (before := shown.get(entry["message_id"])) != (now := f"{entry['status']} {entry.get('request')}"):
+                    shown[entry["message_id"]] = now
                     yield entry, before is None
             while len(shown) > _REMEMBERED:
                 del shown[next(iter(shown))]
@@ -220,9 +221,10 @@ class MarkdownPrinter(Printer):
         if self._title:
             print(self._title.format(thread_id=entry["thread_id"]))
             self._title = None
+        standing = ", ".join(filter(None, (word_for(entry), outcome_of(entry))))
         fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", entry["text"]))])
         print(f"\n## `{entry['sender']}` → `{entry['recipient']}`\n")
-        print(f"{entry['sent_at']}, {entry['status']}, `{entry['message_id']}`\n")
+        print(f"{entry['sent_at']}, {standing}, `{entry['message_id']}`\n")
         print(f"{fence}text\n{visible(entry['text']).rstrip()}\n{fence}")
 
     def show_change(self, entry: LogEntry) -> None:
@@ -232,12 +234,13 @@ class MarkdownPrinter(Printer):
 def _print_heading(entry: LogEntry, snippet: str = "") -> None:
     time = f"{datetime.fromisoformat(entry['sent_at']).astimezone():%b %d %H:%M:%S}"
     ends, rest = f"{entry['sender']} → {entry['recipient']}", f"  {visible(snippet)}" if snippet else ""
+    ends += f" ({outcome})" if (outcome := outcome_of(entry)) else ""
     if not sys.stdout.isatty():
-        print(f"{time}  {ends}  {entry['status']}  {entry['message_id']}{rest}")
+        print(f"{time}  {ends}  {word_for(entry)}  {entry['message_id']}{rest}")
         return
     from rich.text import Text
 
     from agent_exchange._cli.display import coloured, console
 
-    parts = (f"{time}  ", "dim"), (f"{ends}  ", "bold"), coloured(entry["status"]), (f"  {entry['message_id']}", "dim")
+    parts = (f"{time}  ", "dim"), (f"{ends}  ", "bold"), coloured(word_for(entry)), (f"  {entry['message_id']}", "dim")
     console().print(Text.assemble(*parts, rest), soft_wrap=True)

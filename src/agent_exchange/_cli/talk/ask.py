@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from agent_exchange._cli.catalog import DONE, FAILED, INTERRUPTED, TIMED_OUT
+from agent_exchange._cli.catalog import ASKED_BACK, DONE, FAILED, INTERRUPTED, TIMED_OUT
 from agent_exchange._cli.parsing import Parser, seconds
 from agent_exchange._cli.text import print_json, read_text
 from agent_exchange._client import Client, copies_in
@@ -27,7 +27,8 @@ def ask(words: list[str]) -> int:
         'ax ask api "which port do you listen on?"',
         'ax ask api,web "are you done?"',
         'git diff | ax ask reviewer "check the locking" - --from ci --timeout 10m',
-        about="Exits 1 if it will get none, and 3 if the time is up. Piped input may have up to 10 MB.",
+        about="Exits 0 only if the work is done: 1 if it is not, 3 if the time is up, and 4 for a question.\n"
+        "Piped input may have up to 10 MB.",
     )
     add_send_arguments(parser)
     _add_timeout(parser)
@@ -67,8 +68,9 @@ def wait(words: list[str]) -> int:
 
 
 def _print_reply(client: Client, message_id: str, options: Namespace) -> int:
-    again = f"ax wait {message_id}" + (f" --from {options.alias}" if options.alias else "")
-    choices = f"\n  To go on waiting: {again}\n  To withdraw it:   ax cancel {message_id}"
+    choices = (
+        f"\n  To go on waiting: ax wait {message_id}{_as_whom(options)}\n  To withdraw it:   ax cancel {message_id}"
+    )
     try:
         with spinner() as watch:
             reply = await_reply(client, message_id, options.timeout, watch)
@@ -76,13 +78,36 @@ def _print_reply(client: Client, message_id: str, options: Namespace) -> int:
         print(f"ax: no longer waiting for a reply to {message_id}.{choices}", file=sys.stderr)
         return INTERRUPTED
     except AxError as error:
-        error.message += choices if error.code in ("timeout", "broker_unavailable", "broker_full") else ""
-        raise
+        if "text" not in error.details:
+            error.message += choices if error.code in ("timeout", "broker_unavailable", "broker_full") else ""
+            raise
+        if options.json:
+            print_json(_as_json(error, options))
+        else:
+            _write(error.details["text"])
+            print(f"ax: {_what_next(error, options)}", file=sys.stderr)
+        return ASKED_BACK if error.code == "question" else FAILED
     if options.json:
         print_json(reply)
     else:
         _write(reply["text"])
     return DONE
+
+
+def _as_whom(options: Namespace) -> str:
+    return f" --from {options.alias}" if options.alias else ""
+
+
+def _what_next(error: AxError, options: Namespace) -> str:
+    """For a reply whose text is printed apart."""
+    request, reply = error.details["message_id"], error.details["reply_id"]
+    if error.code == "declined":
+        return f"that answer says that {request} has not been done."
+    return (
+        f"that is a question, and {request} stays open.\n"
+        f"  To answer it:     ax reply {reply} TEXT --outcome info{_as_whom(options)}\n"
+        f"  To go on waiting: ax wait {request}{_as_whom(options)}"
+    )
 
 
 def _print_replies(client: Client, copies: list[SentCopy], options: Namespace) -> int:
@@ -97,7 +122,7 @@ def _print_replies(client: Client, copies: list[SentCopy], options: Namespace) -
         {
             "target": copy["target"],
             "message_id": copy["message_id"],
-            **(one.as_json() if isinstance(one, AxError) else {"text": one["text"]}),
+            **(_as_json(one, options) if isinstance(one, AxError) else {"text": one["text"]}),
         }
         for copy, one in zip(copies, outcomes, strict=True)
     ]
@@ -106,10 +131,16 @@ def _print_replies(client: Client, copies: list[SentCopy], options: Namespace) -
     for reply in () if options.json else replies:
         if "text" in reply:
             _write(f"{reply['target']}:\n{textwrap.indent(reply['text'], '  ')}")
-        else:
+        if "error" in reply:
             print(f"ax: {reply['target']}: {visible(reply['message'])}", file=sys.stderr)
     errors = {reply["error"] for reply in replies if "error" in reply}
-    return FAILED if errors - {"timeout"} else TIMED_OUT if errors else DONE
+    if errors - {"timeout", "question"}:
+        return FAILED
+    return ASKED_BACK if "question" in errors else TIMED_OUT if errors else DONE
+
+
+def _as_json(error: AxError, options: Namespace) -> dict[str, str]:
+    return error.as_json() | ({"message": _what_next(error, options)} if "text" in error.details else {})
 
 
 def _write(text: str) -> None:
@@ -121,27 +152,37 @@ def _write(text: str) -> None:
         sys.stdout.buffer.write(text.encode())
 
 
-class _NotePrinter:
-    """In a script's log, each reason why the reply will be late is said once."""
-
-    def __init__(self) -> None:
-        self._said: set[str] = set()
-
-    def __call__(self, step: Progress) -> None:
-        if (note := step.get("note")) and note not in self._said:
-            self._said.add(note)
-            print(f"ax: still waiting: {visible(note)}", file=sys.stderr, flush=True)
-
-
 @contextmanager
 def spinner() -> Iterator[Callable[[Progress], object]]:
+    """Each remark is printed once. So is each reason why the reply will be late, unless a terminal shows it live."""
+    said: set[str] = set()
+
+    def say(key: str, line: str) -> None:
+        if key not in said:
+            said.add(key)
+            print(f"ax: {visible(line)}", file=sys.stderr, flush=True)
+
+    def say_remarks(step: Progress) -> None:
+        for remark in step.get("remarks", ()):
+            say(
+                remark["message_id"],
+                f"{remark['sender']} ({remark['outcome']}): " + remark["text"].replace("\n", "\n    "),
+            )
+
+    def log(step: Progress) -> None:
+        say_remarks(step)
+        if note := step.get("note"):
+            say(note, f"still waiting: {note}")
+
+    def show(step: Progress) -> None:
+        say_remarks(step)
+        status.update(Text.assemble((step["status"], "bold"), "  ", (visible(step.get("reason", "")), "dim")))
+
     if not sys.stderr.isatty():
-        yield _NotePrinter()
+        yield log
         return
     from rich.console import Console
     from rich.text import Text
 
     with Console(stderr=True).status("sent") as status:
-        yield lambda step: status.update(
-            Text.assemble((step["status"], "bold"), "  ", (visible(step.get("reason", "")), "dim"))
-        )
+        yield show

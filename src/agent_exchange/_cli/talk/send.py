@@ -94,12 +94,21 @@ def reply(words: list[str]) -> int:
     )
     parser.add_argument("message_id", metavar="ID")
     _add_text_arguments(parser)
+    outcomes = [outcome.value for outcome in states.ReplyOutcome]
+    parser.add_argument("--outcome", choices=outcomes, help="done and failed end a request (default: done)")
     options = parser.read_with_text(words)
     text, is_piped = read_text(options.text)
     with speaker(options.alias) as client:
         return _report(
             client.call(
-                Reply(options.message_id, text, client_message_id=options.key, urgent=options.urgent, is_piped=is_piped)
+                Reply(
+                    options.message_id,
+                    text,
+                    options.outcome,
+                    client_message_id=options.key,
+                    urgent=options.urgent,
+                    is_piped=is_piped,
+                )
             ),
             options,
         )

@@ -10,9 +10,11 @@ CREATE TABLE new_messages (
     sent_at REAL NOT NULL,
     chain INTEGER NOT NULL,
     rest INTEGER NOT NULL,
+    outcome TEXT,
+    is_late INTEGER NOT NULL,
     UNIQUE (sender, retry_key)
 );
-INSERT INTO new_messages SELECT seq, id, sender, retry_key, thread, in_reply_to, sent_at, chain, 0 FROM messages;
+INSERT INTO new_messages SELECT seq, id, sender, retry_key, thread, in_reply_to, sent_at, chain, 0, NULL, 0 FROM messages;
 -- No position is given twice, even one whose message retention has removed.
 DELETE FROM sqlite_sequence WHERE name = 'new_messages';
 INSERT INTO sqlite_sequence SELECT 'new_messages', seq FROM sqlite_sequence WHERE name = 'messages';
@@ -59,7 +61,12 @@ CREATE TABLE requests (
     standing TEXT NOT NULL,
     awaited INTEGER NOT NULL,
     setback TEXT,
-    reminded INTEGER NOT NULL
+    stage TEXT NOT NULL DEFAULT 'silent',
+    stage_since REAL NOT NULL,
+    promises INTEGER NOT NULL,
+    answer TEXT,
+    gathered INTEGER NOT NULL,
+    carrier TEXT
 );
 INSERT INTO requests
 SELECT seq, sender, recipient,
@@ -67,15 +74,16 @@ SELECT seq, sender, recipient,
         SELECT 'answered' FROM messages reply
         WHERE reply.thread = asked.thread AND reply.in_reply_to = asked.id AND reply.sender = asked.recipient
     ), 'failed'),
-    awaited, setback, reminded
+    awaited, setback, CASE WHEN reminded THEN 'reminded' ELSE 'silent' END, 0, 0, NULL, gather,
+    (SELECT id FROM messages WHERE asked.gather AND first_copy = asked.first_copy AND sender = 2)
 FROM messages asked WHERE request IS NOT NULL OR awaited;
 
 CREATE TABLE copies (
     seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
-    first_copy TEXT NOT NULL,
-    gather INTEGER NOT NULL
+    first_copy TEXT NOT NULL
 );
-INSERT INTO copies SELECT seq, first_copy, gather FROM messages WHERE first_copy IS NOT NULL;
+-- A carrier, which is from AX, is a group by itself.
+INSERT INTO copies SELECT seq, CASE sender WHEN 2 THEN id ELSE first_copy END FROM messages WHERE first_copy IS NOT NULL;
 
 CREATE TABLE crossings (
     seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
@@ -105,6 +113,8 @@ CREATE INDEX deliveries_due ON deliveries (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX deliveries_finished ON deliveries (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX requests_owed ON requests (answerer) WHERE standing = 'open';
 CREATE INDEX requests_awaited ON requests (asker) WHERE standing = 'open';
+CREATE INDEX requests_gathered ON requests (asker, standing) WHERE gathered AND carrier IS NULL;
+CREATE INDEX requests_carried ON requests (carrier) WHERE carrier IS NOT NULL;
 CREATE INDEX copies_by_first ON copies (first_copy);
 
 -- Without `sees_turns`, which now follows from the kind.
