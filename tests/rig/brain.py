@@ -10,6 +10,7 @@ from .claude import LETTER, parse_letter
 from .model import Call, Fail, Say
 
 _WAKE = re.compile(rf"AX message (msg_\w+) \(wake (\d+)\)({LETTER})?")
+_WHOLE = " says: "
 _TASK = re.compile(r"task-\d+-go")
 _numbers = itertools.count(1)
 
@@ -119,7 +120,9 @@ class Brain:
         self.on_wake = []
         if self.ignores_wakes:
             return
-        if letter := (parse_letter(wake[1], wake[3]) if wake[3] else self._letter_beside(wake[1], turn)):
+        if (rest := wake.string[wake.end() :]).startswith(_WHOLE):
+            self._answer({"message_id": wake[1], "sender": "ax", "text": rest.removeprefix(_WHOLE)}, is_whole=True)
+        elif letter := (parse_letter(wake[1], wake[3]) if wake[3] else self._letter_beside(wake[1], turn)):
             self._knows_of_unread = "unread" in letter
             self._answer(letter)
         else:
@@ -130,7 +133,7 @@ class Brain:
         loose = (item.text for item in turn.items if item.kind == "result" and not item.tool and self.gets_context)
         return next((json.loads(text) for text in loose if text.startswith(f'{{"message_id":"{message_id}"')), None)
 
-    def _answer(self, letter):
+    def _answer(self, letter, is_whole=False):
         if "text" not in letter:
             return
         letter["text"] = self._parts.pop(letter["message_id"], "") + letter["text"]
@@ -148,9 +151,10 @@ class Brain:
             return
         self._todo += self._tasks.pop(letter["text"], ())
         about = {"message_id": letter["message_id"]}
-        if self.is_thrifty and not letter.get("expects_reply"):
+        if is_whole or (self.is_thrifty and not letter.get("expects_reply")):
             return
         if "in_reply_to" in letter or letter["sender"] == "ax" or not self.answers:
             self._todo.append(Call("ack_message", about))
         else:
-            self._todo.append(Call("reply", about | {"text": f"{self.name} read: {letter['text'][:200]}"}))
+            text = f"{self.name} read: {letter['text'][:200]}"
+            self._todo.append(Call("reply", about | {"text": text, "outcome": "done"}))

@@ -42,8 +42,8 @@ class Cast:
         return [one for one in map(json.loads, self._alerts.read_text().splitlines()) if one["event"] == event]
 
 
-def answer(message_id, text="the answer"):
-    return Call("reply", {"message_id": message_id, "text": text})
+def answer(message_id, text="the answer", outcome="done"):
+    return Call("reply", {"message_id": message_id, "text": text, "outcome": outcome})
 
 
 def reminded_of(letter):

@@ -122,12 +122,14 @@ class Bench:
     def push(self, **push):
         return self.do(lambda: self.waker.pushed(push))
 
-    def offer(self, message="a", conversation="first"):
+    def offer(self, message="a", conversation="first", is_plain=False):
         letter = {"message_id": message, "sender": "api", "text": "a task"}
-        return self.push(push="offer", attempt=f"{message}.1", conversation=conversation, epoch=1, letter=letter)
+        return self.push(
+            push="offer", attempt=f"{message}.1", conversation=conversation, epoch=1, letter=letter, is_plain=is_plain
+        )
 
-    def command(self, command, text=""):
-        return self.push(push="command", id=1, command=command, text=text)
+    def command(self, command, text="", dialog=""):
+        return self.push(push="command", id=1, command=command, text=text, dialog=dialog)
 
     @property
     def problem(self):

@@ -39,6 +39,7 @@ class Order(TypedDict):
     id: int
     command: Command
     text: str
+    dialog: str  # the one to answer
 
 
 class Warn(TypedDict):

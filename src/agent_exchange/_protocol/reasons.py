@@ -17,9 +17,14 @@ _MOST_WITH_IDS = 20_000
 _MORE_NOTICES = "There is more. delivery_status tells what has become of each of these:"
 _CAUSES = {
     Cause.RATE_LIMIT: "its model's provider reports a rate or usage limit",
+    Cause.USAGE_LIMIT: "it has reached its plan's usage limit",
     Cause.SIGN_IN: "its sign-in was refused, so the person has to sign in again",
     Cause.BILLING: "its model's provider reports a billing problem",
     Cause.PROVIDER: "its model's provider returned an error",
+    Cause.POLICY: "its model's provider refuses this by its policy, so the task has to change or go to another agent",
+    Cause.CONTEXT: "its conversation is too long for its model, so the person has to compact it or start a new one",
+    Cause.MODEL: "its model is not available, so the person has to choose another",
+    Cause.HOOK: "one of the person's hooks denies the turn, so they have to change that hook",
 }
 
 

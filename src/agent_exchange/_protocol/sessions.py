@@ -34,10 +34,37 @@ class Shown(TypedDict, total=False):
     permission_mode: str
     level: Level  # of that mode. Without it, the agent counts as ordinary
     folder: str  # where the conversation on screen works, which may be a worktree that the harness made
+    continues: str  # the conversation whose task the one on screen carries on with. A name on it follows
+
+
+class Dialog(TypedDict):
+    """What a harness asks the person."""
+
+    id: str  # new each time that it asks
+    tool: str  # empty where the harness does not say
+    detail: str  # the whole command, path or question
+    answerable: bool  # it is a request for permission that AX can answer
+
+
+class Tokens(TypedDict):
+    """As the harness reports them."""
+
+    input: int  # all of it, with what came from the provider's cache
+    cached: int
+    output: int  # with the reasoning
+
+
+class Meter(Tokens):
+    """A waker's running total, so that a lost report loses nothing."""
+
+    id: int
 
 
 class View(Shown, total=False):
     state: State  # idle, busy or waiting. The waker works it out from the turns
+    dialog: Dialog  # the first that is open
+    last_words: str  # between turns
+    meter: Meter
 
 
 class Ending(StrEnum):
@@ -52,9 +79,19 @@ class Cause(StrEnum):
     """Why a turn failed."""
 
     RATE_LIMIT = "rate_limit"
+    USAGE_LIMIT = "usage_limit"  # of a plan, for hours or days
     SIGN_IN = "sign_in"
     BILLING = "billing"
     PROVIDER = "provider"  # any other error
+    POLICY = "policy"  # the provider refuses this request
+    CONTEXT = "context"  # the conversation is too long
+    MODEL = "model"  # there is no such model
+    HOOK = "hook"  # one of the person's hooks denies the turn
+
+    @property
+    def is_lasting(self) -> bool:
+        """The same turn would fail in the same way, however long AX waited."""
+        return self in (Cause.POLICY, Cause.CONTEXT, Cause.MODEL, Cause.HOOK)
 
     @classmethod
     def of_status(cls, http_status: int | None) -> "Cause":
@@ -70,6 +107,7 @@ class Milestone(TypedDict, total=False):
     ending: Ending
     cause: Cause
     detail: str  # the harness's own words for the failure
+    resets_at: float  # when a limit ends, in seconds since 1970
     retrying: bool  # with FAILED: the provider keeps failing, but the turn goes on, and its own ending will follow
     compacted: bool
 
@@ -77,6 +115,8 @@ class Milestone(TypedDict, total=False):
 class Command(StrEnum):
     TELL = "tell"  # show the person a line
     INTERRUPT = "interrupt"  # end the running turn
+    APPROVE = "approve"  # answer a dialog with "yes, once"
+    DENY = "deny"  # answer it with "no", and a reason
 
 
 class Result(StrEnum):
@@ -84,6 +124,6 @@ class Result(StrEnum):
 
     DONE = "done"
     DELAYED = "delayed"  # it takes effect once the running tool has ended
-    NEEDLESS = "needless"  # no turn was running
+    NEEDLESS = "needless"  # no turn was running, or the dialog had closed
     FAILED = "failed"
     UNSUPPORTED = "unsupported"

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agent_exchange._protocol.sessions import Cause, Ending, Milestone
+from agent_exchange._protocol.sessions import Cause, Ending, Milestone, Result
 from agent_exchange._protocol.states import State
 
+from .dialogs import Dialogs
 from .loop import Loop
 
 # A harness can go idle a moment before it says how its turn ended.
@@ -13,6 +14,7 @@ _ENDING_SECONDS = 1.5
 # Whoever waits for a turn hears of retries that go on for longer than this.
 _RETRY_SECONDS = 8
 _DETAIL_CHARACTERS = 200
+_LAST_CHARACTERS = 400
 
 
 @dataclass
@@ -27,13 +29,18 @@ class Turns:
     """The methods are those of `Link`. `ended` gets the id of each turn that is over, and `report` each milestone."""
 
     def __init__(
-        self, loop: Loop, ended: Callable[[str, Ending | None], None], report: Callable[[Milestone], None]
+        self,
+        loop: Loop,
+        dialogs: Dialogs,
+        ended: Callable[[str, Ending | None], None],
+        report: Callable[[Milestone], None],
     ) -> None:
         self._loop = loop
         self._ended = ended
         self._report = report
         self._turn: _Turn | None = None
-        self._dialogs: set[str] = set()
+        self._dialogs = dialogs
+        self.last_words = ""
         self._work: set[str] = set()
 
     @property
@@ -42,27 +49,27 @@ class Turns:
 
     @property
     def state(self) -> State:
-        if self._dialogs:
+        if self._dialogs.first:
             return State.WAITING
         return State.BUSY if self._turn or self._work else State.IDLE
 
     @property
     def takes_input(self) -> bool:
         """An Esc at a dialog can drop what waits in the turn, and so can a compaction."""
-        return bool(self._turn and not self._turn.has_stopped and not self._dialogs and not self._work)
+        return bool(self._turn and not self._turn.has_stopped and not self._dialogs.first and not self._work)
 
     def started(self, turn: str = "") -> None:
         if self._turn and self._turn.presumed:
             self._presume_ending()
         if not self._turn or self._turn.id != turn:
-            self._turn = _Turn(turn)
+            self._turn, self.last_words = _Turn(turn), ""
         self._turn.has_stopped = False
 
-    def retrying(self, cause: Cause = Cause.PROVIDER, detail: str = "") -> None:
+    def retrying(self, cause: Cause = Cause.PROVIDER, detail: str = "", resets_at: float = 0) -> None:
         if self._turn:
             if not self._turn.failure:
                 self._loop.later(_RETRY_SECONDS, self._report_retries)
-            self._turn.failure = _milestone(Ending.FAILED, cause, detail)
+            self._turn.failure = _milestone(Ending.FAILED, cause, detail, resets_at)
 
     def model_answered(self) -> None:
         if self._turn:
@@ -81,24 +88,34 @@ class Turns:
         if self._turn and self._turn.has_stopped:
             self.ended(self._turn.presumed)
 
-    def ended(self, ending: Ending | None, cause: Cause = Cause.PROVIDER, detail: str = "", turn: str = "") -> None:
+    def ended(
+        self,
+        ending: Ending | None,
+        cause: Cause = Cause.PROVIDER,
+        detail: str = "",
+        turn: str = "",
+        resets_at: float = 0,
+    ) -> None:
         """The milestone goes first, so that the broker never finds the agent idle with its turn unexplained."""
         if ending:
-            self._report(_milestone(ending, cause, detail))
+            self._report(_milestone(ending, cause, detail, resets_at))
         running = self.running or ""
         if is_same_turn(turn, running):
-            self._turn, self._dialogs = None, set()
+            self._turn = None
+            self._dialogs.close_all(Result.NEEDLESS)
         self._ended(turn or running, ending)
 
-    def dialog(self, dialog: str, is_open: bool) -> None:
-        self._dialogs = self._dialogs | {dialog} if is_open else self._dialogs - {dialog}
+    def said(self, text: str) -> None:
+        if words := _one_line(text):
+            self.last_words = words if len(words) <= _LAST_CHARACTERS else f"…{words[-_LAST_CHARACTERS:]}"
 
     def work(self, work: str, is_running: bool) -> None:
         self._work = self._work | {work} if is_running else self._work - {work}
 
     def forget(self) -> None:
         """The conversation is out of sight, so nothing more is known of its turn."""
-        self._turn, self._dialogs, self._work = None, set(), set()
+        self._turn, self._work, self.last_words = None, set(), ""
+        self._dialogs.close_all(Result.FAILED)
 
 
 def is_same_turn(one: str, other: str) -> bool:
@@ -106,6 +123,10 @@ def is_same_turn(one: str, other: str) -> bool:
     return one == other or not one or not other
 
 
-def _milestone(ending: Ending, cause: Cause, detail: str) -> Milestone:
-    detail = " ".join(detail.encode(errors="replace").decode().split())[:_DETAIL_CHARACTERS]
-    return Milestone(ending=ending, cause=cause, detail=detail)
+def _milestone(ending: Ending, cause: Cause, detail: str, resets_at: float) -> Milestone:
+    milestone = Milestone(ending=ending, cause=cause, detail=_one_line(detail)[:_DETAIL_CHARACTERS])
+    return milestone | {"resets_at": resets_at} if resets_at else milestone
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.encode(errors="replace").decode().split())

@@ -9,17 +9,28 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar, Unpack
+from typing import TypeVar, Unpack, cast
 
 from agent_exchange._protocol.pushes import Offer, Order, Push
 from agent_exchange._protocol.results import Grant
-from agent_exchange._protocol.sessions import COMMAND_SECONDS, Command, Ending, Milestone, Result, Shown, View
+from agent_exchange._protocol.sessions import (
+    COMMAND_SECONDS,
+    Command,
+    Ending,
+    Meter,
+    Milestone,
+    Result,
+    Shown,
+    Tokens,
+    View,
+)
 from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.log import Complaints, log_failure, trim
 from agent_exchange.adapter import BridgeSession, Harness, Launch, Missing, Unavailable, Wake
 from agent_exchange.adapter.rpc import Refused
 
+from .dialogs import Dialogs
 from .edits import resolved
 from .journal import Journal
 from .lease import Lease
@@ -55,10 +66,13 @@ class Waker:
         self._shown = Shown()
         self._reported: View | None = None
         self._milestones: deque[Milestone] = deque(maxlen=_MILESTONES_KEPT)
-        self._turns = turns = Turns(self._loop, self._turn_is_over, self._add_milestone)
+        self._meter: Meter | None = None
+        self._dialogs = Dialogs(self._loop, self._lease.done)
+        self.dialog, self.answered = self._dialogs.report, self._dialogs.answered
+        self._turns = turns = Turns(self._loop, self._dialogs, self._turn_is_over, self._add_milestone)
         self.turn_started, self.turn_stopped, self.turn_ended = turns.started, turns.stopped, turns.ended
         self.turn_retrying, self.model_answered = turns.retrying, turns.model_answered
-        self.dialog, self.work = turns.dialog, turns.work
+        self.said, self.work = turns.said, turns.work
         self._trouble = ""  # with the connection
         self._failing_since: float | None = None
         self._lacking = ""  # a native call that has gone
@@ -160,6 +174,15 @@ class Waker:
 
     def compacted(self) -> None:
         self._add_milestone(Milestone(compacted=True))
+
+    def spent(self, tokens: Tokens) -> None:
+        before = self._meter or Meter(id=time.time_ns() // 1000, input=0, cached=0, output=0)
+        self._meter = Meter(
+            id=before["id"],
+            input=before["input"] + tokens["input"],
+            cached=before["cached"] + tokens["cached"],
+            output=before["output"] + tokens["output"],
+        )
 
     def edited(self, paths: Iterable[str]) -> None:
         if real := resolved(paths, self._shown.get("folder") or self._folder.record.workspace):
@@ -281,7 +304,7 @@ class Waker:
             self.session.find(overdue)
 
     def _wake(self, offer: Offer) -> None:
-        wake = Wake(offer["attempt"], offer["conversation"], letter=offer["letter"])
+        wake = Wake(offer["attempt"], offer["conversation"], letter=offer["letter"], is_whole=offer["is_plain"])
         if not self._can_wake(wake):
             self.settle(wake.attempt, Outcome.DECLINED)
             return
@@ -305,6 +328,9 @@ class Waker:
 
     def _obey(self, order: Order) -> None:
         command = order["command"]
+        if command in (Command.APPROVE, Command.DENY):
+            self._dialogs.answer(order, self.session)
+            return
         if command not in self._harness.commands or not self._connected:
             self._lease.done(order["id"], Result.FAILED if command in self._harness.commands else Result.UNSUPPORTED)
             return
@@ -372,10 +398,16 @@ class Waker:
             self.session.bound_changed()
 
     def _current_view(self) -> View:
-        view = View(**self._shown, state=self.state)
+        view = cast(View, {**self._shown, "state": self.state})
         if view["state"] is not State.IDLE and not self.session.queues_wakes:
             view["deferred"] = _AT_WORK.format(name=self._folder.record.name, title=self._harness.title)
             view["steers"] = view.get("steers", False) and self._turns.takes_input
+        if dialog := self._dialogs.first:
+            view["dialog"] = dialog
+        if self._turns.last_words and view["state"] is State.IDLE:
+            view["last_words"] = self._turns.last_words
+        if self._meter:
+            view["meter"] = self._meter
         view["tools"] = self._connected and view.get("tools", False)
         view["problem"] = (self._lacking or self._trouble or self._wakes.problem or view.get("problem", ""))[:1000]
         return view

@@ -86,15 +86,17 @@ class Wakes:
         if outcome is Outcome.PENDING or lasted < _DOUBT_SECONDS.get(outcome, 0):
             return
         del self._untaken[attempt]
+        is_found = outcome is Outcome.ACCEPTED
         if self.out[attempt].outcome is Outcome.ACCEPTED:  # doubt takes nothing from a receipt
             outcome = {Outcome.DECLINED: Outcome.DIED, Outcome.UNCERTAIN: Outcome.ACCEPTED}.get(outcome, outcome)
-        self.settle(attempt, outcome)
+        has_run = self.out[attempt].is_whole and is_found
+        self.settle(attempt, Outcome.DELIVERED if has_run else outcome)
 
     def take(self, attempt: str, turn: str) -> None:
         if attempt in self.out:
             self._untaken.pop(attempt, None)
             self._taken[attempt] = turn
-            self.settle(attempt, Outcome.ACCEPTED)
+            self.settle(attempt, Outcome.DELIVERED if self.out[attempt].is_whole else Outcome.ACCEPTED)
 
     def turn_ended(self, turn: str, ending: Ending | None) -> None:
         for attempt in [attempt for attempt, taker in self._taken.items() if is_same_turn(taker, turn)]:

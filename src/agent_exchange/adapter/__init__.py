@@ -5,7 +5,7 @@ the usual ways of reaching a harness.
 """
 
 from agent_exchange._protocol.errors import AxError, UsageError
-from agent_exchange._protocol.sessions import Cause, Command, Ending, Level, Result
+from agent_exchange._protocol.sessions import Cause, Command, Ending, Level, Result, Tokens
 from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._system.process import poll
 from agent_exchange._system.release import VERSION
@@ -40,6 +40,7 @@ __all__ = [
     "Result",
     "Session",
     "State",
+    "Tokens",
     "Unavailable",
     "UsageError",
     "Wake",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, Unpack
 
 from agent_exchange._protocol.results import Letter
-from agent_exchange._protocol.sessions import Cause, Command, Ending, Result, Shown
+from agent_exchange._protocol.sessions import Cause, Command, Ending, Result, Shown, Tokens
 from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._protocol.text import visible
 
@@ -33,6 +33,7 @@ class Wake(NamedTuple):
     outcome: Outcome = Outcome.PENDING  # the last that was known
     note: str = ""  # see `Link.settle`
     letter: Letter | None = None  # only while it is being offered
+    is_whole: bool = False  # `text` holds the message, which is a notice in AX's own words
 
     @property
     def message_id(self) -> str:
@@ -50,6 +51,8 @@ class Wake(NamedTuple):
 
     def text(self, tool_prefix: str) -> str:
         """The fixed wake. It holds nothing of the peer's, so it may go through a user-prompt API."""
+        if self.is_whole and self.letter:
+            return f"{self.heading} says: {self.letter['text']}"
         sender = f" from {self.letter['sender']}" if self.letter else ""  # an address, which expands nothing
         when = "is urgent. Read it now" if self.urgent else "is waiting. Read it"
         then = f", then answer with {tool_prefix}reply" if self.letter and self.letter.get("expects_reply") else ""
@@ -57,7 +60,7 @@ class Wake(NamedTuple):
 
     def preview(self) -> str:
         """The message, shortened and inert, for a harness that can draw text which its model does not get."""
-        if not self.letter:
+        if not self.letter or self.is_whole:
             return ""
         lines = visible(self.letter["text"][:_PREVIEW_CHARACTERS]).strip().splitlines()
         cut = len(self.letter["text"]) > _PREVIEW_CHARACTERS or len(lines) > _PREVIEW_LINES
@@ -122,7 +125,7 @@ class Link(Protocol):
     def turn_started(self, turn: str = "") -> None:
         """A turn of the main agent is running, whoever started it. Give its id if its end can follow the next start."""
 
-    def turn_retrying(self, cause: Cause = Cause.PROVIDER, detail: str = "") -> None:
+    def turn_retrying(self, cause: Cause = Cause.PROVIDER, detail: str = "", resets_at: float = 0) -> None:
         """A request of the model has failed, and the harness will make it again."""
 
     def model_answered(self) -> None:
@@ -132,12 +135,32 @@ class Link(Protocol):
         """The harness has gone idle. If it does not say soon how the turn ended, it ended as presumed."""
 
     def turn_ended(
-        self, ending: Ending | None, cause: Cause = Cause.PROVIDER, detail: str = "", turn: str = ""
+        self,
+        ending: Ending | None,
+        cause: Cause = Cause.PROVIDER,
+        detail: str = "",
+        turn: str = "",
+        resets_at: float = 0,
     ) -> None:
-        """Its dialogs end with it. None if it was no turn of the agent after all. The cause is for a failure."""
+        """Its dialogs end with it. None if it was no turn of the agent after all. The cause is for a failure.
 
-    def dialog(self, dialog: str, is_open: bool) -> None:
-        """The harness asks the person something, or no longer does. `dialog` is any id."""
+        `resets_at` is the time at which a limit ends, in seconds since 1970, where the harness gives one.
+        """
+
+    def said(self, text: str) -> None:
+        """The main agent has said this to its person. The end of the last text of a turn is kept."""
+
+    def spent(self, tokens: Tokens) -> None:
+        """The harness says that it has used this many more tokens, also for a subagent. Never an estimate."""
+
+    def dialog(self, dialog: str, is_open: bool, tool: str = "", detail: str = "", answerable: bool = False) -> None:
+        """The harness asks the person something, or no longer does. `dialog` is any id.
+
+        `detail` is the whole command, path or question. It is `answerable` if `Session.answer` can grant just that.
+        """
+
+    def answered(self, dialog: str, result: Result) -> None:
+        """Bring a result of `Session.answer` other than DONE. Call this before the dialog is reported closed."""
 
     def work(self, work: str, is_running: bool) -> None:
         """Something other than a turn keeps the harness busy, such as a compaction. `work` is any id."""
@@ -210,6 +233,13 @@ class Session:
 
     def tell(self, text: str) -> None:
         """Show the person a line in the harness, where it has a way."""
+
+    def answer(self, dialog: str, denial: str | None) -> Result | None:
+        """Answer this open dialog with "yes, once", or with "no" and the reason `denial`. The turn is to go on.
+
+        Return None once the harness has been told: the dialog's closing is the result. NEEDLESS if it is too late.
+        """
+        return Result.UNSUPPORTED
 
     def interrupt(self) -> Result | None:
         """End the running turn. Return None once the harness has been asked to: the turn's end is the result.

@@ -7,11 +7,14 @@ import net from "node:net";
  * @typedef {"pending" | "accepted" | "declined" | "uncertain" | "died" | "cancelled"} Outcome
  * @typedef {"completed" | "failed" | "interrupted"} Ending
  * @typedef {"done" | "needless" | "failed"} Result
- * @typedef {{cause?: string, status?: number, detail?: string}} Failure An HTTP `status` can stand for the `cause`.
+ * @typedef {{cause?: string, status?: number, detail?: string, resets_at?: number}} Failure An HTTP `status` can
+ *   stand for the `cause`.
+ * @typedef {{tool?: string, detail?: string, answerable?: boolean}} Asked
+ * @typedef {{input: number, cached: number, output: number}} Tokens
  * @typedef {{attempt: string, conversation: string, outcome: Outcome, note: string, heading: string, text: string,
  *   preview: string, urgent: boolean}} Wake
  * @typedef {{conversation?: string | null, tools?: boolean, problem?: string, deferred?: string, steers?: boolean,
- *   permission_mode?: string, level?: string, folder?: string}} Shown
+ *   permission_mode?: string, level?: string, folder?: string, background?: boolean}} Shown
  * @typedef {ReturnType<typeof link>} Link
  */
 
@@ -21,6 +24,7 @@ import net from "node:net";
  * @property {(wake: Wake) => Outcome | Promise<Outcome>} [find] Looks for a wake that no turn has taken: see `Link.found`.
  * @property {(wake: Wake) => Maybe<Outcome>} [recall] For a wake of an earlier plugin, where `find` cannot tell.
  * @property {() => Maybe<Result>} [interrupt] Gives nothing if the end of the turn will bring the result.
+ * @property {(dialog: string, denial: string | null) => Maybe<Result>} [answer] Gives nothing if the dialog's closing will.
  * @property {(conversation: string | null) => unknown} [bound]
  * @property {(text: string) => unknown} [tell]
  * @property {(text: string) => unknown} [warn] Gets warnings for the model while `toolRuns`. It must start no turn.
@@ -59,6 +63,7 @@ export function link(handlers, pid = process.pid) {
   const shown = {};
   // What a new waker has to be told: the milestones that no waker has had, and the events that still hold.
   const unsent = [];
+  const unsentTokens = [];
   const present = new Map();
   const outcomes = new Map(); // of recent wakes, for a waker that missed them
   const holding = (...kinds) => [...present.values()].filter(([kind]) => kinds.includes(kind));
@@ -74,8 +79,8 @@ export function link(handlers, pid = process.pid) {
     present.set(key, event);
   }
 
-  function toggle(kind, id, isOn) {
-    if (isOn) hold(`${kind} ${id}`, [kind, id, true]);
+  function toggle(kind, id, isOn, ...particulars) {
+    if (isOn) hold(`${kind} ${id}`, [kind, id, true, ...particulars]);
     else if (present.delete(`${kind} ${id}`)) send([kind, id, false]);
   }
 
@@ -124,6 +129,10 @@ export function link(handlers, pid = process.pid) {
       const result = await ask(handlers.interrupt, undefined, "failed");
       if (result) send(["interrupted", result]);
     },
+    async answer({ dialog, denial }) {
+      const result = await ask(() => handlers.answer?.(dialog, denial), undefined, "failed");
+      if (result) send(["answered", dialog, result]);
+    },
     bound: (conversation) => handlers.bound?.(conversation),
     tell: (text) => handlers.tell?.(text),
     warn: (text) => handlers.warn?.(text),
@@ -141,7 +150,7 @@ export function link(handlers, pid = process.pid) {
     socket = net.connect(settings.socket).setEncoding("utf8").unref();
     socket.on("connect", () => {
       connected = true;
-      const events = [["show", shown], ...unsent.splice(0).flat(), ...present.values()];
+      const events = [["show", shown], ...unsentTokens.splice(0), ...unsent.splice(0).flat(), ...present.values()];
       send({ pid, handlers: Object.keys(handlers), events: lacking ? [lacking] : events });
     });
     socket.on("data", (chunk) => {
@@ -198,8 +207,16 @@ export function link(handlers, pid = process.pid) {
       milestone(["turn_ended", ending, failure], holding("taken"));
       forget("work");
     },
-    /** @type {(id: string, isOpen: boolean) => void} */
-    dialog: (id, isOpen) => toggle("dialog", id, isOpen),
+    /** @type {(id: string, isOpen: boolean, asked?: Asked) => void} */
+    dialog: (id, isOpen, { tool = "", detail = "", answerable = false } = {}) =>
+      toggle("dialog", id, isOpen, tool, detail, answerable),
+    /** @param {string} text */
+    said: (text) => send(["said", text]),
+    /** @param {Tokens} tokens */
+    spent(tokens) {
+      if (connected) send(["spent", tokens]);
+      else unsentTokens.push(["spent", tokens]);
+    },
     /** @type {(id: string, isRunning: boolean) => void} */
     work: (id, isRunning) => toggle("work", id, isRunning),
     compacted: () => milestone(["compacted"]),

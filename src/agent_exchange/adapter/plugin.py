@@ -19,7 +19,7 @@ _SOCKET = "plugin.sock"
 _LINK = Path(__file__).with_name("ax-link.mjs")
 _LOAD_SECONDS = 30
 # The events that are calls of `Link` as they stand.
-_PASSED_ON = ("taken", "turn_started", "model_answered", "dialog", "work", "compacted", "edited")
+_PASSED_ON = ("taken", "turn_started", "model_answered", "dialog", "work", "compacted", "edited", "said", "spent")
 
 
 def install(launch: Launch, plugin: Path, *modules: Path, into: str = ".", **settings: object) -> Path:
@@ -104,14 +104,18 @@ class PluginSession(Session):
             case ["found", attempt, outcome]:
                 self.link.found(attempt, Outcome(outcome))
             case ["turn_retrying", failure]:
-                self.link.turn_retrying(*_explain(failure))
+                self.link.turn_retrying(*_explain(failure), resets_at=failure.get("resets_at") or 0)
             case ["turn_ended", ending, failure]:
-                self.link.turn_ended(ending and Ending(ending), *_explain(failure))
+                self.link.turn_ended(
+                    ending and Ending(ending), *_explain(failure), resets_at=failure.get("resets_at") or 0
+                )
             case ["tool", _, is_running]:
                 self._tool_runs = is_running
                 self.warnings_arrived()
             case ["interrupted", result]:
                 self.link.finish(Command.INTERRUPT, Result(result))
+            case ["answered", dialog, result]:
+                self.link.answered(dialog, Result(result))
             case ["lacks", call]:
                 raise Missing(call)
             case [method, *arguments] if method in _PASSED_ON:
@@ -156,6 +160,9 @@ class PluginSession(Session):
 
     def tell(self, text: str) -> None:
         self._send("tell", text)
+
+    def answer(self, dialog: str, denial: str | None) -> None:
+        self._send("answer", {"dialog": dialog, "denial": denial})
 
     def interrupt(self) -> Result | None:
         if "interrupt" not in self._handlers:

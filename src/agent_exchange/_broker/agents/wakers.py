@@ -75,7 +75,7 @@ def report(broker: Broker, caller: Caller, call: Report) -> None:
     if launch != earlier:
         broker.agents.save_launch(launch)
     if showing != earlier.showing:
-        _follow_screen(broker, agent, launch)
+        _follow_screen(broker, agent, launch, view.get("continues"))
     if (problem := view.get("problem")) and problem != before.view.get("problem"):
         broker.alert(Need.PROBLEM, agent.id, f"{agent.address} cannot be woken: {problem}")
     if view.get("state") is State.WAITING and before.state is not State.WAITING:
@@ -91,8 +91,8 @@ def report(broker: Broker, caller: Caller, call: Report) -> None:
     broker.agent_changed(agent.id)
 
 
-def _follow_screen(broker: Broker, agent: Agent, launch: Launch) -> None:
-    if broker.config.agents.follow or not is_detached(agent, launch):
+def _follow_screen(broker: Broker, agent: Agent, launch: Launch, continues: str | None) -> None:
+    if broker.config.agents.follow or not is_detached(agent, launch) or continues == agent.conversation:
         _bind(broker, agent, launch)
         return
     text = f"{agent.address} shows another conversation, so its mail waits. Run `ax rebind {agent.address}` to move it."
@@ -138,14 +138,16 @@ _GIVEN = Remembered[int, _Given]()
 _order_ids = itertools.count(1)
 
 
-def order(broker: Broker, agent_id: int, command: Command, then: Callable[[Result], object], text: str = "") -> None:
+def order(
+    broker: Broker, agent_id: int, command: Command, then: Callable[[Result], object], text: str = "", dialog: str = ""
+) -> None:
     if not (lease := presence_of(broker, agent_id).lease):
         then(Result.FAILED)
-    elif command not in presence_of(broker, agent_id).commands:
+    elif not dialog and command not in presence_of(broker, agent_id).commands:
         then(Result.UNSUPPORTED)
     else:
         _GIVEN.of(broker)[order_id := next(_order_ids)] = _Given(lease, broker.now() + _ORDER_SECONDS, then)
-        broker.push(lease, Order(push="command", id=order_id, command=command, text=text))
+        broker.push(lease, Order(push="command", id=order_id, command=command, text=text, dialog=dialog))
 
 
 @answers(Done)
