@@ -54,7 +54,7 @@ class LinkStorm(_Across):
     def _join(self):
         self.sshd = Sshd(self.machines["devbox"])
         self.sshd.admit(self.machines["laptop"], "devbox")
-        self.machines["laptop"].ax("link", "devbox", "--as", "laptop")
+        self.machines["laptop"].ax("link", "devbox", "--as", "laptop", "--share", "all")
 
     def _kill_one(self, number, choices):
         laptop, devbox = self.machines.values()

@@ -23,18 +23,20 @@ _PASSING = ("outcome_unknown", "broker_unavailable")
 # Each takes one safeguard out of a copy of AX, to show that the ledger would notice: module, old text, new text.
 MUTATIONS = {
     "barrier": (
-        "_broker/leases.py",
-        "        unsettled = [message for message in self._messages",
-        "        for message in self._messages.waiting(agent.id, IN_FLIGHT):\n"
-        "            self._delivery.advance(message, Event.WAKE_DIED)\n"
-        "        unsettled = [message for message in self._messages",
+        "_broker/agents/wakers.py",
+        "    unsettled = [\n",
+        "    from ..mail.delivery import Event, advance\n"
+        "    for message in broker.messages.waiting(agent.id, IN_FLIGHT):\n"
+        "        advance(broker, message, Event.WAKE_DIED)\n"
+        "    unsettled = [\n",
     ),
     "confirmation": (
         "_broker/links/streams.py",
-        "        return envelopes.encode(Parcel(",
-        "        self._machines.confirm(machine.name, batch[-1].number if batch else previous)\n"
-        "        return envelopes.encode(Parcel(",
+        "    return envelopes.encode(Parcel(",
+        "    broker.machines.confirm(machine.name, batch[-1].number if batch else previous)\n"
+        "    return envelopes.encode(Parcel(",
     ),
+    "receipts": ("_broker/mail/wakes.py", "in rules.RECEIPT_EVENTS[call.outcome]:", "in [Event.UNCERTAIN]:"),
     "commit": (
         "_broker/transactions.py",
         "            if not failure:\n",
@@ -121,7 +123,7 @@ class Storm:
                 for sender in senders:
                     sender.result()
             self._drain()
-            return self.ledger.verdict()
+            return self.ledger.verdict() | {"uncertain without a kill": self._needless_doubts()}
         finally:
             for agent in self.agents:
                 agent.stop()
@@ -191,10 +193,14 @@ class Storm:
         os.kill(pid, signal.SIGKILL)
         return "brokers"
 
+    def _needless_doubts(self):
+        """A kill can leave one wake in doubt. Without a bound, the person would make up for any fault."""
+        return max(len(self.uncertain) - self.killed.total(), 0)
+
     def _drain(self):
         boxes = {agent.box for agent in self.agents}
         seen, changed_at = 0, time.monotonic()
-        while time.monotonic() - changed_at < self.quiet_seconds:
+        while time.monotonic() - changed_at < self.quiet_seconds and not self._needless_doubts():
             if not any(box.call("log", statuses=["queued", "offered", "uncertain"], limit=1) for box in boxes):
                 time.sleep(0.5)  # for the last wakes to be read from their pipes
                 return

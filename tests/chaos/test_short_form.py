@@ -5,7 +5,7 @@ from tests.conftest import needs
 from .across import ACROSS
 from .storm import Storm
 
-FAULTLESS = {"lost": 0, "woken twice": 0, "out of order": 0}
+FAULTLESS = {"lost": 0, "woken twice": 0, "out of order": 0, "uncertain without a kill": 0}
 
 
 def test_no_mail_is_lost_repeated_or_reordered(tmp_path):
@@ -17,6 +17,11 @@ def test_no_mail_is_lost_repeated_or_reordered(tmp_path):
 @pytest.mark.parametrize(("safeguard", "fault"), [("barrier", "woken twice"), ("commit", "lost")])
 def test_the_ledger_notices_a_missing_safeguard(tmp_path, safeguard, fault):
     assert Storm(tmp_path, safeguard, messages=800, agents=8, kills=16, seed=1).run()[fault] > 0
+
+
+def test_mail_that_is_all_uncertain_does_not_pass(tmp_path):
+    storm = Storm(tmp_path, "receipts", messages=80, agents=8, kills=2, seed=1)
+    assert storm.run()["uncertain without a kill"] > 0
 
 
 @pytest.mark.parametrize(("carrier", "own_mishaps"), [("link", {"ssh", "sshd"}), ("hub", {"leaders", "whole stores"})])

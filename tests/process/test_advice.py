@@ -85,7 +85,6 @@ def test_a_restore_points_to_the_command_that_makes_its_file(box):
     assert "Messages in it: 1" in box.ax("restore", "copy")
 
 
-def test_a_shell_that_outlives_its_agent_is_told_what_to_unset(box):
-    stale = {"AX_LAUNCH": str(box.state / "launches/0123456789ab")}
-    variable = re.search(r"unset (\w+)", box.refusal("agents", env=stale))[1]
-    box.ax("agents", env={name: value for name, value in stale.items() if name != variable})
+def test_a_job_that_outlives_its_agent_is_refused_and_not_told_how_to_pass_for_the_person(box):
+    refusal = box.refusal("agents", env={"AX_LAUNCH": str(box.state / "launches/0123456789ab")})
+    assert ("has ended" in refusal, "AX_LAUNCH" in refusal) == (True, False)

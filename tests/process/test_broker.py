@@ -17,6 +17,7 @@ import pytest
 
 from agent_exchange._broker.server import peer_of
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.wire import MAX_FRAME_BYTES
 from agent_exchange._system.home import Home
 from agent_exchange._system.release import VERSION
 from tests.rig import stand_in
@@ -91,8 +92,10 @@ def test_bad_frames_get_an_error_and_trouble_nobody_else(box, web):
         half_written.sendall(HELLO + send % b'"whole but for its newline"')
     with dial(box) as endless:
         with suppress(ConnectionError):
-            endless.sendall(b"x" * 20_000_000)
+            endless.sendall(b"x" * (MAX_FRAME_BYTES + 1))
         assert b"too_large" in endless.recv(1000)
+    with pytest.raises(AxError, match="`message_id` is far too long"):
+        box.call("ack", message_id="x" * MAX_FRAME_BYTES)
     assert box.call("log") == []
     round_trip(box, web)
 
@@ -253,7 +256,9 @@ def test_the_broker_answers_while_ps_and_a_fork_hang(tmp_path):
     hanging, installation = tmp_path / "hanging", Installation(tmp_path / "env")
     hang = f'    while "_broker" in sys.argv and os.path.exists({str(hanging)!r}):\n        time.sleep(0.1)\n'
     installation.change("_system/process.py", 'HAS_PROC = sys.platform == "linux"', "HAS_PROC = False")
-    installation.change("_system/process.py", "    env = {", f"{hang}    env = {{")
+    # A new connection has to wait for the list of all processes, which says whose it is.
+    spared = f'        if "-A" in argv and open({str(hanging)!r}).read(): break\n'
+    installation.change("_system/process.py", "    env = {", f"{hang}{spared}    env = {{")
     installation.change("_broker/background.py", "    try:\n", f"    import os, sys\n{hang}    try:\n")
     box = Sandbox(installation.scripts)
     try:
@@ -261,9 +266,12 @@ def test_the_broker_answers_while_ps_and_a_fork_hang(tmp_path):
         stand_in.install(box)
         harness, web = box.start("claude", "-name", "api"), McpClient.ready(box, "web")
         stand_in.runs(box, 1)
+        web.call("list_agents")
         hanging.touch()
-        time.sleep(1.5)  # for a tick
-        web.send("user", "which raises an alert")
+        with dial(box):
+            time.sleep(1.5)  # for a tick
+            web.send("user", "which raises an alert")
+        hanging.write_text("but for the list")
         assert "already running" in box.refusal("claude", "-name", "api")
         round_trip(box, web)
         hanging.unlink()

@@ -54,7 +54,7 @@ def round_trip(box, devbox, reviewer=None):
 
 def test_the_persons_ssh_finds_ax_in_its_usual_place(box, devbox, sshd):
     sshd.admit(box, "devbox")
-    assert box.ax("link", "devbox", "--as", "laptop") == "devbox: connected; we share all.\n"
+    assert box.ax("link", "devbox", "--as", "laptop") == "devbox: connected; we share user.\n"
     assert round_trip(box, devbox)["sender"] == "user@laptop"
     assert [{key: link[key] for key in ("machine", "connected")} for link in devbox.json("links")] == [
         {"machine": "laptop", "connected": True}
@@ -188,19 +188,27 @@ def test_it_survives_a_reboot_of_either_side(box, devbox, sshd):
 
 
 @pytest.mark.parametrize("side", ["dials", "accepts"])
-def test_it_survives_an_upgrade_of_one_side(more_boxes, tmp_path, side):
+def test_it_survives_an_upgrade_of_one_side_that_keeps_the_link_version(more_boxes, tmp_path, side):
     installation = Installation(tmp_path)
     upgraded, other = more_boxes(scripts=installation.scripts), more_boxes()
     box, devbox = (upgraded, other) if side == "dials" else (other, upgraded)
     box.ax("link", "devbox", "--via", devbox.as_command())
     old = upgraded.ax_processes("_gateway")
     installation.reinstall("9.0.0")
-    installation.change("_protocol/envelopes.py", "    ttl: Seconds\n", "    ttl: Seconds\n    novelty: int = 0\n")
-    installation.change("_broker/links/exporting.py", "ttl=max(ttl, 0),", "ttl=max(ttl, 0), novelty=1,")
     upgraded.ax("agents")
     assert upgraded.json("broker", "status")["version"] == "9.0.0"
     round_trip(box, devbox)
     assert not set(old) & set(upgraded.ax_processes("_gateway"))
+
+
+def test_both_sides_say_which_has_the_older_link_version(box, more_boxes, tmp_path):
+    devbox = more_boxes(scripts=(installation := Installation(tmp_path)).scripts)
+    box.ax("link", "devbox", "--via", devbox.as_command(), "--as", "laptop")
+    installation.reinstall("9.0.0")
+    installation.change("_protocol/envelopes.py", "\nVERSION = ", "\nVERSION = 1 + ")
+    devbox.ax("agents")
+    until(lambda: "Upgrade AX on this machine." in box.link("devbox").get("reason", ""), "advice on the older side")
+    until(lambda: "Upgrade AX there." in devbox.link("laptop").get("reason", ""), "advice on the newer side")
 
 
 def test_a_dead_network_is_noticed_within_30_seconds_and_survived(box, devbox, network):
@@ -277,8 +285,8 @@ def test_with_no_link_no_gateway_runs_and_nothing_of_links_is_loaded(box):
     box.ax("broker", "stop")
     broker.wait(30)
     loaded = log.read_text() + (box.state / "broker.log").read_text()
-    assert "_broker.sending" in loaded
-    assert re.findall(r"\S*(?:\.links|_gateway|envelopes|crossing|machines|nats)\b\S*", loaded) == []
+    assert ("_broker.mail.sending" in loaded, "Traceback" in loaded) == (True, False)
+    assert re.findall(r"\S*(?:_broker\.links|_gateway|envelopes|crossing_rules|_cli\.machines|nats)\b\S*", loaded) == []
 
 
 def test_less_can_be_shared_while_the_other_machine_is_away(box, sshd):

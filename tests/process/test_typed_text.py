@@ -77,10 +77,4 @@ def test_at_a_terminal_a_pipe_that_is_still_being_filled_is_noticed_and_not_wait
 def test_a_command_that_fails_stores_nothing(box, words):
     box.refusal(*words.split(), stdin=b"x" * 100_000)
     assert box.sql("SELECT name FROM agents") == [("user",), ("ax",)]
-    assert list(box.state.glob("files/*")) == []
-
-
-def test_a_refused_ask_leaves_the_file_of_an_earlier_one(box):
-    box.run("ask", "user", "-", "--timeout", "0", stdin=(large := b"x" * 100_000))
-    box.refusal("ask", "nobody", "-", stdin=large)
-    assert len(list(box.state.glob("files/*"))) == 1
+    assert box.sql("SELECT count(*) FROM rests") == [(0,)]

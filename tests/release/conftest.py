@@ -1,34 +1,35 @@
+from functools import cache
+from itertools import count
+
 import pytest
 
-from tests.conftest import has_failed
-from tests.rig.installation import RELEASES, Installation, check_out
+from agent_exchange._system.release import VERSION
+from tests.rig.installation import LAST_RELEASE, RELEASES, Installation, check_out
 from tests.rig.sandbox import Sandbox
-from tests.rig.world import World
 
 
-@pytest.fixture(scope="session", params=RELEASES)
-def release(request, tmp_path_factory):
-    """Its source, from the git history."""
-    return check_out(RELEASES[request.param], tmp_path_factory.mktemp("release"))
-
-
-@pytest.fixture
-def installed(release, tmp_path):
-    """The release. `reinstall()` upgrades it in place, and leaves it the release's own Pi adapter."""
-    return Installation(tmp_path / "env", release)
+@pytest.fixture(scope="session")
+def source_of(tmp_path_factory):
+    """A release's source, from the git history."""
+    return cache(lambda version: check_out(RELEASES[version], tmp_path_factory.mktemp("release")))
 
 
 @pytest.fixture
-def box(installed):
-    yield (box := Sandbox(installed.scripts))
-    box.close()
+def old_box(source_of, more_boxes, tmp_path):
+    """Call it for each machine that runs the last release."""
+    numbers = count()
+
+    def make(kind=Sandbox):
+        installed = Installation(tmp_path / f"env{next(numbers)}", source_of(LAST_RELEASE))
+        box = more_boxes(kind, scripts=installed.scripts)
+        box.installed = installed
+        return box
+
+    return make
 
 
-@pytest.fixture
-def world(installed, request):
-    yield (world := World(scripts=installed.scripts))
-    try:
-        if has_failed(request):
-            print(world.report())
-    finally:
-        world.close()
+def upgrade(box):
+    assert box.json("version")["version"] == LAST_RELEASE
+    box.installed.reinstall()
+    box.ax("agents")
+    assert box.json("broker", "status")["version"] == VERSION

@@ -3,7 +3,7 @@
 import os
 
 from agent_exchange._client import Client, Connection
-from agent_exchange._protocol.operations import Done, Hello, Lease, Report
+from agent_exchange._protocol.operations import Done, Get, Hello, Lease, Reply, Report, Send
 from agent_exchange._system.home import Home
 from agent_exchange._system.release import VERSION
 
@@ -27,6 +27,15 @@ class Extra(Client):
         view = {"conversation": "first", "tools": True, "state": state}
         self._lease.write(Report(self._epoch, view, self._process, milestones))
         until(lambda: self._box.info(self._name).get("state") == state, f"state {state} of {self._name}")
+
+    def send(self, target, text, **fields):
+        return self.call(Send(target, text, **fields))
+
+    def reply(self, message_id, text):
+        return self.call(Reply(message_id, text))
+
+    def get(self, message_id):
+        return self.call(Get(message_id))
 
     def obey(self):
         """The next command that comes."""

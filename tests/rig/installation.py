@@ -14,7 +14,8 @@ import agent_exchange
 
 CHECKOUT = Path(agent_exchange.__file__).parents[2]
 # Each release that programs were written against, or that users stored mail with.
-RELEASES = {"0.1.0": "a3a09a8", "0.2.0": "e426a3a"}
+RELEASES = {"0.1.0": "a3a09a8", "0.2.0": "e426a3a", "0.3.0": "cf36421"}
+LAST_RELEASE = list(RELEASES)[-1]
 
 
 def check_out(commit, folder):

@@ -17,9 +17,11 @@ from pathlib import Path
 import psutil
 
 from agent_exchange._client import Client, Connection, dial, new_key
+from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import About, Operation
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import Process
+from agent_exchange._system.release import VERSION
 
 from .processes import for_each, kill_together, matching
 from .terminal import until
@@ -105,11 +107,24 @@ class Sandbox:
 
     def call(self, op, **fields):
         """Ask the broker as the person, without the cost of a new process."""
-        if not self.broker_pid():
+        if not (about := self._about_broker()):
             self.ax("agents", "--json")  # so that it has the sandbox's environment, and not the test's
-        dial._may_replace = False  # the sandbox's AX may be an older one on purpose
+            about = self._about_broker()
+        if about.get("version", VERSION) != VERSION:
+            return self._call_in_version(about["version"], {"op": op, **with_key(op, fields)})
+        dial._may_replace = False  # the sandbox's AX may be an older build on purpose
         with Client(Home.at(self.state)) as client:
             return client.call(OPERATIONS[op](**with_key(op, fields)))
+
+    def _call_in_version(self, version, call):
+        """By raw frames, as a client speaks only its own version. AX 0.3 and earlier read `wire` in its place."""
+        with socket.socket(socket.AF_UNIX) as line, line.makefile("rb") as answers:
+            line.connect(str(Home.at(self.state).socket))
+            for frame in ({"op": "hello", "version": version, "wire": 1}, call):
+                line.sendall(json.dumps(frame).encode() + b"\n")
+                if "error" in (answer := json.loads(answers.readline())):
+                    raise AxError(answer["error"], answer["message"])
+        return answer["ok"]
 
     def send(self, target, text, **fields):
         return self.call("send", target=target, text=text, **fields)["message_id"]
@@ -201,10 +216,13 @@ class Sandbox:
                     found += [path] if path.is_file() and text.encode() in path.read_bytes() else []
         return found
 
-    def broker_pid(self):
+    def _about_broker(self):
         with suppress(OSError), Connection(Home.at(self.state)) as connection:
-            return connection.call(About())["pid"]
-        return None
+            return connection.call(About())
+        return {}
+
+    def broker_pid(self):
+        return self._about_broker().get("pid")
 
     def kill_broker(self):
         pid = self.broker_pid()

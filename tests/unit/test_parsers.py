@@ -40,7 +40,7 @@ def exchange():
 
 
 @given(st.lists(frames.map(lambda frame: json.dumps(frame).encode()) | st.binary(), max_size=20), st.booleans())
-def test_any_frame_gets_at_most_one_answer_and_breaks_nothing(exchange, lines, as_agent):
+def test_a_malformed_frame_gets_at_most_one_answer_and_breaks_nothing(exchange, lines, as_agent):
     broker, _ = exchange
     line = broker.enroll(f"a{len(broker.lines)}") if as_agent else broker.connect()
     for data in lines:

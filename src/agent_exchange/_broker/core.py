@@ -188,6 +188,7 @@ HANDLERS: dict[object, Handler[Any]] = {}
 
 def answers(operation: Callable[..., Operation[R]]) -> Callable[[Handler[R]], Handler[R]]:
     """Marks the function that answers this operation, and holds it to the operation's result."""
+    assert operation not in HANDLERS
     return lambda handler: HANDLERS.setdefault(operation, handler)
 
 

@@ -64,7 +64,9 @@ class Daemon:
         self._stopped = asyncio.Event()
         self._clock_offset = time.time() - time.monotonic()
         self._background = Background(home)
-        self._broker = Broker(home, Mailbox(home.mailbox), config_in_force(home), self._now, self._background)
+        self._upgrade_lock: int | None = None
+        mailbox = Mailbox(home.mailbox, self._announce_upgrade)
+        self._broker = Broker(home, mailbox, config_in_force(home), self._now, self._background)
         self._database = self._broker.mailbox.database
         self._exchange = Exchange(self._broker, self._stopped.set, capacity)
         self._upkeep = Upkeep(self._exchange)
@@ -73,6 +75,10 @@ class Daemon:
         self._rescued = False
         self._reload_config()
         self._find_running_launches()
+
+    def _announce_upgrade(self) -> None:
+        """It can take longer than a client would wait. One of them may be looking at the lock just now."""
+        self._upgrade_lock = poll(lambda: try_lock(self._home.upgrade_lock), 2)
 
     def _now(self) -> float:
         """Wall time, but a jump in it shows only once the deadlines have been moved along."""
@@ -90,6 +96,8 @@ class Daemon:
     async def run(self) -> None:
         self._server.listen(self._home.socket, self._reload_config)
         self._socket_inode = self._home.socket.stat().st_ino
+        if self._upgrade_lock:
+            os.close(self._upgrade_lock)
         log_to(self._home.log)
         log(f"AX {VERSION} started, pid {os.getpid()}")
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._stopped.set)

@@ -99,7 +99,12 @@ class Server:
         """After every connection that is readable in this turn of the loop has been heard."""
         if not self._commit_due:
             self._commit_due, self.rests_until = True, 0
-            asyncio.get_running_loop().call_soon(self.commit)
+            asyncio.get_running_loop().call_soon(self._commit_unless_closing)
+
+    def _commit_unless_closing(self) -> None:
+        """The last commit has then been made, and the mailbox is closed."""
+        if not self.closing:
+            self.commit()
 
     def commit(self) -> None:
         self._commit_due = False

@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import os
 import select
+import sys
 import time
 from contextlib import suppress
+from typing import cast
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import About, Hello
 from agent_exchange._system.home import Home, try_lock, write_private
-from agent_exchange._system.process import broker_environment, start_detached
+from agent_exchange._system.process import broker_environment, poll, start_detached
 from agent_exchange._system.release import RANK, VERSION, ax_command
 
 from .connection import TIMEOUT_SECONDS, Connection
@@ -67,10 +69,10 @@ def _start(home: Home) -> Connection:
     with suppress(OSError, ValueError, KeyError, TypeError):  # no record, or that AX has been removed
         recorded = json.loads(home.broker_command.read_bytes())
         if recorded["rank"] >= RANK:
-            _run(recorded["command"])
+            _run(home, recorded["command"])
             return Connection(home)
     _record(home)
-    output = _run(_own_command(home))
+    output = _run(home, _own_command(home))
     try:
         return Connection(home)
     except _ABSENT:
@@ -88,17 +90,32 @@ def _record(home: Home) -> None:
         write_private(home.broker_command, json.dumps({"rank": RANK, "command": _own_command(home)}))
 
 
-def _run(command: list[str]) -> str:
+def _run(home: Home, command: list[str]) -> str:
     """Returns once the broker listens or has failed: either closes its output."""
     reader, writer = os.pipe()
     with open(reader, "rb", buffering=0) as pipe:
         with open(writer, "wb"):
             start_detached(command, broker_environment(), output=writer)
         output = b""
+        if not select.select([pipe], [], [], _OTHERS_SECONDS)[0]:
+            _outwait_upgrade(home)
         while select.select([pipe], [], [], TIMEOUT_SECONDS)[0] and (data := pipe.read(65_536)):
             output += data
+    _outwait_upgrade(home)  # that broker may be another client's
     text = output.decode(errors="replace").strip()
     if text.startswith('{"error"'):
         refusal = json.loads(text.splitlines()[0])
         raise AxError(refusal["error"], refusal["message"])
     return text
+
+
+def _outwait_upgrade(home: Home) -> None:
+    """However long it takes. The lock goes when that broker listens, or has ended."""
+    if not home.upgrade_lock.exists():
+        return
+    if (lock := poll(lambda: try_lock(home.upgrade_lock), 0.1)) is None:
+        print(
+            f"ax: waiting while {home.mailbox} is brought to this version's format. That happens once.", file=sys.stderr
+        )
+        lock = poll(lambda: try_lock(home.upgrade_lock), float("inf"))
+    os.close(cast(int, lock))

@@ -20,7 +20,7 @@ from agent_exchange._protocol.links import SILENCE_SECONDS, Dialling, Route
 from agent_exchange._protocol.operations import FindRoute, Link
 from agent_exchange._system.process import broker_environment
 
-from .direct import Closed, DirectCarrier, Greeting, Hello, Lines, Verdict, check_version
+from .direct import Closed, DirectCarrier, Greeting, Hello, Lines, Verdict, other_version
 from .session import LinkError, quoted
 
 # Where things are, for the usual commands. None holds a secret.
@@ -83,9 +83,14 @@ class Call:
         """Stores nothing here. The far side stores its end only once this side has no objection."""
         try:
             greeting = self.lines.hear(Greeting, SILENCE_SECONDS)
-            check_version(greeting.version)
+            hello = Hello(envelopes.VERSION, client.call(FindRoute(self._machine))["mailbox"], is_first)
+            if greeting.version != hello.version:
+                with suppress(LinkError, TimeoutError):  # so that the far side can tell its own person too
+                    self.lines.say(hello)
+                    self.lines.hear(Verdict, SILENCE_SECONDS)
+                raise other_version(greeting.version)
             client.call(Link(self._machine, Route.DIALLED, mailbox=greeting.mailbox, share=share, only_check=True))
-            self.lines.say(Hello(envelopes.VERSION, client.call(FindRoute(self._machine))["mailbox"], is_first))
+            self.lines.say(hello)
             if refusal := self.lines.hear(Verdict, SILENCE_SECONDS).refusal:
                 raise LinkError(f"{self._machine} refuses the link. It says: {quoted(refusal)}")
         except (Closed, TimeoutError) as error:

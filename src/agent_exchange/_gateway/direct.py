@@ -127,9 +127,9 @@ def _decode(kind: type[T], message: bytes) -> T:
         raise LinkError(f"The other side is not a link of AX's: {error.message}", is_lasting=True) from None
 
 
-def check_version(theirs: int) -> None:
-    if theirs != envelopes.VERSION:
-        raise LinkError(f"The other side has another AX: {envelopes.other_version(theirs).message}", is_lasting=True)
+def other_version(theirs: int) -> LinkError:
+    """It does not last, so that the link comes back soon after the upgrade."""
+    return LinkError(f"The other side has another AX: {envelopes.other_version(theirs).message}")
 
 
 class DirectCarrier:
@@ -172,7 +172,10 @@ def accept(client: Client, machine: str, share: str | None) -> None:
     except TimeoutError:
         raise LinkError("No other machine has spoken. `ax link` runs `--accept` by itself, on the far side.") from None
     try:
-        check_version(hello.version)
+        if hello.version != envelopes.VERSION:
+            _report(client, machine, other_version(hello.version).message)
+            behind = machine if hello.version < envelopes.VERSION else "the machine that it dials"
+            raise LinkError(f"{machine} speaks another link version. Upgrade AX on {behind}.")
         if not hello.is_first and client.call(FindRoute(machine))["route"] != Route.ACCEPTED:
             raise LinkError(f"its link to {machine} has been ended or made anew. Run `ax link` again, or `ax unlink`.")
         client.call(Link(machine, Route.ACCEPTED, mailbox=hello.mailbox, share=share))
@@ -184,3 +187,9 @@ def accept(client: Client, machine: str, share: str | None) -> None:
         return
     client.close()
     Session(client.home, machine, DirectCarrier(machine, lines, hang_up=lambda: None)).run()
+
+
+def _report(client: Client, machine: str, trouble: str) -> None:
+    """The broker keeps it until the next connection. A failed call must not take down one that works."""
+    if (link := client.call(FindRoute(machine)))["route"] == Route.ACCEPTED and not link["is_up"]:
+        client.wait_for(FindRoute(machine, trouble), 0)

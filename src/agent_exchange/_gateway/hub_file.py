@@ -1,6 +1,5 @@
 """The file with one machine's way to its hub. It holds a secret, so no error here repeats any of its values."""
 
-import json
 import re
 import ssl
 import tomllib
@@ -13,6 +12,7 @@ from msgspec import Meta, Struct
 from agent_exchange._protocol.envelopes import Name
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._system.given_files import read_settings
+from agent_exchange._system.toml import to_toml
 
 # With no `@`, as an address may be shown, and must hold no password.
 Server = Annotated[str, Meta(pattern=r"\A(?:tls|nats)://[^\s@/]+\Z")]
@@ -44,9 +44,7 @@ class HubFile(Struct, forbid_unknown_fields=True, omit_defaults=True):
             raise ValueError("`certificate` is not the text of a PEM certificate") from None
 
     def as_toml(self) -> str:
-        return "".join(
-            f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in msgspec.to_builtins(self).items()
-        )
+        return "".join(f"{key} = {to_toml(value)}\n" for key, value in msgspec.to_builtins(self).items())
 
 
 def _unindented(pasted: str) -> str:

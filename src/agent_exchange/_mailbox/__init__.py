@@ -1,5 +1,6 @@
 """The mailbox, and all of AX's SQL. While a broker runs, nothing else writes to it."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from .agents import AgentTable
@@ -10,8 +11,8 @@ from .search import Search
 
 
 class Mailbox:
-    def __init__(self, path: Path) -> None:
-        self.database = Database(path)
+    def __init__(self, path: Path, before_upgrade: Callable[[], object] = lambda: None) -> None:
+        self.database = Database(path, before_upgrade)
         self.agents = AgentTable(self.database)
         self.messages = MessageTable(self.database)
         self.machines = MachineTable(self.database)

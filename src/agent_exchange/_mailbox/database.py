@@ -5,7 +5,7 @@ A commit is on the disk when it returns, and is refused if the file at the mailb
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ import msgspec
 from agent_exchange._protocol.errors import AxError
 
 from .files import Placement, displaced_error, prepare_companions
-from .migrations import migrate
+from .migrations import FORMAT, format_of, migrate
 
 R = TypeVar("R", bound=msgspec.Struct)
 
@@ -37,13 +37,15 @@ def storage_error(path: Path, error: Exception) -> AxError:
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, before_upgrade: Callable[[], object] = lambda: None) -> None:
         self.path = path
         self._caches: list[dict[Any, Any]] = []
         prepare_companions(path)
         try:
             self.connection = sqlite3.connect(path, isolation_level=None, timeout=1)
             self.run = self.connection.execute
+            if 0 < format_of(self.connection, path) < FORMAT:
+                before_upgrade()
             self._set_up()
         except sqlite3.Error as error:
             raise storage_error(path, error) from error

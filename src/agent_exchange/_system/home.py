@@ -19,6 +19,7 @@ class Home:
         self.log = root / "broker.log"
         self.broker_lock = root / "broker.lock"
         self.start_lock = root / "start.lock"
+        self.upgrade_lock = root / "upgrade.lock"  # held by a broker that is bringing the mailbox to a new format
         self.broker_command = root / "broker.json"
         self.launches = root / "launches"
         self.hub_file = root / "links" / "hub.toml"

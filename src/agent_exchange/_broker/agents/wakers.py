@@ -67,7 +67,7 @@ def report(broker: Broker, caller: Caller, call: Report) -> None:
     agent, earlier = holder(broker, caller, call.epoch), current_launch(broker, caller)
     before, view, conversation = presence_of(broker, agent.id), call.view, call.view.get("conversation")
     # A waker repeats its latest milestones in each report, and each counts once.
-    new = [one for one in call.milestones if one["number"] > earlier.milestone]
+    new = [one for one in call.milestones if one.get("number", 0) > earlier.milestone]
     pid, started = call.process or earlier.process
     showing = earlier.showing if conversation is None else conversation
     launch = replace(earlier, pid=pid, process_started=started, showing=showing)

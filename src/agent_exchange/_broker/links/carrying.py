@@ -26,7 +26,7 @@ _REPLACED = "the link has been ended or made anew."
 def find_route(broker: Broker, caller: Caller, call: FindRoute) -> LinkFacts | Parked:
     link = broker.machines.get(call.name)
     dialling: Dialling = json.loads(link.dialling) if link else {}
-    if call.trouble and link and dialling.get("stamp") == call.stamp:
+    if call.trouble and link and dialling.get("stamp", "") == call.stamp:
         contacts.pause(broker, link.name, caller.connection, call.trouble)
         return Parked(frozenset({contacts.topic_of(link.name)}))
     route, is_up = link.route if link else None, contacts.is_up(broker, call.name)
