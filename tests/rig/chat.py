@@ -6,18 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .model import Action, Call, Delegate, Fail, Item, Response, Say, Script, Shell, Turn, Write, sse
+from .model import Action, Bill, Call, Delegate, Fail, Item, Response, Say, Script, Shell, Turn, Write, sse
 
 ERRAND = "Make this call: "
 ERRORS = {
     400: ("invalid_request_error", "The request is not valid."),
     401: ("invalid_api_key", "Incorrect API key provided."),
     402: ("payment_required", "Your balance is too low."),
+    404: ("model_not_found", "The model `scripted` does not exist or you do not have access to it."),
     429: ("rate_limit_exceeded", "Rate limit reached for requests."),
     500: ("server_error", "The server had an error."),
 }
-# Qwen Code compacts a conversation only if that saves tokens.
-_USAGE = {"prompt_tokens": 10_000, "completion_tokens": 1, "total_tokens": 10_001}
 
 Json = dict[str, Any]
 NativeCall = tuple[str, Json]
@@ -86,17 +85,28 @@ def _call(body: Json, name: str, arguments: Json) -> Response:
     return _answer(body, {"tool_calls": [call]}, "tool_calls")
 
 
+def usage(bill: Bill) -> Json:
+    return {
+        "prompt_tokens": bill.input,
+        "prompt_tokens_details": {"cached_tokens": bill.cached},
+        "completion_tokens": bill.output,
+        "completion_tokens_details": {"reasoning_tokens": bill.reasoning},
+        "total_tokens": bill.input + bill.output,
+    }
+
+
 def _answer(body: Json, content: Json, finish: str) -> Response:
     message = {"role": "assistant", **content}
     head = {"id": uuid.uuid4().hex, "created": 0, "model": body["model"]}
+    bill = Bill.next()
     if not body.get("stream"):
         choice = {"index": 0, "message": message, "finish_reason": finish}
-        return Response(
-            json.dumps({**head, "object": "chat.completion", "choices": [choice], "usage": _USAGE}).encode()
-        )
+        whole = {**head, "object": "chat.completion", "choices": [choice], "usage": usage(bill)}
+        return Response(json.dumps(whole).encode(), bill=bill)
     chunk = {**head, "object": "chat.completion.chunk"}
     return sse(
         (None, {**chunk, "choices": [{"index": 0, "delta": message}]}),
-        (None, {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": _USAGE}),
+        (None, {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": usage(bill)}),
         (None, "[DONE]"),
+        bill=bill,
     )

@@ -44,10 +44,10 @@ class World(Sandbox):
         # Each agent has a workspace of its own. Every harness names it to the model, which tells the agents apart.
         self._unused = [self.root / f"ws{number:02}" for number in range(_WORKSPACES)]
         self._brains = {}
-        self._models = []
+        self.models = {}
         self.agents = []
         for name, dialect in HARNESSES.items():
-            self._models.append(model := Model(dialect, partial(self._think, name)))
+            model = self.models[name] = Model(dialect, partial(self._think, name))
             self.env |= dialect.prepare(self.home, self._unused, model.url)
         self.tmux = Tmux(self.root / "tmux.sock", self.env)
 
@@ -106,7 +106,7 @@ class World(Sandbox):
 
     def close(self):
         super().close()
-        for model in self._models:
+        for model in self.models.values():
             model.close()
 
 
