@@ -22,6 +22,7 @@ PARTS = {
         footprint.memory,
         footprint.idling,
         footprint.plugins,
+        release.counts,
         release.release,
         harnesses.wakes,
         harnesses.launches,

@@ -1,6 +1,6 @@
 """What one message costs the broker, in counts that no load on the machine can change.
 
-It runs in the folder of any release's source, on that release's own rig. With `-v` it lists what it has counted.
+It runs on the rig of whichever release is on PYTHONPATH. With `-v` it lists what it has counted.
 """
 
 import json
@@ -48,7 +48,7 @@ def count(folder):
         setattr(broker.exchange, name, counted(method, calls, statements, broker.mailbox.database.connection))
     for number in range(MESSAGES):
         pass_one(api, web, number)
-    shapes = (re.sub(r"(?<=SELECT ).*? FROM |'.*?'|[\d.]+", "", text)[:100] for text in statements)
+    shapes = (re.sub(r"(?<=SELECT ).*? FROM |'[^']*'|[\d.]+", "", text)[:100] for text in statements)
     return {"SQL statements": Counter(shapes), "Python calls": Counter(calls)}
 
 

@@ -21,7 +21,7 @@ _FLEET = 20
 def link(run):
     with run.sandbox() as laptop, run.sandbox() as devbox:
         Sshd(devbox).admit(laptop, "devbox")
-        laptop.ax("link", "devbox", "--as", "laptop")
+        laptop.ax("link", "devbox", "--as", "laptop", "--share", "all")
         yield from _between(run, "a link", laptop, devbox, 3)
 
 

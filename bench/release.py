@@ -1,29 +1,50 @@
 """This copy beside the last release, in one run."""
 
 import compileall
+import json
+import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
 
-from tests.rig.installation import RELEASES, Installation, check_out
+from tests.rig.installation import CHECKOUT, LAST_RELEASE, RELEASES, Installation, check_out
 
 from .footprint import cpu_seconds, megabytes
 from .measuring import Row, in_turns, median, ms, timed
 from .transport import CROWD, bridges, by_tool, fill, ring_rate
 
 
-def release(run):
-    version, commit = list(RELEASES.items())[-1]
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        released = Installation(Path(folder) / "env", check_out(commit, Path(folder) / "source"))
+@contextmanager
+def _last_release():
+    """Its installation, and its source."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = check_out(RELEASES[LAST_RELEASE], Path(folder) / "source")
+        released = Installation(Path(folder) / "env", source)
         compileall.compile_dir(released.package, quiet=1)
+        yield released, source
+
+
+def counts(run):
+    def count(installation, source):
+        command = [installation.scripts / "python", "-P", Path(__file__).with_name("counting.py")]
+        return json.loads(subprocess.check_output(command, env={"PYTHONPATH": source}))
+
+    with _last_release() as released:
+        now, then = count(run.installation, CHECKOUT), count(*released)
+    for what in now:
+        figure = f"{now[what]:.0f}; {LAST_RELEASE} {then[what]:.0f}: {now[what] / then[what]:.2f}x"
+        yield Row(f"beside the release: {what} for one message", figure, "1x", now[what] <= then[what])
+
+
+def release(run):
+    with _last_release() as (released, _), ExitStack() as stack:
         boxes = [stack.enter_context(one.sandbox()) for one in (run, run._replace(installation=released))]
 
         def row(what, now, then, show, *, more_is_better=False):
-            figure = f"{show(now)}; {version} {show(then)}" + (f": {now / then:.2f}x" if then else "")
+            figure = f"{show(now)}; {LAST_RELEASE} {show(then)}" + (f": {now / then:.2f}x" if then else "")
             return Row(f"beside the release: {what}", figure, "1x", now >= then if more_is_better else now <= then)
 
         def sampled(count, pause, samplers):
@@ -31,6 +52,8 @@ def release(run):
 
         pairs = [by_tool(*bridges(box, ["aaaa", "bbbb"])) for box in boxes]
         yield row("send to wake", *sampled(run.samples(1000), 0.1, pairs), ms)
+        sends = [lambda _, box=box: timed(lambda: box.ax("send", "user", "hello")) for box in boxes]
+        yield row("`ax send`", *sampled(run.samples(101), 0.02, sends), ms)
         rings = [bridges(box, CROWD) for box in boxes]
         rates = sampled(7, 1, [lambda _, ring=ring: ring_rate(ring, run.samples(300)) for ring in rings])
         yield row("throughput", *rates, "{:,.0f} messages/s".format, more_is_better=True)

@@ -200,21 +200,15 @@ def fill(box, count):
     for bridge in (sender, receiver):
         bridge.process.communicate()
     box.ax("broker", "stop")
-    columns = [row[1] for row in box.sql("PRAGMA table_info(messages)")]
-    delivered = [row[1] for row in box.sql("PRAGMA table_info(deliveries)")]
-    own = {"seq": "n", "sent_at": f"sent_at - ({count} - n) / 1.0"}
-    own |= dict.fromkeys(("id", "retry_key", "thread"), "printf('msg_%021x', n)")
+    own = dict.fromkeys(("seq", "message"), "n") | {"sent_at": f"sent_at - ({count} - n) / 1.0"}
+    own |= dict.fromkeys(("id", "retry_key", "thread"), "printf('msg_%021x', n)") | {
+        "text": "n || substr(text, 8, 200)"
+    }
     numbers = f"WITH RECURSIVE numbers (n) AS (VALUES (2) UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
-    box.sql(
-        f"{numbers} INSERT INTO messages SELECT {', '.join(own.get(name, name) for name in columns)}"
-        " FROM numbers, (SELECT * FROM messages);"
-        "INSERT INTO texts SELECT seq, seq || substr(text, 8, 200)"
-        " FROM messages, (SELECT text FROM texts) WHERE seq > 1;"
-        f"INSERT INTO deliveries SELECT m.seq, {', '.join(delivered[1:])}"
-        " FROM messages m, (SELECT * FROM deliveries) WHERE m.seq > 1;"
-        "INSERT INTO search (search) VALUES ('rebuild');"
-        f"UPDATE search_progress SET seq = {count}"
-    )
+    for table in ("messages", "texts", "deliveries", "events"):  # a release may have only one of the last two
+        if columns := [own.get(row[1], row[1]) for row in box.sql(f"PRAGMA table_info({table})")]:
+            box.sql(f"{numbers} INSERT INTO {table} SELECT {', '.join(columns)} FROM numbers, (SELECT * FROM {table})")
+    box.sql(f"INSERT INTO search (search) VALUES ('rebuild'); UPDATE search_progress SET seq = {count}")
 
 
 def connect_crowd(box, stack, count):

@@ -48,8 +48,8 @@ def database(tmp_path):
 
 
 def store(database):
-    with database.all_or_nothing():
-        database.run("INSERT INTO notes VALUES ('note')")
+    database.begin()
+    database.run("INSERT INTO notes VALUES ('note')")
     database.commit()
 
 

@@ -1,7 +1,6 @@
 """Processes of two versions do not talk. What the last release has started keeps running, and its mail waits."""
 
 import re
-import subprocess
 
 import pytest
 
@@ -54,11 +53,12 @@ def test_its_agents_keep_running_and_the_command_that_is_shown_restarts_them(wor
         until(lambda one=agent: "Typed after the upgrade" in one.conversation(), f"a turn of {agent.name}")
         agent.rest()
         assert world.events(waiting[agent]) == ["queued"]
-    for command in shown:
-        subprocess.run(["sh", "-c", command], env=world.env, stdin=subprocess.DEVNULL, cwd=world.root, check=True)
     for agent, message in waiting.items():
-        world.reach(message, "acknowledged")
-        assert (agent.has_ended(), agent.brain.wakes.count(message)) == (True, 1)
+        (command,) = (one for one in shown if agent.name in one)
+        pane = world.tmux.open(["sh", "-c", command], world.root)
+        until(agent.has_ended, f"end of {agent.name}")
+        agent.pane = pane
+        agent.ready().read_once(message)
         assert "Before the upgrade" in agent.conversation()
 
 

@@ -112,13 +112,16 @@ class Broker:
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         """The mailbox, the memory and the outbox change together, or not at all."""
+        is_first = (database := self.mailbox.database).begin()
         outer, self.out, savepoint = self.out, Outbox(), len(self.memory.undo)
         try:
-            with self.mailbox.database.all_or_nothing():
-                yield
+            yield
+            if not is_first:
+                database.keep()
             outer.absorb(self.out)
         except BaseException:
             self.memory.roll_back(savepoint)
+            database.undo(is_first=is_first)
             raise
         finally:
             self.out = outer

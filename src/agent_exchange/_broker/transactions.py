@@ -25,15 +25,15 @@ class Transactions:
         """Returns the failure of work that was rolled back."""
         if self._doomed_by:
             return self._doomed_by
-        shares_transaction = self._database.in_transaction
+        shares_transaction = self._database.connection.in_transaction
         try:
             with self._broker.all_or_nothing():
                 work()
                 self._follow_up()
         except Exception as error:
             failure = self._as_failure(error)
-            if shares_transaction and not self._database.in_transaction:  # SQLite has undone the earlier work too
-                self._doomed_by = failure
+            if shares_transaction and not self._database.connection.in_transaction:
+                self._doomed_by = failure  # SQLite has undone the earlier work too
             return failure
         return None
 

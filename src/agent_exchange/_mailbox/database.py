@@ -5,8 +5,8 @@ A commit is on the disk when it returns, and is refused if the file at the mailb
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,9 +44,11 @@ class Database:
         try:
             self.connection = sqlite3.connect(path, isolation_level=None, timeout=1)
             self.run = self.connection.execute
-            if 0 < format_of(self.connection, path) < FORMAT:
+            if is_outdated := 0 < format_of(self.connection, path) < FORMAT:
                 before_upgrade()
             self._set_up()
+            if is_outdated:  # the log has grown as large as the mailbox
+                self.run("PRAGMA wal_checkpoint(TRUNCATE)")
         except sqlite3.Error as error:
             raise storage_error(path, error) from error
         self._checkpointed_at = -1
@@ -73,31 +75,30 @@ class Database:
         for one in self._caches:
             one.clear()
 
-    @property
-    def in_transaction(self) -> bool:
-        return self.connection.in_transaction
+    # Many requests share one commit, and each has its own changes between `begin` and `keep` or `undo`.
 
-    @contextmanager
-    def all_or_nothing(self) -> Iterator[None]:
-        """One request's changes. Many requests share one commit."""
-        # A savepoint copies each page that it changes, and the first request has no need of one.
-        first = not self.in_transaction
-        self.run("BEGIN" if first else "SAVEPOINT request")
-        try:
-            yield
-        except BaseException:
-            self._clear_caches()
-            if self.in_transaction:  # some errors of SQLite's own end the whole transaction
-                self.run("ROLLBACK" if first else "ROLLBACK TO request")
-            raise
-        finally:
-            if self.in_transaction and not first:
-                self.run("RELEASE request")
+    def begin(self) -> bool:
+        """True for the first request, which is spared a savepoint: that copies each page that is changed."""
+        is_first = not self.connection.in_transaction
+        self.run("BEGIN" if is_first else "SAVEPOINT request")
+        return is_first
+
+    def keep(self) -> None:
+        """Not for the first request."""
+        self.run("RELEASE request")
+
+    def undo(self, *, is_first: bool) -> None:
+        self._clear_caches()
+        if is_first:
+            self.connection.rollback()
+        elif self.connection.in_transaction:  # some errors of SQLite's own end the whole transaction
+            self.run("ROLLBACK TO request")
+            self.keep()
 
     def commit(self) -> None:
-        if self.in_transaction and (displacement := self.placement.check()):
+        if (is_open := self.connection.in_transaction) and (displacement := self.placement.check()):
             raise displaced_error(self.path, displacement)
-        if self.placement.needs_seal and self.in_transaction and self.connection.total_changes != self._settled_at:
+        if self.placement.needs_seal and is_open and self.connection.total_changes != self._settled_at:
             self._commit_with_seal()
         else:
             self.connection.commit()
@@ -123,7 +124,7 @@ class Database:
         with suppress(sqlite3.Error):  # the next commit reports a bad disk
             self.run("PRAGMA wal_checkpoint(PASSIVE)")
         self.placement.accept_own_write()
-        if not self.in_transaction and not self.placement.check():
+        if not self.connection.in_transaction and not self.placement.check():
             with suppress(sqlite3.Error):  # the next change then brings the seal
                 self._commit_with_seal()
 

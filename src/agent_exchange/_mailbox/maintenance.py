@@ -138,7 +138,8 @@ def _add(source: _Source, scratch: Path, draft: Path) -> Salvage:
 
 def _hold_waiting_mail(path: Path) -> None:
     """Mail for the person and their scripts runs no task. A new broker finds the running launches by itself."""
-    with closing((mailbox := Mailbox(path)).database), mailbox.database.all_or_nothing():
+    with closing((mailbox := Mailbox(path)).database):
+        mailbox.database.begin()
         mailbox.database.run("DELETE FROM launches")
         mailbox.database.run("UPDATE machines SET sent = exported")  # its envelopes may have left since
         _mark_far_mail(mailbox, is_restored=True)
@@ -150,7 +151,8 @@ def _hold_waiting_mail(path: Path) -> None:
 
 def _finish(draft: Path, textless: list[str], deliver: bool) -> tuple[int, list[str], list[str]]:
     """Returns the number of messages, the ids of those that still have no text, and the ids of those held."""
-    with closing((mailbox := Mailbox(draft)).database), mailbox.database.all_or_nothing():
+    with closing((mailbox := Mailbox(draft)).database):
+        mailbox.database.begin()
         found = filter(None, map(mailbox.messages.get, textless))
         lost = [message for message in found if mailbox.messages.text(message) == LOST_TEXT]
         for message in lost:

@@ -93,8 +93,8 @@ class MessageTable:
         self._db = database
         # What was last written, by id, as the next steps of a message soon ask for it.
         self._written: dict[str, Message] = database.new_cache()
-        # The recipients that are known to have no queued mail. Each change would otherwise look for some.
-        self._drained: dict[int, bool] = database.new_cache()
+        # For each recipient that has been found with no queued mail, what has been queued since and still is.
+        self._queued: dict[int, set[int]] = database.new_cache()
         # Under None: the answer of `owed_a_carrier`, which each change would otherwise have to look up.
         self._gatherers: dict[None, list[int]] = database.new_cache()
 
@@ -130,15 +130,17 @@ class MessageTable:
             self._db.put("requests", after.request, seq=after.seq, asker=after.sender, answerer=after.recipient)
         elif before.request and not after.request:
             self._db.run("DELETE FROM requests WHERE seq = ?", (after.seq,))
-        if any(request and request.gathered for request in (before.request, after.request)):
+        if (before.request and before.request.gathered) or (after.request and after.request.gathered):
             self._gatherers.clear()
         if after.crossing and after.crossing != before.crossing:
             self._db.put("crossings", after.crossing, seq=after.seq)
         if len(self._written) > _MOST_CACHED:
             self._written.clear()
         self._written[after.id] = after
-        if after.delivery.status is Status.QUEUED:
-            self._drained[after.recipient] = False
+        if before.recipient in self._queued:
+            self._queued[before.recipient].discard(after.seq)
+        if after.recipient in self._queued and after.delivery.status is Status.QUEUED:
+            self._queued[after.recipient].add(after.seq)
 
     def get(self, message_id: str) -> Message | None:
         return self._written.get(message_id) or self._first("messages WHERE id = ?", message_id)
@@ -194,14 +196,15 @@ class MessageTable:
         urgent = f"{_URGENT} AND {_one_of(*statuses)} AND {_NOT_HELD} ORDER BY seq LIMIT 1"
         return self._first(urgent, recipient) or self.oldest(recipient, statuses)
 
+    def is_drained(self, recipient: int) -> bool:
+        """Known to have no queued mail. Each change would otherwise look for some."""
+        return self._queued.get(recipient) == set()
+
     def next_to_offer(self, recipient: int) -> Message | None:
         """Urgent mail waits only for an open attempt of other urgent mail, and the rest for any."""
-        if self._drained.get(recipient):
-            return None
-        if not (message := self._first(_NEXT_TO_OFFER, recipient)):
-            self._drained[recipient] = not self._db.value(
-                f"SELECT 1 FROM {_UNFINISHED} AND status = 'queued'", recipient
-            )
+        message = self._first(_NEXT_TO_OFFER, recipient)
+        if not message and not self._db.value(f"SELECT 1 FROM {_UNFINISHED} AND status = 'queued'", recipient):
+            self._queued[recipient] = set()
         return message
 
     def barrier(self, message: Message) -> Message | None:

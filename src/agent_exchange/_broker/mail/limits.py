@@ -51,7 +51,7 @@ def make_room(broker: Broker, recipient: Agent) -> bool:
 def count_repeat(broker: Broker, sender: int, recipient: int, text: str) -> None:
     now, digest = broker.now(), hash((recipient, text))
     recent = [send for send in _SENDS.of(broker).get(sender, ()) if 0 <= now - send[0] < _REPEAT_SECONDS]
-    if sum(earlier == digest for _, earlier in recent) >= _MOST_REPEATS:
+    if [earlier for _, earlier in recent].count(digest) >= _MOST_REPEATS:
         raise AxError(
             "repeated",
             f"you have sent {broker.name_of(recipient)} this same text {_MOST_REPEATS} times in ten "

@@ -31,7 +31,8 @@ _SUSPENDED = Remembered[int, None]()
 
 
 def offer_next(broker: Broker, agent_id: int) -> None:
-    if not (lease := agents.presence_of(broker, agent_id).lease):
+    _SUSPENDED.of(broker).discard(agent_id)
+    if broker.messages.is_drained(agent_id) or not (lease := agents.presence_of(broker, agent_id).lease):
         return
     agent = broker.agents[agent_id]
     if not (message := _next_due(broker, agent)) or not (found := letter(broker, message, agent_id)):
@@ -61,7 +62,6 @@ def offer_next(broker: Broker, agent_id: int) -> None:
 
 def _next_due(broker: Broker, agent: Agent) -> Message | None:
     presence = agents.presence_of(broker, agent.id)
-    _SUSPENDED.of(broker).discard(agent.id)
     is_paused = agent.id in _DECLINED.of(broker) or agent.id in BEING_INTERRUPTED.of(broker)
     if is_paused or not presence.has_reported or not agents.is_ready(agent, presence):
         return None
