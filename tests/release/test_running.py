@@ -56,6 +56,10 @@ def test_its_agents_keep_running_and_the_command_that_is_shown_restarts_them(wor
     for agent, message in waiting.items():
         (command,) = (one for one in shown if agent.name in one)
         pane = world.tmux.open(["sh", "-c", command], world.root)
+        until(
+            lambda pane=pane: "[y/N]" in world.tmux.screen(pane), "a question, as AX cannot see whether it is at work"
+        )
+        world.tmux.keys(pane, "y", "Enter")
         until(agent.has_ended, f"end of {agent.name}")
         agent.pane = pane
         agent.ready().read_once(message)

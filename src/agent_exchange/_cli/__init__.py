@@ -1,5 +1,6 @@
 """The `ax` command. It finds the subcommand, and turns whatever goes wrong into a sentence and an exit code."""
 
+import gc
 import json
 import sys
 
@@ -40,6 +41,7 @@ def main() -> int:
         )
     except KeyboardInterrupt:
         return INTERRUPTED
+    gc.freeze()  # or Python would search all of its objects for garbage on its way out
     return code
 
 

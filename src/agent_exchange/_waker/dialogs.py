@@ -3,9 +3,8 @@
 Each gets an id of AX's own, as a harness may use its id again, and an answer must reach only what the person saw.
 """
 
-import secrets
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from agent_exchange._protocol.pushes import Order
@@ -19,10 +18,10 @@ _DETAIL_CHARACTERS = 20_000
 _TOOL_CHARACTERS = 200
 
 
-@dataclass
 class _Asked:
-    shown: Dialog
-    order: int | None = None  # the answer whose result is still to come
+    def __init__(self, shown: Dialog) -> None:
+        self.shown = shown
+        self.order: int | None = None  # the answer whose result is still to come
 
 
 class Dialogs:
@@ -40,7 +39,7 @@ class Dialogs:
     def report(self, dialog: str, is_open: bool, tool: str = "", detail: str = "", answerable: bool = False) -> None:
         is_cut = len(detail) > _DETAIL_CHARACTERS
         shown = Dialog(
-            id=f"dlg_{secrets.token_hex(6)}",
+            id=f"dlg_{os.urandom(6).hex()}",
             tool=_encodable(tool[:_TOOL_CHARACTERS]),
             detail=_encodable(detail[:_DETAIL_CHARACTERS]) + "…" * is_cut,
             answerable=answerable and not is_cut,

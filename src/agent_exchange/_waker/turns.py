@@ -1,7 +1,6 @@
 """The turn of the conversation on screen. An adapter says what its harness did, and this decides what that means."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from agent_exchange._protocol.sessions import Cause, Ending, Milestone, Result
 from agent_exchange._protocol.states import State
@@ -17,12 +16,12 @@ _DETAIL_CHARACTERS = 200
 _LAST_CHARACTERS = 400
 
 
-@dataclass
 class _Turn:
-    id: str
-    failure: Milestone | None = None  # why it is retrying
-    has_stopped: bool = False
-    presumed: Ending | None = None  # how it ended, unless the harness says
+    def __init__(self, turn_id: str) -> None:
+        self.id = turn_id
+        self.failure: Milestone | None = None  # why it is retrying
+        self.has_stopped = False
+        self.presumed: Ending | None = None  # how it ended, unless the harness says
 
 
 class Turns:
