@@ -9,9 +9,13 @@ from pathlib import Path
 import pytest
 
 from agent_exchange._bridge.guidance import TOOLS
+from agent_exchange._broker.core import Need
 from agent_exchange._cli.catalog import COMMANDS
+from agent_exchange._cli.console.app import Inbox
 from agent_exchange._protocol.config import Config, parse_config
 from agent_exchange._protocol.delivery_rules import NEXT
+from agent_exchange._protocol.messages import Event
+from agent_exchange._protocol.states import ReplyOutcome, State
 from agent_exchange._team.file import load
 from agent_exchange.adapter import _registry
 from tests.rig.mcp_client import McpClient
@@ -19,7 +23,7 @@ from tests.rig.terminal import until
 from tests.rig.world import MAIN, OTHERS
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.stem: path for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+PAGES = {path.stem: path for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md"))}
 
 
 def blocks(page, language):
@@ -89,6 +93,26 @@ def test_every_command_and_tool_is_listed():
         schema = tool["inputSchema"]
         arguments = (name + "?" * (name not in schema.get("required", ())) for name in schema["properties"])
         assert f"`{tool['name']}({', '.join(arguments)})`" in text
+
+
+@pytest.mark.parametrize(
+    ("page", "words"),
+    [
+        ("commands", Need),
+        ("console", [key.key for key in Inbox.BINDINGS if key.key != "escape"]),
+        ("how-it-works", Event),
+        ("requests", ReplyOutcome),
+        ("terms", State),
+    ],
+)
+def test_every_alert_key_event_outcome_and_state_is_named(page, words):
+    assert [word for word in words if f"`{word}`" not in PAGES[page].read_text()] == []
+
+
+def test_the_files_that_tell_of_one_request_exist():
+    files = re.findall(r"^\d\. \*\*`(.*?)`", PAGES["developing"].read_text(), re.MULTILINE)
+    assert 0 < len(files) <= 8
+    assert [file for file in files if not (ROOT / "src/agent_exchange" / file).exists()] == []
 
 
 def test_the_versions_are_those_of_the_adapters_and_of_the_tests():
