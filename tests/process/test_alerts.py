@@ -49,7 +49,7 @@ def test_its_text_stays_text(box, here, look):
     text = "#(touch made) #{pane_id} #[fg=red] 100%d ;"
     stand_in.install(box)
     folder = launch_root(box, here)["env"]["AX_LAUNCH"]
-    box.ax("_notify", str(box.state), f'{{"text": "{text}", "launch": "{folder.rpartition("/")[2]}"}}')
+    box.ax("_notify", str(box.state), stdin=f'{{"text": "{text}", "launch": "{folder.rpartition("/")[2]}"}}'.encode())
     until(lambda: f"AX: {text}" in look(), "the very text")
 
 

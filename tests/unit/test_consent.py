@@ -128,7 +128,7 @@ def test_an_agent_and_the_peer_that_it_spawned_pass(broker, low, api):
 
 
 def test_only_the_members_of_an_approved_file_pass(broker):
-    members = ["shop/plan", "shop/build", "shop/spare"]
+    members = [{"address": one} for one in ("shop/plan", "shop/build", "shop/spare")]
     broker.person.call("approval", team="shop", approve={"file": "/ax.toml", "digest": "1", "members": members})
     plan, guest = (broker.launch(f"shop/{name}").show(level="confined") for name in ("plan", "guest"))
     broker.launch("shop/build").show(level="unguarded")

@@ -156,3 +156,53 @@ def test_with_no_queue_an_interrupt_waits_for_the_turn_that_a_wake_is_starting(b
     bench.session.queues_wakes, bench.session.interrupt = False, lambda: asked.append(bench.waker.turn)
     tell(bench.offer().command("interrupt"), "turn_started", "one")
     assert (asked, tell(bench, "turn_ended", Ending.INTERRUPTED).results) == (["one"], ["done"])
+
+
+def ask(bench, detail="rm -r build", answerable=True):
+    """Opens a dialog whose id in the harness is always the same, and returns AX's id for it."""
+    return tell(bench, "dialog", "one", True, "Bash", detail, answerable).reports[-1]["dialog"]["id"]
+
+
+@pytest.fixture
+def answers(bench):
+    bench.session.answer = lambda *answer: given.append(answer)
+    return (given := [])
+
+
+@pytest.mark.parametrize(("command", "denial"), [("approve", None), ("deny", "not now")])
+def test_an_answer_is_given_once_and_counts_when_its_dialog_closes(bench, answers, command, denial):
+    dialog = ask(bench)
+    bench.command(command, denial or "", dialog).command(command, denial or "", dialog)
+    tell(bench, "dialog", "one", False)
+    assert (answers, bench.results, "dialog" in bench.reports[-1]) == ([("one", denial)], ["needless", "done"], False)
+
+
+def test_an_answer_never_reaches_a_dialog_that_the_person_has_not_seen_whole(bench, answers):
+    seen = ask(bench)
+    assert ask(bench) == seen
+    tell(bench, "dialog", "one", False)
+    stale = [seen, ask(bench), ask(bench, "rm -r /"), ask(bench, "x" * 20_001)]
+    for dialog in stale:
+        bench.command("approve", dialog=dialog)
+    assert (len(set(stale)), answers, bench.results) == (4, [], ["needless"] * 4)
+
+
+def test_an_answer_that_closes_no_dialog_has_failed(bench, answers):
+    bench.command("approve", dialog=ask(bench)).wait(COMMAND_SECONDS + 1)
+    assert bench.results == ["failed"]
+
+
+def test_last_words_are_the_end_of_the_last_turn_and_tokens_only_add_up(bench):
+    for text in ("Looking.", "word " * 500 + "\nShall I tag it?"):
+        tell(tell(tell(bench, "turn_started"), "said", text), "spent", {"input": 5, "cached": 2, "output": 1})
+    assert "last_words" not in bench.reports[-1]
+    report = tell(bench, "turn_ended", Ending.COMPLETED).reports[-1]
+    assert (report["last_words"][-20:], len(report["last_words"])) == ("word Shall I tag it?", 401)
+    assert report["meter"] | {"id": 0} == {"id": 0, "input": 10, "cached": 4, "output": 2}
+    assert "last_words" not in tell(tell(bench, "turn_started"), "turn_ended", Ending.INTERRUPTED).reports[-1]
+
+
+@pytest.mark.parametrize(("is_plain", "outcome"), [(True, "delivered"), (False, "accepted")])
+def test_a_notice_that_came_whole_is_delivered_once_a_turn_has_it(bench, is_plain, outcome):
+    bench.offer(is_plain=is_plain)
+    assert outcomes(tell(tell(bench, "turn_started"), "taken", "a.1"))[-1] == outcome

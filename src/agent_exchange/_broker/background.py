@@ -43,7 +43,8 @@ class Background:
         if delay <= _LONGEST_ALERT_DELAY_SECONDS:
             self._alert_times.append(now + delay)
             facts = {key: value for key, value in alert._asdict().items() if value is not None}
-            _on_thread(partial(_run, ax_command("_notify", str(self._home.root), json.dumps(facts))), delay)
+            # Not as an argument, which other users could read.
+            _on_thread(partial(_run, ax_command("_notify", str(self._home.root)), json.dumps(facts)), delay)
 
     def start_process(self, command: list[str]) -> None:
         _on_thread(partial(_run, command))
@@ -87,9 +88,9 @@ def _on_thread(work: Callable[[], object], delay: float = 0) -> None:
     timer.start()
 
 
-def _run(command: list[str]) -> None:
+def _run(command: list[str], stdin: str = "") -> None:
     """In a session of its own, so that it outlives the broker."""
     try:
-        subprocess.run(command, env=broker_environment(), cwd="/", stdin=subprocess.DEVNULL, start_new_session=True)
+        subprocess.run(command, env=broker_environment(), cwd="/", input=stdin.encode(), start_new_session=True)
     except OSError as error:
         log(f"cannot run {command[0]}: {error}")

@@ -9,8 +9,10 @@ from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
 from agent_exchange._mailbox import Mailbox
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.config import Config
+from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Operation
 from agent_exchange._protocol.pushes import Push
+from agent_exchange._protocol.sessions import Dialog
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import Condition, Process
 
@@ -55,6 +57,7 @@ class Need(StrEnum):
     STUCK = "stuck"
     PROBLEM = "problem"
     FAILED = "failed"
+    BUDGET = "budget"
     LOOP = "loop"
     COLLISION = "collision"
 
@@ -65,6 +68,7 @@ class Alert(NamedTuple):
     text: str
     message_id: str | None = None
     launch: str | None = None  # whose terminal may show it
+    dialog: Dialog | None = None
 
 
 class World(Protocol):
@@ -104,6 +108,7 @@ class Broker:
     def __init__(self, home: Home, mailbox: Mailbox, config: Config, now: Callable[[], float], world: World) -> None:
         self.home, self.mailbox, self.config, self.now, self.world = home, mailbox, config, now, world
         self.agents, self.messages, self.machines = mailbox.agents, mailbox.messages, mailbox.machines
+        self.tokens = mailbox.tokens
         self.started_at = now()
         self.far = FarAgents()
         self.memory = Memory()
@@ -129,6 +134,9 @@ class Broker:
     def answer(self, connection: Connection, result: object) -> None:
         self.out.frames.append((connection, {"ok": result}))
 
+    def refuse(self, connection: Connection, error: AxError) -> None:
+        self.out.frames.append((connection, error.as_json()))
+
     def push(self, connection: Connection, push: Push) -> None:
         self.out.frames.append((connection, push))
 
@@ -142,11 +150,13 @@ class Broker:
     def is_far(self, agent_id: int) -> bool:
         return self.agents[agent_id].kind is Kind.FAR
 
-    def alert(self, need: Need, agent_id: int, text: str, message_id: str | None = None) -> None:
+    def alert(
+        self, need: Need, agent_id: int, text: str, message_id: str | None = None, dialog: Dialog | None = None
+    ) -> None:
         """Tell the person that they are needed at this agent."""
         if self.config.notify.enabled:
             launch = self.agents.launch(agent_id)
-            alert = Alert(need, self.name_of(agent_id), text, message_id, launch.id if launch else None)
+            alert = Alert(need, self.name_of(agent_id), text, message_id, launch.id if launch else None, dialog)
             self.out.actions.append(lambda: self.world.alert(alert))
 
     def start_process(self, command: list[str]) -> None:

@@ -183,6 +183,7 @@ class Exchange:
                 elif not dirty.isdisjoint(waiting.topics):
                     self._ask_again(waiting)
             agent_ids = {topic for topic in dirty if type(topic) is int}
+            requests.fall_back(broker, agent_ids)
             for agent_id in agent_ids:
                 files.lend_warnings(broker, agent_id)  # first, as a letter may wait for the turn's end
                 mail.offer_next(broker, agent_id)
@@ -194,7 +195,7 @@ class Exchange:
         try:
             self._answer(waiting.caller, waiting.call)
         except AxError as error:
-            self.broker.out.frames.append((waiting.caller.connection, error.as_json()))
+            self.broker.refuse(waiting.caller.connection, error)
 
 
 @answers(Watch)

@@ -31,6 +31,9 @@ class FarAgents:
         text = f'no machine named "{address.machine}" is linked. The person can run `ax link {address.machine}`.'
         raise AxError("unknown_agent", text)
 
+    def is_shared(self, agent: Agent, machine: str) -> bool:
+        return False
+
     def listed(self, reader_team: str, *, detail: bool) -> list[tuple[Address, AgentInfo]]:
         return []
 

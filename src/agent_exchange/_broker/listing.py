@@ -57,10 +57,10 @@ def _describe(broker: Broker, agent: Agent, reader: Caller, *, detail: bool) -> 
         info["note"] = word_reasons(*troubles, for_person=reader.kind is Kind.PERSON)
     if agent.role:
         info["role"] = agent.role
-    return _with_detail(broker, info, agent) if detail else info
+    return _with_detail(broker, info, agent, reader) if detail else info
 
 
-def _with_detail(broker: Broker, info: AgentInfo, agent: Agent) -> AgentInfo:
+def _with_detail(broker: Broker, info: AgentInfo, agent: Agent, reader: Caller) -> AgentInfo:
     presence, launch = agents.presence_of(broker, agent.id), broker.agents.launch(agent.id)
     is_running = info["state"] is not State.OFFLINE
     info |= {"backlog": broker.messages.backlog(agent.id), "policy": agent.policy}
@@ -74,6 +74,16 @@ def _with_detail(broker: Broker, info: AgentInfo, agent: Agent) -> AgentInfo:
         info["permission_mode"] = mode
     if info["ready"] and agent.failure:
         info["failure"] = agent.failure
+    if agent.resets_at and agent.resets_at > broker.now():
+        info["resets_at"] = timestamp(agent.resets_at)
+    if tokens := broker.tokens.of_agent(agent.id, broker.now() - agents.DAY):
+        info["tokens"] = tokens
+    if turn := broker.tokens.latest_turn(agent.id):
+        info["turn_tokens"] = turn.tokens
+    if reader.kind is Kind.PERSON and (dialog := agents.dialog_of(broker, agent.id)):
+        info["dialog"] = dialog
+    if reader.kind is Kind.PERSON and presence.lease and (last_words := presence.view.get("last_words")):
+        info["last_words"] = last_words
     if not info["backlog"] and agents.is_unused(broker, agent):
         info["unused"] = True
     return info

@@ -76,7 +76,8 @@ class Upkeep:
         if (now := self._broker.now()) < self._retention_paused_until:
             return False
         oldest_kept = now - self._broker.config.limits.retention_days * _DAY
-        return self._broker.messages.delete_finished(oldest_kept, _BATCH) == _BATCH
+        turns = self._broker.tokens.delete_turns(min(oldest_kept, now - _DAY), _BATCH)  # a budget goes by that day
+        return _BATCH in (turns, self._broker.messages.delete_finished(oldest_kept, _BATCH))
 
     def _index(self) -> bool:
         if (search := self._broker.mailbox.search).is_behind():

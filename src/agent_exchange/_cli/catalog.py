@@ -34,13 +34,15 @@ GROUPS = {
         "reply": ("talk.send:reply", "answer a message"),
     },
     "Look": {
+        "status": ("look.status:run", "show what needs you, what is open and what has ended"),
         "agents": ("look.agents:run", "list the agents"),
-        "pending": ("look.mail:pending", "list the requests that await a reply"),
-        "inbox": ("look.mail:inbox", "open the live console"),
+        "pending": ("look.pending:run", "list the requests that await a reply"),
+        "inbox": ("console.opening:inbox", "open the live console"),
         "log": ("look.log:run", "show and search the history"),
-        "status": ("look.mail:status", "show how far a message has got"),
     },
     "Control": {
+        "approve": ("approving:approve", "say yes to an agent's permission dialog, once"),
+        "deny": ("approving:deny", "say no to it, with a reason"),
         "interrupt": ("control:interrupt", "end an agent's running turn"),
         "cancel": ("control:cancel", "withdraw a message, and stop work on it"),
         "forward": ("control:forward", "hand a request to another agent"),

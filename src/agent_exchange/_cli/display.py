@@ -10,17 +10,18 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from agent_exchange._protocol.results import AgentInfo, OpenRequest, Timeline
+from agent_exchange._protocol.results import AgentInfo, OpenRequest, Spending, Timeline
+from agent_exchange._protocol.sessions import Tokens
 from agent_exchange._protocol.text import visible
 
 from .text import word_for
 
 _STYLES = {
-    "green": ("idle", "acknowledged", "answered"),
+    "green": ("idle", "acknowledged", "answered", "done"),
     "cyan": ("busy", "starting", "queued", "offered", "accepted", "fetched", "open"),
     "yellow": ("waiting", "detached", "uncertain"),
-    "red": ("expired", "refused", "abandoned", "failed"),
-    "dim": ("offline",),
+    "red": ("expired", "refused", "abandoned", "failed", "declined"),
+    "dim": ("offline", "cancelled"),
 }
 
 
@@ -46,8 +47,24 @@ def coloured(word: str) -> Text:
     return Text(word, next((style for style, words in _STYLES.items() if word in words), ""))
 
 
-def state_of(agent: AgentInfo) -> Text:
-    return Text("unknown", "dim") if agent.get("stale") else coloured(agent["state"])
+def one_line(text: str, style: str = "") -> Text:
+    return plain(" ".join(text.split()), style)
+
+
+def count_of(tokens: Tokens | Spending) -> str:
+    """In and out together."""
+    return _short(tokens["input"] + tokens["output"])
+
+
+def tokens_view(tokens: Tokens) -> Text:
+    return Text(f"{_short(tokens['input'])} in ({_short(tokens['cached'])} cached), {_short(tokens['output'])} out")
+
+
+def _short(number: int) -> str:
+    for unit, size in (("G", 10**9), ("M", 10**6), ("k", 1000)):
+        if number >= size:
+            return f"{number / size:.{int(number < 10 * size)}f}{unit}"
+    return str(number)
 
 
 def workspace_of(agent: AgentInfo) -> str:

@@ -70,10 +70,10 @@ def _attend(home: str, facts: str) -> int:
     return attend(Home.at(home), *json.loads(facts))
 
 
-def _notify(home: str, alert: str) -> int:
+def _notify(home: str) -> int:
     from .alerting import deliver
 
-    return deliver(Home.at(home), json.loads(alert))
+    return deliver(Home.at(home), json.load(sys.stdin))
 
 
 def _complete(*words: str) -> int:

@@ -31,6 +31,11 @@ def print_result(options: Namespace, result: object, *lines: str) -> int:
     return DONE
 
 
+def confirm(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def word_for(message: "Timeline") -> str:
     """Where it stands. Once a request has been read, its delivery says nothing of whether the work was done."""
     status, standing = message["status"], message.get("request")

@@ -8,6 +8,7 @@ from .database import Database
 from .machines import MachineTable
 from .messages import MessageTable
 from .search import Search
+from .tokens import TokenTable
 
 
 class Mailbox:
@@ -16,4 +17,5 @@ class Mailbox:
         self.agents = AgentTable(self.database)
         self.messages = MessageTable(self.database)
         self.machines = MachineTable(self.database)
+        self.tokens = TokenTable(self.database)
         self.search = Search(self.database)

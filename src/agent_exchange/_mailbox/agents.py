@@ -21,6 +21,7 @@ class AgentTable:
         self._agents: dict[int, Agent] = database.new_cache()
         self._ids: dict[tuple[str, ...], int] = database.new_cache()
         self._launches: dict[int, Launch | None] = database.new_cache()
+        self._teams: dict[str, Team | None] = database.new_cache()
 
     def __getitem__(self, agent_id: int) -> Agent:
         if agent_id not in self._agents:
@@ -100,14 +101,14 @@ class AgentTable:
     def next_epoch(self, agent_id: int) -> Agent:
         return self._change(agent_id, epoch=self[agent_id].epoch + 1)
 
-    def fail(self, agent_id: int, cause: Cause, detail: str) -> None:
-        self._change(agent_id, failure=cause, failure_detail=detail)
+    def fail(self, agent_id: int, cause: Cause, detail: str, resets_at: float | None) -> None:
+        self._change(agent_id, failure=cause, failure_detail=detail, resets_at=resets_at)
 
     def plan_retry(self, agent_id: int, at: float | None, pause: float) -> None:
         self._change(agent_id, retry_at=at, retry_pause=pause)
 
     def recover(self, agent_id: int) -> Agent:
-        return self._change(agent_id, failure=None, failure_detail="", retry_at=None, retry_pause=0)
+        return self._change(agent_id, failure=None, failure_detail="", retry_at=None, retry_pause=0, resets_at=None)
 
     def forget(self, agent_id: int) -> None:
         self._ids.clear()
@@ -173,9 +174,12 @@ class AgentTable:
     # Teams that have a file.
 
     def team(self, name: str) -> Team | None:
-        return self._db.row(Team, "teams WHERE name = ?", name)
+        if name not in self._teams:
+            self._teams[name] = self._db.row(Team, "teams WHERE name = ?", name)
+        return self._teams[name]
 
     def save_team(self, team: Team) -> None:
+        self._teams.clear()
         self._db.put("teams", team)
 
     # Consents.

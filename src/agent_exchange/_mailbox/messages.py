@@ -262,6 +262,12 @@ class MessageTable:
     def open_requests(self) -> list[Message]:
         return sorted(self.find("requests INDEXED BY requests_owed WHERE standing = 'open'"), key=attrgetter("seq"))
 
+    def ended_since(self, since: float, limit: int) -> tuple[list[Message], int]:
+        """The newest requests, with the number of the rest."""
+        source = "requests INDEXED BY requests_ended WHERE ended_at >= ?"
+        newest = self.find(f"{source} ORDER BY ended_at DESC LIMIT ?", since, limit)
+        return newest, self._db.value(f"SELECT count(*) FROM {source}", since) - len(newest)
+
     def requests_in(self, thread: str, asker: int) -> list[Message]:
         return self.find(f"{_IN_THREAD} AND sender = ? AND standing IS NOT NULL ORDER BY seq", thread, asker)
 

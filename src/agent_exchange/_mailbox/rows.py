@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.phases import Phase
-from agent_exchange._protocol.sessions import Cause, Level
+from agent_exchange._protocol.sessions import Cause, Level, Tokens
 from agent_exchange._protocol.states import Policy
 from agent_exchange._system.process import Process
 
@@ -35,6 +35,7 @@ class Agent(Struct, frozen=True, array_like=True):
     failure_detail: str
     retry_at: float | None
     retry_pause: float
+    resets_at: float | None  # when the limit that it has met ends, if its harness says
     level: Level | None  # as its latest launch last reported it
     started_by: int | None  # the agent that spawned it, or in whose shell it began
 
@@ -69,6 +70,7 @@ class Launch(Struct, frozen=True, array_like=True):
     version: str  # of the AX that launched it
     showing: str | None = None  # the conversation on screen
     milestone: int = 0  # the number of the last that was applied
+    meter: str = "null"  # its waker's last `Meter`, as JSON
 
     @property
     def process(self) -> Process:
@@ -91,7 +93,20 @@ class Team(Struct, frozen=True, array_like=True):
     name: str
     file: str
     approved: str  # a digest of that file, when the person last agreed to run it
-    members: str  # the addresses in it then, as JSON
+    members: str  # the `Terms` of each member then, as JSON
+
+
+class Turn(Struct, frozen=True, array_like=True):
+    agent: int
+    at: float  # when its first tokens were reported
+    is_over: bool
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(input=self.input, cached=self.cached, output=self.output)
 
 
 class Consent(Struct, frozen=True, array_like=True):

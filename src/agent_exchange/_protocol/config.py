@@ -11,6 +11,7 @@ from .wire import MAX_MESSAGE_BYTES
 
 Seconds = Annotated[float, Meta(gt=0, le=1e10)]
 Positive = Annotated[int, Meta(gt=0, le=10**9)]
+TokenCount = Annotated[int, Meta(gt=0, le=2**53)]
 
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -25,6 +26,7 @@ class Limits(_Section, frozen=True):
     backlog: Positive = 1_000
     overdue_seconds: Seconds = 1_800
     retry_seconds: Seconds = 60
+    tokens_per_day: TokenCount | None = None
     retention_days: Annotated[float, Meta(ge=0, le=1e6)] = 30
 
 

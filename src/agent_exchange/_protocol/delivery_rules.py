@@ -180,6 +180,12 @@ def forward(message: Message, recipient: int, ttl_seconds: float, now: float) ->
     )
 
 
+def fall_back(message: Message, recipient: int, ttl_seconds: float, now: float) -> Message | None:
+    """No person has chosen this, so it needs the consent that its sender would need."""
+    moved = forward(message, recipient, ttl_seconds, now)
+    return moved and noted(sent_at_level(moved, message.delivery.sender_level), Event.FELL_BACK, now)
+
+
 def set_back(message: Message, setback: Event, now: float) -> Message | None:
     request = message.request and request_rules.after_setback(message.request, setback)
     return noted(with_request(message, request), setback, now) if request else None
@@ -255,6 +261,8 @@ def timed(message: Message, due_at: float | None, now: float) -> Message:
     """As it is stored. Retention goes by the time at which it finished, so an open request has none."""
     is_finished = message.delivery.status in FINISHED and not message.is_open
     finished_at = (message.delivery.finished_at or now) if is_finished else None
+    if (request := message.request) and message.is_open == (request.ended_at is not None):
+        message = with_request(message, replace(request, ended_at=None if message.is_open else now))
     return replace(message, delivery=replace(message.delivery, finished_at=finished_at, due_at=due_at))
 
 

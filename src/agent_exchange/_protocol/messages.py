@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from .sessions import Ending, Level
+from .sessions import Cause, Ending, Level
 from .states import ReplyOutcome, Status
 
 
@@ -32,6 +32,7 @@ class Event(StrEnum):
     REQUEUED = "requeued"
     CANCELLED = "cancelled"
     FORWARDED = "forwarded"
+    FELL_BACK = "fell_back"  # it was forwarded by AX, to its recipient's `fallback`
     # These befall a request, and leave the status as it is.
     WORKING = "working"
     QUESTION = "question"
@@ -39,12 +40,26 @@ class Event(StrEnum):
     GAVE_UP = "gave_up"  # its recipient replied with the outcome `failed`
     REMINDED = "reminded"
     TURN_FAILED = "turn_failed"
+    OVER_BUDGET = "over_budget"
     EXITED = "exited"
     INTERRUPTED = "interrupted"
     IGNORED = "ignored"
     UNANSWERED = "unanswered"
     ONLY_PROMISED = "only_promised"
     UNCONFIRMED = "unconfirmed"  # by its recipient's machine, within its time to live
+    REFUSED_BY_POLICY = "refused_by_policy"
+    CONTEXT_TOO_LONG = "context_too_long"
+    NO_SUCH_MODEL = "no_such_model"
+    DENIED_BY_HOOK = "denied_by_hook"
+
+
+# How each failure that waiting cannot cure ends a request.
+LASTING_FAILURES = {
+    Cause.POLICY: Event.REFUSED_BY_POLICY,
+    Cause.CONTEXT: Event.CONTEXT_TOO_LONG,
+    Cause.MODEL: Event.NO_SUCH_MODEL,
+    Cause.HOOK: Event.DENIED_BY_HOOK,
+}
 
 
 class Hold(StrEnum):
@@ -120,6 +135,7 @@ class Request(Struct, frozen=True, array_like=True):
     answer: str | None = None  # the id of the reply that ended it
     gathered: bool = False  # its sender is to hear of its end together with that of others
     carrier: str | None = None  # the id of the message from AX that has told of that
+    ended_at: float | None = None
 
     @property
     def reminded(self) -> bool:
@@ -212,6 +228,10 @@ class Message(Struct, frozen=True, array_like=True):
 
     def events(self) -> list[tuple[str, float]]:
         return [(event, float(at)) for event, _, at in map(str.split, self.delivery.timeline.splitlines())]
+
+    @property
+    def has_fallen_back(self) -> bool:
+        return f"\n{Event.FELL_BACK} " in self.delivery.timeline
 
     def has_event(self, event: Event, attempt: int) -> bool:
         return f"\n{event} {attempt} " in self.delivery.timeline

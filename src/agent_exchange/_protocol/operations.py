@@ -256,6 +256,19 @@ class Pending(Operation["list[results.OpenRequest]"], allowed=Who.SPEAKER):
     name: Word | None = None
 
 
+class Recent(Operation["results.Recent"], allowed=Who.PERSON):
+    """The requests that have ended, and the tokens that were used."""
+
+    since: float
+    limit: PageSize = 100
+
+
+class Cost(Operation["results.Cost"], allowed=Who.SPEAKER):
+    """Of a request that has ended. Answered once the turn that ended it has, too."""
+
+    message_id: Word
+
+
 class Cancel(Operation["results.Acknowledged"], allowed=Who.SPEAKER):
     message_id: Word
 
@@ -274,6 +287,13 @@ class Interrupt(Operation["results.Interrupted"], allowed=Who.PERSON, repeatable
     name: Word
     text: str | None = None
     is_piped: bool = False
+
+
+class AnswerDialog(Operation["results.Answered"], allowed=Who.PERSON, repeatable=False):
+    """With "yes, once", or with "no" and the reason `denial`. No script may."""
+
+    dialog: Word
+    denial: Line | None = None
 
 
 # A waker's. After `Lease`, it waits for no answer.

@@ -6,6 +6,7 @@ Each sentence is true whenever its record is, and names a remedy that works. Onl
 import json
 import math
 import re
+import time
 from enum import Enum
 from itertools import groupby
 from typing import NamedTuple
@@ -42,6 +43,11 @@ class Why(Enum):
     SUSPENDED = "{name} is suspended; mail waits until the person runs `fg` in its terminal."
     TURN_FAILED = "{name}'s last turn failed: {detail}."
     WILL_RETRY = "AX will try its mail again {detail}, or once any turn of {name}'s succeeds."
+    LIMIT_RESETS = "Its limit resets on {detail}, and AX will try its mail again then."
+    OVER_BUDGET = (
+        "{name} has used its {detail} tokens_per_day, so AX does not wake it. "
+        "Mail waits until it has used less in the last 24 hours, or the person raises that limit."
+    )
     AWAITS = "{name} waits for a reply from {detail}."
     ON_HOLD = "{name}'s mail is on hold until `ax policy {name} accept`."
     REFUSING = "{name}'s mail is refused until `ax policy {name} accept`."
@@ -114,6 +120,7 @@ class Why(Enum):
     WITHDRAWN_WHEN_READ = "it was withdrawn after {name} had read it, so the work may have been done or begun."
     # About a request that has failed.
     GAVE_UP = "{name} has replied that it cannot or will not do it ({id})."
+    CANNOT_RUN = "{name}'s turn failed, and waiting will not help: {detail}."
     ONLY_PROMISED = "{name} said three times that it was working, but each time stopped with nothing running."
     MAY_BE_DONE = (
         "The work may have been done or begun, so check before you repeat it. "
@@ -164,7 +171,7 @@ class Reason(NamedTuple):
 
 # These do not pass by themselves within moments.
 LASTING = {
-    *(Why.AT_DIALOG, Why.SUSPENDED, Why.TURN_FAILED, Why.UNCERTAIN, Why.BEHIND_UNCERTAIN),
+    *(Why.AT_DIALOG, Why.SUSPENDED, Why.TURN_FAILED, Why.OVER_BUDGET, Why.UNCERTAIN, Why.BEHIND_UNCERTAIN),
     *(Why.AWAY, Why.NOT_ATTACHED, Why.OFFLINE, Why.OTHER_VERSION, Why.OTHER_VERSION_ATTACHED),
     *(Why.CANNOT_WAKE, Why.DETACHED, Why.WAKER_UNSTARTABLE),
     *(Why.MACHINE_ON_HOLD, Why.MOVED, Why.NEEDS_CONSENT, Why.ON_HOLD, Why.RESTORED, Why.TOO_DEEP),
@@ -229,6 +236,10 @@ def _quoted(provider_says: str) -> str:
 def word_delay(seconds: float) -> str:
     """Roughly, so that a reason does not change with every second."""
     return "within a minute" if seconds <= 60 else f"within {math.ceil(seconds / 60)} minutes"
+
+
+def word_time(seconds: float) -> str:
+    return time.strftime("%b %d at %H:%M %Z", time.localtime(seconds))
 
 
 def word_reasons(*reasons: Reason | None, for_person: bool = False) -> str:

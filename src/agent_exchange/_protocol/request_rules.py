@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from .messages import Event, Message, Request, Stage, Standing
+from .messages import LASTING_FAILURES, Event, Message, Request, Stage, Standing
 from .sessions import Ending
 from .states import ReplyOutcome
 
@@ -29,6 +29,7 @@ REPLIES = {
 # What else can befall an open request. Its sender is told of each.
 SETBACKS = {
     Event.TURN_FAILED: Standing.OPEN,
+    Event.OVER_BUDGET: Standing.OPEN,
     Event.EXITED: Standing.OPEN,
     Event.INTERRUPTED: Standing.FAILED,
     Event.IGNORED: Standing.FAILED,
@@ -36,6 +37,7 @@ SETBACKS = {
     Event.UNANSWERED: Standing.FAILED,
     Event.ONLY_PROMISED: Standing.FAILED,
     Event.UNCONFIRMED: Standing.FAILED,
+    **dict.fromkeys(LASTING_FAILURES.values(), Standing.FAILED),
 }
 # What each step of its delivery does to it. Any other step leaves it where it is.
 _UNANSWERED = {Standing.OPEN, Standing.FAILED, Standing.CANCELLED}

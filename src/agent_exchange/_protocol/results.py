@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from .phases import Phase
+from .sessions import Dialog, Tokens
 from .states import Policy, ReplyOutcome, State, Status
 
 if TYPE_CHECKING:
@@ -45,10 +46,18 @@ class SavedSession(TypedDict):
     launch: str | None  # while it runs
 
 
+class Terms(TypedDict):
+    """What a team's file says of one member, for the broker to apply."""
+
+    address: str
+    fallback: NotRequired[str]  # an address
+    tokens_per_day: NotRequired[int]
+
+
 class TeamApproval(TypedDict):
     file: str
     digest: str
-    members: list[str]  # their addresses
+    members: list[Terms]
 
 
 class RoleSet(TypedDict):
@@ -91,6 +100,11 @@ class AgentInfo(TypedDict):
     policy: NotRequired[Policy]
     permission_mode: NotRequired[str]
     failure: NotRequired[str]  # why its last turn failed, as a `Cause`
+    resets_at: NotRequired[str]  # when the limit that it has met ends
+    dialog: NotRequired[Dialog]
+    last_words: NotRequired[str]
+    tokens: NotRequired[Tokens]  # in the last 24 hours
+    turn_tokens: NotRequired[Tokens]  # of its latest turn
     machine: NotRequired[str]  # if it is on another
     stale: NotRequired[bool]  # that machine is away, so the agent's state is not known
 
@@ -169,6 +183,12 @@ class Interrupted(TypedDict):
     message_id: NotRequired[str]
 
 
+class Answered(TypedDict):
+    name: str
+    dialog: str
+    approved: bool
+
+
 class Awaited(TypedDict):
     message_id: str
     target: str
@@ -197,6 +217,54 @@ class Briefing(Outstanding):
 class OpenRequest(Awaited):
     sender: str
     sent_at: str
+    tokens: NotRequired[Tokens]
+
+
+class EndedRequest(TypedDict):
+    message_id: str
+    sender: str
+    target: str
+    preview: str
+    ended_at: str
+    ending: str  # done, declined, cancelled or failed
+    answer: NotRequired[str]  # its start
+    reason: NotRequired[str]  # if there is no answer
+    tokens: NotRequired[Tokens]
+
+
+class Spending(TypedDict, total=False):
+    """Without what a harness does not report."""
+
+    input: int
+    cached: int
+    output: int
+    agents: dict[str, Tokens]
+    teams: dict[str, Tokens]
+
+
+class Recent(TypedDict):
+    ended: list[EndedRequest]  # newest first
+    more_ended: int
+    tokens: Spending
+
+
+class Cost(TypedDict, total=False):
+    tokens: Tokens
+
+
+class Said(TypedDict):
+    sender: str
+    text: str
+
+
+class Handover(TypedDict):
+    """What an agent is told of a request that it takes over."""
+
+    name: str  # of the agent that had it
+    folder: str
+    branch: NotRequired[str]
+    progress: NotRequired[str]
+    thread: NotRequired[list[Said]]
 
 
 class Step(TypedDict):
@@ -226,6 +294,8 @@ class Letter(TypedDict):
     urgent: NotRequired[bool]
     also_to: NotRequired[list[str]]
     answers: NotRequired[list[Answer]]
+    taken_over_from: NotRequired[Handover]
+    in_place_of: NotRequired[str]  # the agent that was asked, whose fallback has written this reply
     briefing: NotRequired[Briefing]
     warnings: NotRequired[list[str]]  # from AX, about shared files
     note: NotRequired[str]

@@ -83,15 +83,11 @@ class Cause(StrEnum):
     SIGN_IN = "sign_in"
     BILLING = "billing"
     PROVIDER = "provider"  # any other error
+    # The same turn would fail in the same way, however long AX waited.
     POLICY = "policy"  # the provider refuses this request
     CONTEXT = "context"  # the conversation is too long
     MODEL = "model"  # there is no such model
     HOOK = "hook"  # one of the person's hooks denies the turn
-
-    @property
-    def is_lasting(self) -> bool:
-        """The same turn would fail in the same way, however long AX waited."""
-        return self in (Cause.POLICY, Cause.CONTEXT, Cause.MODEL, Cause.HOOK)
 
     @classmethod
     def of_status(cls, http_status: int | None) -> "Cause":

@@ -56,6 +56,7 @@ class State(StrEnum):
     IDLE = "idle"
     BUSY = "busy"
     WAITING = "waiting"
+    FAILED = "failed"  # it is between turns, and the last one failed
     DETACHED = "detached"
     OFFLINE = "offline"
 

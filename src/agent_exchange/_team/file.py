@@ -12,8 +12,9 @@ import msgspec
 
 from agent_exchange._launch.options import EarlierOptions
 from agent_exchange._protocol.addresses import check_new_address, check_role
+from agent_exchange._protocol.config import TokenCount
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import SavedSession
+from agent_exchange._protocol.results import SavedSession, Terms
 from agent_exchange._system.team_file import FILE_NAME, bad_team_file, nearest_team_file, read_team_file, team_named_in
 from agent_exchange._system.toml import to_toml
 from agent_exchange.adapter import _registry
@@ -27,6 +28,7 @@ _EXAMPLE = """
 # role = "Plans the work, and hands it out"
 # cwd = "."          # from this file
 # args = []          # the harness's own
+# fallback = "reviewer"  # takes its requests over at a usage limit
 #
 # [agents.reviewer]
 # harness = "{second}"
@@ -40,6 +42,8 @@ class _Table(msgspec.Struct):
     cwd: str = "."
     args: list[str] = []
     branch: str | None = None
+    fallback: str | None = None
+    tokens_per_day: TokenCount | None = None
 
 
 class Member(NamedTuple):
@@ -50,6 +54,7 @@ class Member(NamedTuple):
     args: list[str]
     role: str | None
     branch: str | None
+    terms: Terms
 
 
 class TeamFile(NamedTuple):
@@ -72,6 +77,10 @@ def load(given: Path | None) -> TeamFile:
     names = [member.name.lower() for member in members]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise bad_team_file(path, f"[agents.{twice}] is there twice, as names ignore case. Rename one.")
+    for member in members:
+        others = [other.address.lower() for other in members if other is not member]
+        if "fallback" in member.terms and member.terms["fallback"].lower() not in others:
+            raise bad_team_file(path, f"in [agents.{member.name}]: fallback has to name another agent of this file.")
     return TeamFile(path, team, hashlib.sha256(saved).hexdigest(), members)
 
 
@@ -91,7 +100,12 @@ def _member(path: Path, team: str, name: str, table: object) -> Member:
     cwd = os.path.realpath(path.parent / os.path.expanduser(wanted.cwd))
     # As a shell would, for the paths among them.
     args = [os.path.expanduser(word) if re.match(r"~(/|$)", word) else word for word in wanted.args]
-    return Member(name, str(address), wanted.harness, cwd, args, role, wanted.branch or None)
+    terms = Terms(address=str(address))
+    if wanted.tokens_per_day:
+        terms["tokens_per_day"] = wanted.tokens_per_day
+    if fallback := wanted.fallback:
+        terms["fallback"] = fallback if "/" in fallback else f"{team}/{fallback}"
+    return Member(name, str(address), wanted.harness, cwd, args, role, wanted.branch or None, terms)
 
 
 def _check_keys(path: Path, where: str, table: Mapping[str, Any], known: Iterable[str]) -> None:

@@ -57,10 +57,13 @@ def forget(broker: Broker, caller: Caller, call: Forget) -> Forgotten:
 @answers(Approval)
 def approval(broker: Broker, caller: Caller, call: Approval) -> TeamApproval | None:
     if given := call.approve:
+        for fallback in filter(None, (one.get("fallback") for one in given["members"])):
+            Address.parse(fallback)  # or a wrong one would fail each later change of a member
         broker.agents.save_team(Team(call.team, given["file"], given["digest"], json.dumps(given["members"])))
-        for member in filter(None, (broker.agents.at(Address.parse(one)) for one in given["members"])):
+        for member in filter(None, (broker.agents.at(Address.parse(one["address"])) for one in given["members"])):
             broker.agents.set_starter(member.id, None)
             team_approved(broker, member.id)
+            broker.agent_changed(member.id)  # its budget may have
     if not (team := broker.agents.team(call.team)):
         return None
     return TeamApproval(file=team.file, digest=team.approved, members=json.loads(team.members))

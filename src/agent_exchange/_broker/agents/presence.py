@@ -8,13 +8,14 @@ from msgspec.structs import replace
 from agent_exchange._mailbox.rows import Agent, Launch
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.phases import Phase
-from agent_exchange._protocol.reasons import Explanation, Reason, Why, word_delay, word_failure
+from agent_exchange._protocol.reasons import Explanation, Reason, Why, word_delay, word_failure, word_time
 from agent_exchange._protocol.sessions import Command, View
 from agent_exchange._protocol.states import Policy, State
 from agent_exchange._system.process import Condition
 from agent_exchange._system.release import VERSION
 
 from ..core import Broker, Caller, Connection, Remembered, Signal, clock_set_back, hung_up
+from .terms import spent_budget
 
 # Longer than any terminal is given to open a pane.
 OPENING_SECONDS = 60
@@ -173,11 +174,14 @@ def _apart_from_policy(broker: Broker, agent: Agent) -> Availability:
     if is_suspended(broker, agent):
         return Availability(State.WAITING, False, because(Why.SUSPENDED))
     if is_ready(agent, presence):
-        return Availability(
-            State.BUSY if presence.is_in_background else presence.state,
-            True,
-            because(Why.AT_DIALOG) if presence.state is State.WAITING else None,
-        )
+        if presence.state is State.WAITING:
+            return Availability(State.WAITING, True, because(Why.AT_DIALOG))
+        is_at_work = presence.state is State.BUSY or presence.is_in_background
+        if budget := spent_budget(broker, agent):
+            return Availability(
+                State.BUSY if is_at_work else State.WAITING, False, because(Why.OVER_BUDGET, str(budget))
+            )
+        return Availability(State.BUSY if is_at_work else State.FAILED if agent.failure else State.IDLE, ready=True)
     if not launch and _is_opening(broker, agent):
         return Availability(State.STARTING, False, because(Why.STARTING))
     if not launch or not is_running(broker, agent.id):
@@ -214,9 +218,8 @@ def troubles(broker: Broker, agent: Agent) -> Explanation:
         return (obstacle,) if obstacle else ()
     name = str(agent.address)
     failure = Reason(Why.TURN_FAILED, name, detail=word_failure(agent.failure), provider_says=agent.failure_detail)
-    # With no pause, the harness itself is still trying.
-    return (
-        (failure, Reason(Why.WILL_RETRY, name, detail=word_delay(agent.retry_pause)))
-        if agent.retry_pause
-        else (failure,)
-    )
+    if agent.resets_at and agent.resets_at > broker.now():
+        return failure, Reason(Why.LIMIT_RESETS, name, detail=word_time(agent.resets_at))
+    if agent.retry_pause:  # with none, the harness itself is still trying, or it is no use
+        return failure, Reason(Why.WILL_RETRY, name, detail=word_delay(agent.retry_pause))
+    return (failure,)

@@ -78,8 +78,10 @@ def report(broker: Broker, caller: Caller, call: Report) -> None:
         _follow_screen(broker, agent, launch, view.get("continues"))
     if (problem := view.get("problem")) and problem != before.view.get("problem"):
         broker.alert(Need.PROBLEM, agent.id, f"{agent.address} cannot be woken: {problem}")
-    if view.get("state") is State.WAITING and before.state is not State.WAITING:
-        broker.alert(Need.WAITING, agent.id, f"{agent.address} waits for you to answer a dialog.")
+    dialog = view.get("dialog")
+    has_news = dialog and dialog["detail"] and dialog != before.view.get("dialog")
+    if view.get("state") is State.WAITING and (before.state is not State.WAITING or has_news):
+        broker.alert(Need.WAITING, agent.id, f"{agent.address} waits for you to answer a dialog.", dialog=dialog)
     agent = broker.agents[agent.id]
     if (folder := view.get("folder")) and folder != agent.folder and conversation == agent.conversation:
         broker.agents.place(agent.id, agent.workspace, folder)

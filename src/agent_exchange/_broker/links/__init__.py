@@ -28,6 +28,10 @@ class _LinkedAgents(FarAgents):
     def find(self, address: Address, team: str) -> list[Agent]:
         return addressing.find(self._broker, address, team)
 
+    def is_shared(self, agent: Agent, machine: str) -> bool:
+        known = self._broker.machines.get(machine)
+        return known is not None and addressing.is_shared(self._broker, agent, known)
+
     def listed(self, reader_team: str, *, detail: bool) -> list[tuple[Address, AgentInfo]]:
         return rosters.far_agents(self._broker, reader_team, detail=detail)
 

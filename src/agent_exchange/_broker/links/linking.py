@@ -23,6 +23,8 @@ def link(broker: Broker, caller: Caller, call: Link) -> None:
     name = HUB if call.name == HUB else check_name(call.name)
     if not (machine := broker.machines.get(name)) and not call.route:
         raise _not_linked(name)
+    if call.route is Route.MEMBER:
+        raise UsageError("only a hub says which machines are on it. Use `ax link --hub`.")
     if call.mailbox:
         _check_identity(broker, name, machine, call.mailbox)
     if call.share is not None and machine and machine.route is Route.MEMBER and not call.route:

@@ -4,8 +4,6 @@ A message keeps the level that its sender had when it was sent. It is judged aga
 is queued, and again when that level changes, so an agent that comes back with fewer guards gets no old mail unasked.
 """
 
-import json
-
 from agent_exchange._mailbox.rows import Agent, Consent
 from agent_exchange._protocol import delivery_rules as rules
 from agent_exchange._protocol.addresses import USER, Address, Kind
@@ -60,8 +58,7 @@ def _covers(consent: Consent, sender_level: Level, recipient_level: Level) -> bo
 
 def _are_approved_together(broker: Broker, *both: Agent) -> bool:
     """An agent cannot join by starting another under a member's name."""
-    team = broker.agents.team(both[0].team)
-    members = {address.lower() for address in json.loads(team.members)} if team else set()
+    members = agents.approved_members(broker, both[0].team)
     return all(str(agent.address).lower() in members and not agent.started_by for agent in both)
 
 

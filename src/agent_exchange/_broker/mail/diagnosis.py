@@ -5,8 +5,8 @@ import math
 from agent_exchange._mailbox.rows import AX_ID, Agent
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.delivery_rules import Parties, is_spare_reply
-from agent_exchange._protocol.messages import Event, Hold, Message, Standing
-from agent_exchange._protocol.reasons import Explanation, Reason, Why, stored_reason, word_reasons
+from agent_exchange._protocol.messages import LASTING_FAILURES, Event, Hold, Message, Request, Standing
+from agent_exchange._protocol.reasons import Explanation, Reason, Why, stored_reason, word_failure, word_reasons
 from agent_exchange._protocol.states import FAILED, OPEN, Policy, State, Status
 
 from .. import agents
@@ -32,6 +32,7 @@ _BY_SETBACK = {
     Event.MOVED: Why.NAME_MOVED,
     Event.ONLY_PROMISED: Why.ONLY_PROMISED,
 }
+_CAUSE_OF = {setback: cause for cause, setback in LASTING_FAILURES.items()}
 _MOST_NAMES = 5
 
 
@@ -105,14 +106,20 @@ def explain(broker: Broker, message: Message) -> Explanation:
     if request and request.awaits_carrier and request.answer:
         return Reason(Why.BEING_CARRIED), Reason(Why.ANSWER_WAITS, message_id=request.answer)
     if request and request.standing is Standing.FAILED and request.setback:
-        why = _BY_SETBACK.get(request.setback, Why.LEFT_UNANSWERED if request.reminded else Why.ONLY_ACKNOWLEDGED)
-        return _about(recipient, why), _about(
-            recipient, Why.MAY_BE_DONE if message.is_read else Why.CAN_ASK_AGAIN, message.id
-        )
+        what_next = Why.MAY_BE_DONE if message.read_at < math.inf else Why.CAN_ASK_AGAIN
+        return _why_failed(recipient, request), _about(recipient, what_next, message.id)
     if message.is_finished or (message.is_read and message.sender == AX_ID):
         return ()
     first = _about(recipient, _BY_STATUS.get(status) or _why_unfinished(message, recipient), message.id)
     return (first, *(agents.troubles(broker, recipient) or _about_recipient(broker, message, recipient)))
+
+
+def _why_failed(recipient: Agent, request: Request) -> Reason:
+    if request.setback in _CAUSE_OF:
+        return _about(recipient, Why.CANNOT_RUN, detail=word_failure(_CAUSE_OF[request.setback]))
+    if request.setback in _BY_SETBACK:
+        return _about(recipient, _BY_SETBACK[request.setback])
+    return _about(recipient, Why.LEFT_UNANSWERED if request.reminded else Why.ONLY_ACKNOWLEDGED)
 
 
 def _about_recipient(broker: Broker, message: Message, recipient: Agent) -> Explanation:

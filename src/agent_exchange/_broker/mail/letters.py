@@ -2,20 +2,32 @@
 
 from datetime import UTC, datetime
 
-from agent_exchange._mailbox.rows import AX_ID
+from agent_exchange._mailbox.rows import AX_ID, Agent
 from agent_exchange._protocol import delivery_rules as rules
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.messages import Event, Message
-from agent_exchange._protocol.results import TEXT_GOES_ON, TOO_LONG_TO_GATHER, Answer, Letter, Step, Timeline
+from agent_exchange._protocol.results import (
+    TEXT_GOES_ON,
+    TOO_LONG_TO_GATHER,
+    Answer,
+    Handover,
+    Letter,
+    Said,
+    Step,
+    Timeline,
+)
 from agent_exchange._protocol.states import ReplyOutcome
 
+from .. import agents
 from ..core import Broker, Caller
 from .diagnosis import reason
 
 _LATE = "A late answer: its request had ended, or had gone to another agent."
 _NOTICE = "A notice from AX itself. Do not reply to it."
 _SEPARATE = "It asks you something in turn, so it has come as a message of its own."
+_TAKEN_OVER = "You take this over from an agent that has met a limit. Look at what it has done, and go on from there."
+_HANDOVER_MESSAGES, _HANDOVER_CHARACTERS = 20, 4000
 _GATHERED_CHARACTERS = 200_000
 _PART_CHARACTERS = 60_000
 _PROGRESS_CHARACTERS = 500
@@ -26,7 +38,7 @@ def own_message(broker: Broker, caller: Caller, message_id: str) -> Message:
     if message and caller.agent in (message.sender, message.recipient):
         return message
     if message and caller.agent == message.delivery.forwarded_from:
-        raise AxError("forwarded", f"the person has handed {message.id} to another agent. Do not act on it.")
+        raise AxError("forwarded", f"{message.id} has been handed to another agent. Do not act on it.")
     # One error for both cases, so that an id's existence does not leak.
     raise AxError("unknown_message", f"you have sent or received no message with the id {message_id!r}.")
 
@@ -63,6 +75,10 @@ def letter(broker: Broker, message: Message, reader: int, offset: int | None = 0
         letter["in_reply_to"] = message.in_reply_to
         if (parent := broker.messages.get(message.in_reply_to)) and (start := preview(broker, parent, reader)):
             letter["re"] = start
+        if parent and parent.has_fallen_back and parent.recipient == message.sender and parent.delivery.forwarded_from:
+            letter["in_place_of"] = broker.name_of(parent.delivery.forwarded_from, team)
+    if message.has_fallen_back and reader == message.recipient and (first := message.delivery.forwarded_from):
+        letter |= {"taken_over_from": _handover(broker, message, broker.agents[first]), "note": _TAKEN_OVER}
     if message.outcome:
         letter["outcome"] = message.outcome
     if message.is_open:
@@ -82,6 +98,22 @@ def letter(broker: Broker, message: Message, reader: int, offset: int | None = 0
     if next_offset:
         letter |= {"next_offset": next_offset, "note": TEXT_GOES_ON}
     return letter
+
+
+def _handover(broker: Broker, request: Message, first: Agent) -> Handover:
+    """Of the thread, only what passed between the request's sender and that agent."""
+    team = broker.agents[request.recipient].team
+    handover = Handover(name=first.address.seen_from(team), folder=first.folder)
+    if (checkout := agents.checkout_at(broker, first.folder)) and checkout.branch:
+        handover["branch"] = checkout.branch
+    for said in reversed(broker.messages.last_in_thread(request.thread, _HANDOVER_MESSAGES)):
+        if {said.sender, said.recipient} == {request.sender, first.id} and may_release(broker, said):
+            text = broker.messages.start_of_text(said, _HANDOVER_CHARACTERS)
+            if said.outcome is ReplyOutcome.WORKING and said.sender == first.id:
+                handover["progress"] = text
+            else:
+                handover.setdefault("thread", []).append(Said(sender=broker.name_of(said.sender, team), text=text))
+    return handover
 
 
 def _part_of_text(broker: Broker, message: Message, offset: int | None) -> tuple[str, int | None]:

@@ -70,6 +70,8 @@ def _next_due(broker: Broker, agent: Agent) -> Message | None:
     if agents.is_suspended(broker, agent):
         _SUSPENDED.of(broker)[agent.id] = None
         return None
+    if agents.spent_budget(broker, agent):
+        return None
     # An expiry is a change, and so brings this back for the next message.
     if message.delivery.hold or expire_if_due(broker, message):
         return None

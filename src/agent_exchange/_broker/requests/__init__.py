@@ -3,8 +3,9 @@
 The rules themselves are in `_protocol/request_rules.py`. This package applies them.
 """
 
-from . import turns
+from . import costs, recent, turns
 from .answering import prepare, settle
+from .fallback import fall_back
 from .gathering import gather
 from .reminders import due_for_review, next_review, put_off, review
 from .standing import begin_waiting, set_back, stop_waiting, tell_sender, waiting_changed

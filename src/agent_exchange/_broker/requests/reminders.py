@@ -8,7 +8,7 @@ import math
 from agent_exchange._mailbox.rows import AX_ID, Agent
 from agent_exchange._protocol import delivery_rules, request_rules
 from agent_exchange._protocol.addresses import USER, Kind
-from agent_exchange._protocol.messages import Event, Message
+from agent_exchange._protocol.messages import LASTING_FAILURES, Event, Message
 from agent_exchange._protocol.reasons import News
 from agent_exchange._protocol.request_rules import Action, Excuse, Rest
 from agent_exchange._protocol.sessions import Ending
@@ -55,6 +55,8 @@ def review(broker: Broker, agent_id: int) -> None:
         return
     broker.agents.plan_retry(agent_id, None, agent.retry_pause)
     in_hand, now, limits = broker.messages.in_hand(agent_id), broker.now(), broker.config.limits
+    if agent.failure in LASTING_FAILURES:  # each try ends a request, but other mail would be tried for ever
+        in_hand = [message for message in in_hand if message.is_open]
     if cut_short := [message for message in in_hand if message.delivery.last_turn is Ending.FAILED]:
         # Notices first, so that a new reminder joins the one that failed.
         for message in sorted(cut_short, key=lambda one: one.sender != AX_ID):

@@ -6,7 +6,7 @@ The sender of a request hears of a setback at once. What to do about the agent i
 from collections.abc import Sequence
 
 from agent_exchange._protocol import delivery_rules
-from agent_exchange._protocol.messages import Event, Message
+from agent_exchange._protocol.messages import LASTING_FAILURES, Event, Message
 from agent_exchange._protocol.reasons import word_failure
 from agent_exchange._protocol.request_rules import Excuse
 from agent_exchange._protocol.sessions import Cause, Ending, Milestone
@@ -14,10 +14,14 @@ from agent_exchange._protocol.states import Status
 
 from .. import agents, mail
 from ..core import Broker, Need
+from .fallback import fall_back
 from .reminders import excuses
 from .standing import set_back
 
 _LONGEST_RETRY_SECONDS = 900
+# No plan's limit lasts longer, and the provider's clock may be a little behind.
+_LONGEST_LIMIT_SECONDS = 32 * agents.DAY
+_AFTER_RESET_SECONDS = 5
 
 
 @agents.reported.listen
@@ -46,16 +50,31 @@ def _completed(broker: Broker, agent_id: int) -> None:
 
 def _failed(broker: Broker, agent_id: int, milestone: Milestone) -> None:
     """While the harness itself is retrying, senders are told, but the turn is not over."""
-    agent, is_over = broker.agents[agent_id], not milestone.get("retrying")
-    broker.agents.fail(agent_id, cause := milestone.get("cause", Cause.PROVIDER), detail := milestone.get("detail", ""))
-    if is_over and agent.retry_at is None:
-        pause = max(broker.config.limits.retry_seconds, min(2 * agent.retry_pause, _LONGEST_RETRY_SECONDS))
-        broker.agents.plan_retry(agent_id, broker.now() + pause, pause)
+    agent, is_over, now = broker.agents[agent_id], not milestone.get("retrying"), broker.now()
+    cause, detail = milestone.get("cause", Cause.PROVIDER), milestone.get("detail", "")
+    resets_at = at if now < (at := milestone.get("resets_at", 0)) < now + _LONGEST_LIMIT_SECONDS else None
+    broker.agents.fail(agent_id, cause, detail, resets_at)
     if agent.failure is not cause:
         broker.alert(Need.FAILED, agent_id, f"{agent.address}'s turn failed: {word_failure(cause, detail)}.")
-    for message in _at_work_on(broker, agent_id):
-        if not message.delivery.wake_cancelled:
-            set_back(broker, _mark(broker, message, Ending.FAILED) if is_over else message, Event.TURN_FAILED)
+    pause = max(broker.config.limits.retry_seconds, min(2 * agent.retry_pause, _LONGEST_RETRY_SECONDS))
+    if is_lasting := is_over and cause in LASTING_FAILURES:
+        broker.agents.plan_retry(agent_id, None, 0)
+    elif is_over and (resets_at or agent.retry_at is None):
+        broker.agents.plan_retry(agent_id, resets_at + _AFTER_RESET_SECONDS if resets_at else now + pause, pause)
+    fall_back(broker, {agent_id})  # first, so that no sender is woken for a delay that is none
+    at_work_on = [message for message in _at_work_on(broker, agent_id) if not message.delivery.wake_cancelled]
+    if is_lasting:
+        at_work_on = _give_up(broker, at_work_on, LASTING_FAILURES[cause])
+    for message in at_work_on:
+        set_back(broker, _mark(broker, message, Ending.FAILED) if is_over else message, Event.TURN_FAILED)
+
+
+def _give_up(broker: Broker, at_work_on: list[Message], setback: Event) -> list[Message]:
+    """Returns the unread mail that may have waited in the harness's queue, and so has a turn of its own to come."""
+    had = [one for one in at_work_on if one.is_read] or [one for one in at_work_on[:1] if one.is_open]
+    for message in had:
+        mail.advance(broker, set_back(broker, message, setback), Event.FINISHED)
+    return [one for one in at_work_on if one not in had]
 
 
 def _interrupted(broker: Broker, agent_id: int) -> None:

@@ -98,14 +98,18 @@ def pending(broker: Broker, caller: Caller, call: Pending) -> list[OpenRequest]:
     ends = [agents.find(broker, caller, call.name).id] if call.name else []
     ends += [] if caller.kind.acts_for_person else [caller.agent]
     return [
-        {
-            **_awaited(broker, message, caller),
-            "sender": broker.name_of(message.sender, caller.team),
-            "sent_at": mail.timestamp(message.sent_at),
-        }
+        _open_request(broker, message, caller)
         for message in broker.messages.open_requests()
         if all(end in (message.sender, message.recipient) for end in ends)
     ]
+
+
+def _open_request(broker: Broker, message: Message, reader: Caller) -> OpenRequest:
+    sender, sent_at = broker.name_of(message.sender, reader.team), mail.timestamp(message.sent_at)
+    request = cast(OpenRequest, {**_awaited(broker, message, reader), "sender": sender, "sent_at": sent_at})
+    if tokens := broker.tokens.of_request(message.seq):
+        request["tokens"] = tokens
+    return request
 
 
 @answers(Outstanding)

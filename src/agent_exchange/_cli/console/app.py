@@ -10,14 +10,17 @@ from typing import ClassVar, Literal, TypeVar
 from textual.app import App
 from textual.binding import Binding, BindingType
 
+from agent_exchange._cli.approving import word_answer, word_dialog
 from agent_exchange._cli.control import word_consent, word_interruption
 from agent_exchange._cli.display import plain
+from agent_exchange._cli.look import snapshot
 from agent_exchange._client import Client, copies_in, new_key
 from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import (
     Ack,
     Allow,
+    AnswerDialog,
     Cancel,
     Forward,
     Interrupt,
@@ -28,13 +31,13 @@ from agent_exchange._protocol.operations import (
     SetPolicy,
 )
 from agent_exchange._protocol.results import AgentInfo, LogEntry, Sent, SentToSeveral
+from agent_exchange._protocol.sessions import Dialog
 from agent_exchange._protocol.states import Policy
 from agent_exchange._protocol.text import visible
 from agent_exchange._system.release import ax_command
 
-from . import snapshot
 from .board import Board
-from .dialogs import Compose, Confirm, Keys, ResolveChoice, WholeMessage
+from .dialogs import Compose, Confirm, Keys, Notice, Permission, ResolveChoice, WholeMessage
 
 T = TypeVar("T")
 
@@ -44,7 +47,7 @@ _KEYS = (
     ("r", "reply", "reply", "reply in the thread, or step into one between agents"),
     ("d", "done", "done", "mark your own mail in the thread (●) as done"),
     ("x", "resolve", "", "retry or abandon the thread's stuck message (!)"),
-    ("a", "allow", "", "allow the thread's held message, and its sender's later ones"),
+    ("a", "allow", "answer", "answer a dialog, or allow the thread's held message"),
     ("f", "forward", "", "forward the thread's request to another agent"),
     ("c", "cancel", "", "cancel the thread's request"),
     ("g", "go", "go to pane", "go to the agent's pane"),
@@ -62,7 +65,7 @@ _KEYS = (
 _MOVING = [
     ("tab", "go to the next list"),
     ("↑ ↓", "choose; an agent or a team filters the threads"),
-    ("enter", "read in full"),
+    ("enter", "read in full, with the timings"),
 ]
 
 
@@ -178,10 +181,29 @@ class Inbox(App[None]):
 
     async def action_allow(self) -> None:
         entries = thread.entries if (thread := self._board.thread) else []
-        if not (held := next((entry for entry in entries if entry.get("needs_consent")), None)):
-            self._say("Nothing in this thread waits for your consent.")
-        elif consent := await self._try(lambda client: client.call(Allow(held["sender"], held["recipient"]))):
-            self._say(word_consent(consent))
+        if held := next((entry for entry in entries if entry.get("needs_consent")), None):
+            if consent := await self._try(lambda client: client.call(Allow(held["sender"], held["recipient"]))):
+                self._say(word_consent(consent))
+        elif agent := self._board.asking:
+            await self._answer_dialog(agent["name"], agent["dialog"])
+        else:
+            self._say("Nothing here waits for your answer or your consent.")
+
+    async def _answer_dialog(self, name: str, dialog: Dialog) -> None:
+        async def deny(_: str, reason: str) -> None:
+            self._say(word_answer(await self._board.use(methodcaller("call", AnswerDialog(dialog["id"], reason)))))
+
+        async def chosen(is_approved: bool | None) -> None:
+            if is_approved is False:
+                await self.push_screen(Compose(f"Say no to {name}, because", deny))
+            elif is_approved and (answered := await self._try(methodcaller("call", AnswerDialog(dialog["id"])))):
+                self._say(word_answer(answered))
+
+        asked = plain(word_dialog(name, dialog))
+        if dialog["answerable"]:
+            await self.push_screen(Permission(asked), chosen)
+        else:
+            await self.push_screen(Notice(asked, plain("\nAX cannot answer this. Close it, and press g to go there.")))
 
     async def action_forward(self) -> None:
         entry = thread.to_forward if (thread := self._board.thread) else None

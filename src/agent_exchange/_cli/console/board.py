@@ -17,15 +17,17 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, OptionList, Static
 from textual.widgets.option_list import Option
 
-from agent_exchange._cli.display import plain
+from agent_exchange._cli.display import count_of, one_line, plain
+from agent_exchange._cli.look import overview, snapshot
+from agent_exchange._cli.look.needs import Need, needs_in
+from agent_exchange._cli.look.snapshot import Scope, Snapshot, Thread
 from agent_exchange._client import Client
 from agent_exchange._client.history import follow_changes
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.results import AgentInfo
 
-from . import reading, rows, snapshot
+from . import reading, rows
 from .rows import Choice
-from .snapshot import Need, Scope, Snapshot, Thread, needs_in
 
 T = TypeVar("T")
 
@@ -78,7 +80,7 @@ class Board(Screen[None]):
         self._client, self._listener = client, listener
         self._client_in_use = asyncio.Lock()
         self._stale = asyncio.Event()
-        self._seen = Snapshot([], [], [], [], [])
+        self._seen = Snapshot([], [], [], [], [], 0, {})
         self._needs: dict[str, Need] = {}
         self._choices: dict[str, Choice] = {}
         self._in_reader: Thread | None = None
@@ -146,6 +148,13 @@ class Board(Screen[None]):
     def agent(self) -> AgentInfo | None:
         return next((agent for agent in self._seen.agents if agent["name"] == self.target), None)
 
+    @property
+    def asking(self) -> AgentInfo | None:
+        """Whose dialog the person means: the chosen agent's, or with a thread chosen, the first that is open."""
+        if self.focused in (self._needs_list, self._agents_list):
+            return agent if (agent := self.agent) and "dialog" in agent else None
+        return next((agent for agent in self._seen.agents if "dialog" in agent), None)
+
     def show_all(self) -> None:
         self.search.value, self.search.display, self.only_stuck = "", False, False
         self._agents_list.highlighted = 0
@@ -168,6 +177,8 @@ class Board(Screen[None]):
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if event.option_list is self._agents_list:
             self._threads_list.focus()
+        elif self._need and self._need.dialog:
+            self.app.call_next(self.app.run_action, "allow")
         else:
             self.app.call_next(self.app.run_action, "open")
 
@@ -176,7 +187,7 @@ class Board(Screen[None]):
             self._stale.clear()
             scope = (self._choice.scope if self._choice else Scope())._replace(search=self.search.value)
             try:
-                self._seen = await self.use(partial(snapshot.take, scope=scope))
+                self._seen = await self.use(partial(snapshot.take_with_threads, scope=scope))
                 self._draw()
                 await self._draw_reader()
             except AxError as error:
@@ -186,8 +197,8 @@ class Board(Screen[None]):
     def _draw(self) -> None:
         needs, before = needs_in(self._seen), self._choice
         self._needs = {need.key: need for need in needs}
-        self._summary.update(rows.summary(self._seen, needs))
-        self._needs_list.show({key: rows.need_row(need) for key, need in self._needs.items()})
+        self._summary.update(overview.summary(self._seen, needs))
+        self._needs_list.show({key: overview.need_row(need) for key, need in self._needs.items()})
         self._needs_list.display = bool(needs)
         choices = rows.choices(self._seen, needs, self._agents_list.room)
         self.set_class(len(choices) + len(needs) > _FEW_ROWS, "-crowded")
@@ -196,7 +207,7 @@ class Board(Screen[None]):
         if before and self._choice and before.scope != self._choice.scope:  # its agent has gone
             self.look_again()
         threads = [thread for thread in self._seen.threads if thread.stuck or not self.only_stuck]
-        self._threads_list.show({thread.id: rows.thread_row(thread, self._threads_list.room) for thread in threads})
+        self._threads_list.show(rows.thread_rows(self._seen, threads, self._threads_list.room))
         self._draw_titles(len(threads))
 
     def _draw_titles(self, threads: int) -> None:
@@ -211,12 +222,21 @@ class Board(Screen[None]):
             else ": no mail yet, and w writes some"
         )
         self._needs_list.border_title = "needs you"
-        self._agents_list.border_title = f"agents ({len(self._seen.agents)})"
+        self._agents_list.border_title = f"agents ({len(self._seen.agents)}){self._tokens_used()}"
         self._threads_list.border_title = f"{'stuck ' * self.only_stuck}threads{whose}{none}"
         agent = self.agent if self.focused is self._agents_list else None
-        detail = rows.one_line(need.text) if (need := self._need) else reading.agent_view(agent) if agent else None
+        detail = one_line(need.text) if (need := self._need) else reading.agent_view(agent) if agent else None
         self._detail.update(detail or "")
         self._detail.display = self.focused in (self._needs_list, self._agents_list)
+
+    def _tokens_used(self) -> str:
+        """By what is chosen in the list, or else by all."""
+        scope, spending = self._choice.scope if self._choice else Scope(), self._seen.tokens
+        if not spending:
+            return ""
+        whose = scope.agent or scope.team
+        tokens = (spending["agents"] if scope.agent else spending["teams"]).get(whose) if whose else spending
+        return f" · {whose or 'all'}: {count_of(tokens)} tokens in the last day" if tokens else ""
 
     async def _draw_reader(self) -> None:
         before, self._in_reader = self._in_reader, None

@@ -92,6 +92,8 @@ class Compose(ModalScreen[None]):
 class _Box(ModalScreen[T]):
     """A box that only shows something, and closes with a key."""
 
+    AUTO_FOCUS = ".dialog"  # so that the arrows scroll it
+
     def __init__(self, *paragraphs: RenderableType) -> None:
         super().__init__()
         self._paragraphs = paragraphs
@@ -121,6 +123,20 @@ class ResolveChoice(_Box[Literal["retry", "abandon"] | None]):
             plain(entry.get("reason", ""), "yellow"),
             plain(f"\nIf {entry['recipient']} did get this message, a retry repeats it."),
         )
+
+
+class Permission(_Box[bool | None]):
+    """It stays with the dialog that it was opened for, whatever the agent asks next."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "dismiss(True)", "yes, once"),
+        Binding("n", "dismiss(False)", "no, because"),
+        Binding("escape", "dismiss", "leave it open"),
+    ]
+
+
+class Notice(_Box[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", "close")]
 
 
 class Keys(_Box[None]):

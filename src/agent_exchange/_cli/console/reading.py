@@ -17,13 +17,14 @@ _PARSER = (
     .disable(["link", "image", "autolink", "reference", "entity"])
 )
 _MOST_FOR_MARKDOWN = 70_000
+_LAST_CHARACTERS = 100
 
 
 def entries_view(entries: list[LogEntry]) -> Text:
     parts = []
     for entry in entries:
         text = plain(entry["text"].rstrip()) + Text("… Enter shows all of it." if entry.get("is_cut") else "", "dim")
-        parts.append(Text("\n").join([heading(entry), text, footing(entry)]))
+        parts.append(Text("\n").join(filter(None, (heading(entry), text, _reason(entry)))))
     return Text("\n\n").join(parts)
 
 
@@ -38,8 +39,11 @@ def footing(entry: LogEntry) -> Text:
     steps = (
         f"{step['event']}\xa0{span((local_time(step['at']) - began).total_seconds())}" for step in entry["events"][-12:]
     )
-    reason = plain(f"\n{entry['reason']}", "yellow" if entry.get("stuck") else "dim") if "reason" in entry else ""
-    return Text.assemble((" · ".join(steps), "dim italic"), reason)
+    return Text("\n").join(filter(None, (Text(" · ".join(steps), "dim italic"), _reason(entry))))
+
+
+def _reason(entry: LogEntry) -> Text:
+    return plain(entry.get("reason", ""), "yellow" if entry.get("stuck") else "dim")
 
 
 def body(text: str, *, is_raw: bool) -> RenderableType:
@@ -55,7 +59,8 @@ def body(text: str, *, is_raw: bool) -> RenderableType:
 
 def agent_view(agent: AgentInfo) -> Text:
     place = workspace_of(agent) + (f" on {agent['branch']}" if "branch" in agent else "")
-    facts = [agent["harness"], agent.get("role"), place, agent.get("permission_mode")]
+    facts = [f"said: {agent['last_words'][-_LAST_CHARACTERS:]}"] if "last_words" in agent else []
+    facts += [agent["harness"], agent.get("role", ""), place, agent.get("permission_mode", "")]
     facts += [f"edited {', '.join(agent['files'])}"] if agent.get("files") else []
     note = plain(f"{agent['note']} ", "yellow") if "note" in agent else Text(f"{agent['name']} ", "bold")
     return Text.assemble(note, plain(" ".join(" · ".join(filter(None, facts)).split()), "dim"))

@@ -1,22 +1,26 @@
 """The rows of the console's three lists, of one line each. All are `Text`, so that none is read as markup."""
 
-from collections import Counter
+import re
+from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rich.text import Text
 
-from agent_exchange._cli.display import age, coloured, local_time, plain, state_of
+from agent_exchange._cli.display import age, coloured, local_time, one_line, plain
+from agent_exchange._cli.look.needs import Need
+from agent_exchange._cli.look.overview import ended_row, is_urgent, open_row
+from agent_exchange._cli.look.snapshot import Scope, Snapshot, Thread
 from agent_exchange._cli.text import word_for
 from agent_exchange._protocol.addresses import EVERYONE, Address
 from agent_exchange._protocol.results import AgentInfo, OpenRequest
 from agent_exchange._protocol.states import Policy, State
 
-from .snapshot import Need, Scope, Snapshot, Thread
+R = TypeVar("R")
 
+_LAST_SENTENCE = re.compile(r"(?<=[.!?]) ")
 _STATE_CELLS = 13
 _WIDE_CELLS = 95  # from here on, the harness and the role have columns of their own
-_URGENT_LABELS = ("dialog", "failed", "blocked")
 
 
 class Choice(NamedTuple):
@@ -28,31 +32,9 @@ class Choice(NamedTuple):
     agent: AgentInfo | None = None
 
 
-def one_line(text: str, style: str = "") -> Text:
-    return plain(" ".join(text.split()), style)
-
-
 def _cell(text: Text, cells: int) -> Text:
     text.truncate(cells, overflow="ellipsis", pad=True)
     return text + " "
-
-
-def summary(seen: Snapshot, needs: list[Need]) -> Text:
-    count = (
-        (f" {len(needs)} need{'s' * (len(needs) == 1)} you ", "bold black on yellow")
-        if needs
-        else (" nothing needs you ", "green")
-    )
-    states = Counter(state_of(agent).plain for agent in seen.agents)
-    facts = [f"{number} {state}" for state, number in states.most_common()]
-    connected = sum(link["connected"] for link in seen.links)
-    facts += [f"{connected} of {len(seen.links)} links up"] if seen.links else []
-    return Text.assemble((" AX ", "bold"), count, (f" {' · '.join(facts)}", "dim"))
-
-
-def need_row(need: Need) -> Text:
-    badge = "black on bright_red" if need.label in _URGENT_LABELS else "black on yellow"
-    return Text.assemble((need.label, badge), " " * (10 - len(need.label)), one_line(need.text))
 
 
 # Agents.
@@ -63,7 +45,7 @@ def choices(seen: Snapshot, needs: list[Need], width: int) -> list[Choice]:
 
     Those with a request come next. No other state decides the order, or the rows would jump at every turn.
     """
-    needy = {need.agent for need in needs if need.label in _URGENT_LABELS}
+    needy = {need.agent for need in needs if is_urgent(need)}
     engaged = {name for request in seen.requests for name in (request["sender"], request["target"])}
     needy_groups = {_group_of(agent) for agent in seen.agents if agent["name"] in needy}
 
@@ -96,7 +78,7 @@ def _group_of(agent: AgentInfo) -> tuple[str, str]:
 
 
 def _agent_row(agent: AgentInfo, requests: list[OpenRequest], name_cells: int, width: int) -> Text:
-    state = Text("failed", "red") if "failure" in agent and agent["state"] == State.IDLE else state_of(agent)
+    state = coloured(agent["state"])
     if agent["policy"] != Policy.ACCEPT:
         state.append(f", {agent['policy']}", "yellow")
     elif "state_since" in agent:
@@ -122,17 +104,38 @@ def _work(agent: AgentInfo, requests: list[OpenRequest]) -> Text:
         parts.append(Text.assemble((f"for {asker}: ", "cyan"), one_line(owed[0].get("progress") or owed[0]["preview"])))
     elif agent["backlog"]:
         parts.append(Text(f"{agent['backlog']} unread", "cyan"))
+    elif not parts and "last_words" in agent:
+        parts.append(one_line(f"said: {_LAST_SENTENCE.split(agent['last_words'])[-1]}"))
     return Text(" · ").join(parts)
 
 
 # Threads.
 
 
-def thread_row(thread: Thread, width: int) -> Text:
+def thread_rows(seen: Snapshot, threads: Sequence[Thread], width: int) -> dict[str, Text]:
+    """Open requests come first and AX's notices to agents last. A request's row is the one that `ax status` has."""
+    open_now = {request["message_id"]: request for request in seen.requests}
+    ended = {request["message_id"]: request for request in seen.ended}
+
+    def latest(thread: Thread, requests: Mapping[str, R]) -> R | None:
+        return next(
+            (requests[one["message_id"]] for one in thread.entries[::-1] if one["message_id"] in requests), None
+        )
+
+    def row(thread: Thread) -> Text:
+        flag = Text("! ", "bold yellow") if thread.stuck else Text("● " if thread.unread else "  ", "bold cyan")
+        if request := latest(thread, open_now):
+            return Text.assemble(flag, open_row(request, width - 2))
+        past = latest(thread, ended)
+        return Text.assemble(flag, ended_row(past, width - 2) if past else _mail_row(thread, width))
+
+    ordered = sorted(threads, key=lambda thread: (not latest(thread, open_now), thread.is_notice and not thread.stuck))
+    return {thread.id: row(thread) for thread in ordered}
+
+
+def _mail_row(thread: Thread, width: int) -> Text:
     first, last = thread.entries[0], thread.entries[-1]
-    flag = ("! ", "bold yellow") if thread.stuck else ("● ", "bold cyan") if thread.unread else "  "
     return Text.assemble(
-        flag,
         (f"{local_time(last['sent_at']):%H:%M} ", "dim"),
         (_ends(first["sender"], first["recipient"], width - 9), "bold"),
         (f" ({len(thread.entries)})" if thread.entries[1:] else "", "dim"),

@@ -5,14 +5,14 @@ import re
 import sys
 import time
 import unicodedata
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import datetime
 from functools import cache
 
 from agent_exchange._cli.catalog import DONE
-from agent_exchange._cli.parsing import Parser, seconds
+from agent_exchange._cli.look.moments import moment
+from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import outcome_of, word_for
 from agent_exchange._client import Client
 from agent_exchange._client.history import read_log, watch
@@ -23,7 +23,6 @@ from agent_exchange._protocol.states import Status
 from agent_exchange._protocol.text import visible
 
 _LIMIT = 20
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _REMEMBERED = 10_000
 _LINE_CHARACTERS = 120
 _AROUND_A_MATCH = 30
@@ -83,11 +82,11 @@ def _read_options(words: list[str]) -> Namespace:
     )
     parser.add_argument(
         "--since",
-        type=_moment,
+        type=moment,
         metavar="TIME",
         help="2h, yesterday, monday, 14:00, or 2026-03-01 with or without a time",
     )
-    parser.add_argument("--until", type=_moment, metavar="TIME")
+    parser.add_argument("--until", type=moment, metavar="TIME")
     parser.add_argument("-n", "--limit", type=int, metavar="N", help=f"the newest N (default {_LIMIT})")
     parser.add_argument("--all", action="store_true", help="no limit")
     parser.add_argument("-f", "--follow", action="store_true", help="go on to show new mail and changes")
@@ -99,25 +98,6 @@ def _read_options(words: list[str]) -> Namespace:
     if options.limit is not None and options.limit < 1:
         parser.error("--limit must be 1 or more")
     return options
-
-
-def _moment(text: str) -> float:
-    """A day means its start, in local time."""
-    word, today = text.strip().lower(), datetime.combine(date.today(), datetime.min.time())
-    days_ago = {day: (today.weekday() - number) % 7 for number, day in enumerate(_WEEKDAYS)} | {
-        "today": 0,
-        "yesterday": 1,
-    }
-    if word in days_ago:
-        return (today - timedelta(days_ago[word])).timestamp()
-    with suppress(ValueError, OverflowError):
-        is_time_of_day = re.fullmatch(r"\d\d?:\d\d(:\d\d)?", word)
-        return datetime.fromisoformat(f"{today.date()} {word.zfill(5)}" if is_time_of_day else text).timestamp()
-    with suppress(ArgumentTypeError):
-        return time.time() - seconds(
-            re.sub(r" *(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)our|(d)ay)s?| ago$", r"\1\2\3\4", word)
-        )
-    raise ArgumentTypeError(f"{text!r} is neither an age such as 2h, nor a day such as yesterday or 2026-03-01")
 
 
 def _follow(client: Client, limit: int | None, wanted: Log) -> Iterator[tuple[LogEntry, bool]]:

@@ -6,7 +6,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from agent_exchange._cli.display import age, plain, state_of, workspace_of
+from agent_exchange._cli.display import age, coloured, count_of, one_line, plain, workspace_of
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import State
 
@@ -45,7 +45,9 @@ def agents_table(agents: list[AgentInfo], width: int) -> Group:
             table.add_row(plain(f"{team}/" if team else "no team", "bold underline"))
         table.add_row(*(row[title] for title in titles))
     noted = (agent for agent in agents if _needs_person(agent) and not agent.get("stale"))  # its link has a line
-    return Group(table, *(plain(agent["note"], "yellow") for agent in noted), *_collision_lines(agents))
+    notes = (plain(agent["note"], "yellow") for agent in noted)
+    said = (one_line(f"{one['name']} last said: {one['last_words']}", "dim") for one in agents if "last_words" in one)
+    return Group(table, *notes, *_collision_lines(agents), *said)
 
 
 def _collision_lines(agents: list[AgentInfo]) -> list[Text]:
@@ -68,7 +70,7 @@ def _needs_person(agent: AgentInfo) -> bool:
 
 
 def _row(agent: AgentInfo, indent: str) -> dict[str, Text]:
-    state, mail = state_of(agent), Text(str(agent["backlog"]))
+    state, mail = coloured(agent["state"]), Text(str(agent["backlog"]))
     for cell, since in ((state, agent.get("state_since")), (mail, agent.get("backlog_since"))):
         cell.append(f" {age(since)}" if since else "", "dim")
     return {
@@ -77,6 +79,7 @@ def _row(agent: AgentInfo, indent: str) -> dict[str, Text]:
         "STATE": state,
         "READY": Text("yes" if agent["ready"] else "no"),
         "MAIL": mail,
+        "TOKENS": Text(count_of(agent["tokens"]) if "tokens" in agent else ""),
         "PERMISSIONS": plain(agent.get("permission_mode", "")),
         "WORKSPACE": plain(workspace_of(agent)),
         "BRANCH": plain(agent.get("branch", "")),

@@ -13,8 +13,8 @@ from rich.padding import Padding
 from rich.text import Text
 
 from agent_exchange._cli.catalog import DONE
+from agent_exchange._cli.console.opening import check_terminal, open_console
 from agent_exchange._cli.display import console, timeline_view
-from agent_exchange._cli.look.mail import check_terminal, open_console
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._client import Client
 from agent_exchange._protocol.addresses import USER

@@ -4,7 +4,7 @@ import sys
 import textwrap
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from agent_exchange._cli.catalog import ASKED_BACK, DONE, FAILED, INTERRUPTED, TIMED_OUT
 from agent_exchange._cli.parsing import Parser, seconds
@@ -12,12 +12,15 @@ from agent_exchange._cli.text import print_json, read_text
 from agent_exchange._client import Client, copies_in
 from agent_exchange._client.asking import await_replies, await_reply
 from agent_exchange._client.speaker import speaker
+from agent_exchange._protocol import results
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.operations import Send
+from agent_exchange._protocol.operations import Cost, Send
 from agent_exchange._protocol.results import Progress, SentCopy
 from agent_exchange._protocol.text import visible
 
 from .send import add_send_arguments, check_target
+
+_TURN_END_SECONDS = 5
 
 
 def ask(words: list[str]) -> int:
@@ -82,16 +85,25 @@ def _print_reply(client: Client, message_id: str, options: Namespace) -> int:
             error.message += choices if error.code in ("timeout", "broker_unavailable", "broker_full") else ""
             raise
         if options.json:
-            print_json(_as_json(error, options))
+            print_json({**_as_json(error, options), **_cost(client, message_id)})
         else:
             _write(error.details["text"])
             print(f"ax: {_what_next(error, options)}", file=sys.stderr)
         return ASKED_BACK if error.code == "question" else FAILED
     if options.json:
-        print_json(reply)
-    else:
-        _write(reply["text"])
+        print_json({**reply, **_cost(client, message_id)})
+        return DONE
+    if first := reply.get("in_place_of"):
+        print(f"ax: {reply['sender']} has answered in place of {first}, which met a limit.", file=sys.stderr)
+    _write(reply["text"])
     return DONE
+
+
+def _cost(client: Client, message_id: str) -> results.Cost:
+    """Part of a turn would be a wrong figure, so there is none if the turn goes on."""
+    with suppress(AxError):  # the answer matters more
+        return client.wait_for(Cost(message_id), _TURN_END_SECONDS) or {}
+    return {}
 
 
 def _as_whom(options: Namespace) -> str:
@@ -127,7 +139,8 @@ def _print_replies(client: Client, copies: list[SentCopy], options: Namespace) -
         for copy, one in zip(copies, outcomes, strict=True)
     ]
     if options.json:
-        print_json({"replies": replies})
+        answered = ({**one, **_cost(client, one["message_id"])} if "text" in one else one for one in replies)
+        print_json({"replies": list(answered)})
     for reply in () if options.json else replies:
         if "text" in reply:
             _write(f"{reply['target']}:\n{textwrap.indent(reply['text'], '  ')}")

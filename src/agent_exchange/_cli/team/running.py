@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from agent_exchange._cli.catalog import DONE, FAILED
 from agent_exchange._cli.parsing import Parser, seconds
-from agent_exchange._cli.text import print_json
+from agent_exchange._cli.text import confirm, print_json
 from agent_exchange._client import Client
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.addresses import Address
@@ -42,11 +42,6 @@ def add_start_options(parser: Parser) -> None:
 def say(text: str, options: Namespace) -> None:
     """With --json, standard output has the JSON alone."""
     print(visible(text), file=sys.stderr if options.json else sys.stdout, flush=True)
-
-
-def confirm(question: str) -> bool:
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def folder_of(client: Client, session: SavedSession) -> LaunchFolder | None:

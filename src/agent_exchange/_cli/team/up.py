@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from agent_exchange._cli.parsing import Parser
+from agent_exchange._cli.text import confirm
 from agent_exchange._client import Client
 from agent_exchange._client.speaker import person
 from agent_exchange._launch.options import EarlierOptions, read_arguments, without_opening
@@ -21,7 +22,7 @@ from agent_exchange._team.file import Member, TeamFile
 from agent_exchange._team.starting import Report, Verdict
 from agent_exchange.adapter import _registry
 
-from .running import add_start_options, confirm, report_running, say, settled_sessions, start_and_report
+from .running import add_start_options, report_running, say, settled_sessions, start_and_report
 
 
 def run(words: list[str]) -> int:
@@ -92,7 +93,7 @@ def _project_of(session: SavedSession) -> str:
 def _get_approval(
     client: Client, team: TeamFile, sessions: dict[str, SavedSession], losses: list[str], options: Namespace
 ) -> None:
-    members = [member.address for member in team.members]
+    members = [member.terms for member in team.members]
     present, earlier = (
         TeamApproval(file=str(team.path), digest=team.digest, members=members),
         client.call(Approval(team.team)),
@@ -112,7 +113,9 @@ def _get_approval(
         ]
         command = shlex.join(["ax", member.harness, "-name", member.address, *ours, *member.args])
         say(f"  cd {shlex.quote(member.cwd)} && {command}".replace("\n", "\\n"), options)
-    if members[1:]:
+        if fallback := member.terms.get("fallback"):
+            say(f"    If it meets a limit, {fallback} takes over its requests.", options)
+    if len(members) > 1:
         say("Each of them may give work to the others, even to one that has wider permissions.", options)
     for loss in losses:
         say(loss.replace("\n", "\\n"), options)

@@ -66,7 +66,8 @@ CREATE TABLE requests (
     promises INTEGER NOT NULL,
     answer TEXT,
     gathered INTEGER NOT NULL,
-    carrier TEXT
+    carrier TEXT,
+    ended_at REAL
 );
 INSERT INTO requests
 SELECT seq, sender, recipient,
@@ -75,7 +76,8 @@ SELECT seq, sender, recipient,
         WHERE reply.thread = asked.thread AND reply.in_reply_to = asked.id AND reply.sender = asked.recipient
     ), 'failed'),
     awaited, setback, CASE WHEN reminded THEN 'reminded' ELSE 'silent' END, 0, 0, NULL, gather,
-    (SELECT id FROM messages WHERE asked.gather AND first_copy = asked.first_copy AND sender = 2)
+    (SELECT id FROM messages WHERE asked.gather AND first_copy = asked.first_copy AND sender = 2),
+    CASE WHEN request IS NOT 'open' THEN coalesce(finished_at, waiting_since) END
 FROM messages asked WHERE request IS NOT NULL OR awaited;
 
 CREATE TABLE copies (
@@ -115,6 +117,7 @@ CREATE INDEX requests_owed ON requests (answerer) WHERE standing = 'open';
 CREATE INDEX requests_awaited ON requests (asker) WHERE standing = 'open';
 CREATE INDEX requests_gathered ON requests (asker, standing) WHERE gathered AND carrier IS NULL;
 CREATE INDEX requests_carried ON requests (carrier) WHERE carrier IS NOT NULL;
+CREATE INDEX requests_ended ON requests (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX copies_by_first ON copies (first_copy);
 
 -- Without `sees_turns`, which now follows from the kind.
@@ -141,12 +144,13 @@ CREATE TABLE new_agents (
     failure_detail TEXT NOT NULL DEFAULT '',
     retry_at REAL,
     retry_pause REAL NOT NULL DEFAULT 0,
+    resets_at REAL,
     level TEXT,
     started_by INTEGER REFERENCES agents
 );
 INSERT INTO new_agents
 SELECT id, name, team, machine, kind, harness, workspace, conversation, policy, epoch, forgotten, role, branch, options,
-    working_folder, offline_since, moved_at, needs_briefing, failure, failure_detail, retry_at, retry_pause, NULL, NULL
+    working_folder, offline_since, moved_at, needs_briefing, failure, failure_detail, retry_at, retry_pause, NULL, NULL, NULL
 FROM agents;
 DROP TABLE agents;
 ALTER TABLE new_agents RENAME TO agents;
@@ -163,3 +167,22 @@ ALTER TABLE teams ADD COLUMN members TEXT NOT NULL DEFAULT '[]';
 
 -- Processes of two versions do not talk. It is empty for a launch from before this format.
 ALTER TABLE launches ADD COLUMN version TEXT NOT NULL DEFAULT '';
+
+-- Tokens, for each turn and for each request. A turn has a row only once its harness has reported some.
+ALTER TABLE launches ADD COLUMN meter TEXT NOT NULL DEFAULT 'null';
+CREATE TABLE turns (
+    agent INTEGER NOT NULL REFERENCES agents,
+    at REAL NOT NULL,
+    is_over INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    cached INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    PRIMARY KEY (agent, at)
+);
+CREATE INDEX turns_by_time ON turns (at);
+CREATE TABLE costs (
+    seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+    input INTEGER NOT NULL,
+    cached INTEGER NOT NULL,
+    output INTEGER NOT NULL
+);
