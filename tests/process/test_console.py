@@ -13,7 +13,7 @@ from agent_exchange._cli.console.app import Inbox
 from agent_exchange._client import Client
 from agent_exchange._system.home import Home
 from tests.rig import stand_in
-from tests.rig.crowd import Extra
+from tests.rig.crowd import MIGRATION, Extra
 from tests.rig.mcp_client import McpClient
 from tests.rig.terminal import until
 
@@ -25,6 +25,9 @@ class Person:
 
     def screen(self):
         return "\n".join(strip.text for strip in self._app.screen._compositor.render_strips())
+
+    def picture(self):
+        return self._app.export_screenshot(title="ax inbox")
 
     async def sees(self, *texts, absent=()):
         deadline = time.monotonic() + 30
@@ -162,6 +165,34 @@ def test_what_needs_the_person_is_in_sight_among_many_agents(box, more_boxes):
             await person.sees("forward the thread's request", "stop the agent", "read in full")
 
     asyncio.run(look())
+
+
+def test_the_person_approves_and_denies_only_the_dialog_that_is_shown(box):
+    api = Extra(box, "api", state="waiting", dialog=MIGRATION | {"detail": "[b]make[/b]\nrm -r \x1b[2Jbuild"})
+
+    async def answer(person, *keys):
+        obeyed = asyncio.create_task(asyncio.to_thread(api.obey))
+        await person.press(*keys)
+        return await obeyed
+
+    async def act():
+        async with console(box, (80, 24)) as (person, _):
+            await person.sees("dialog    api asks for Bash")
+            with mock.patch("agent_exchange._cli.console.dialogs._READING_SECONDS", 600):
+                await person.press(*"okay")
+            await person.sees("│ [b]make[/b]", "│ rm -r \\x1b[2Jbuild", "yes, once")
+            api.show("waiting", dialog=MIGRATION | {"id": "dlg_second"})
+            await asyncio.sleep(0.6)
+            await person.press("y")
+            await person.sees("no longer open", "asks for Bash: alembic")
+            assert await answer(person, "a", "n", *"later", "enter") == "deny dlg_second later"
+            await person.sees("You have denied")
+            await person.press("a")
+            await person.sees("yes, once")
+            await asyncio.sleep(0.6)
+            assert await answer(person, "y") == "approve dlg_second"
+
+    asyncio.run(act())
 
 
 def test_the_person_steps_in_writes_to_a_team_forwards_cancels_and_interrupts(box):

@@ -1,5 +1,7 @@
 """What opens over the console's lists. A draft is never lost to a refusal."""
 
+import math
+import time
 from collections.abc import Awaitable, Callable
 from typing import ClassVar, Literal, TypeVar
 
@@ -20,6 +22,8 @@ from agent_exchange._protocol.results import LogEntry
 from . import reading
 
 T = TypeVar("T")
+
+_READING_SECONDS = 0.5
 
 
 class Draft(TextArea):
@@ -129,10 +133,19 @@ class Permission(_Box[bool | None]):
     """It stays with the dialog that it was opened for, whatever the agent asks next."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "dismiss(True)", "yes, once"),
+        Binding("y", "approve", "yes, once"),
         Binding("n", "dismiss(False)", "no, because"),
         Binding("escape", "dismiss", "leave it open"),
     ]
+    _shown_at = math.inf
+
+    def on_mount(self) -> None:
+        self._shown_at = time.monotonic()
+
+    def action_approve(self) -> None:
+        """Or a stray word such as "okay" would approve what nobody has read."""
+        if time.monotonic() - self._shown_at > _READING_SECONDS:
+            self.dismiss(True)
 
 
 class Notice(_Box[None]):

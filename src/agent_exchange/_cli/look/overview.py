@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from agent_exchange._cli.display import age, coloured, console, count_of, one_line, span, tokens_view
+from agent_exchange._cli.display import age, coloured, console, count_of, one_line, tokens_view
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.results import AgentInfo, EndedRequest, OpenRequest, Spending
 from agent_exchange._protocol.sessions import Tokens
@@ -31,12 +31,14 @@ class _Section(NamedTuple):
 
 def print_overview(seen: Snapshot, needs: list[Need], since: float) -> None:
     """On a terminal it fills one screen at most."""
-    screen, period = console(), f"in the last {span(time.time() - since)}"
+    screen, period = console(), f"since {time.strftime('%b %d %H:%M', time.localtime(since))}"
     width, idle = screen.width, [agent for agent in seen.agents if "last_words" in agent]
+    ended = sorted(seen.ended, key=lambda request: request["ending"] in ("done", "cancelled"))
+    tally = ", ".join(f"{number} {ending}" for ending, number in Counter(one["ending"] for one in ended).items())
     sections = [
         _Section("Needs you", [row for need in needs for row in _need_rows(need, width)], "ax inbox"),
         _Section("Open", [open_row(request, width) for request in seen.requests], "ax pending"),
-        _Section(f"Ended {period}", [ended_row(one, width) for one in seen.ended], "ax log", seen.more_ended),
+        _Section(f"Ended {period}: {tally}", [ended_row(one, width) for one in ended], "ax log", seen.more_ended),
         _Section("Last words", [_last_words_row(agent, width) for agent in idle], "ax agents"),
     ]
     sections, spending = [one for one in sections if one.rows], _spending_rows(seen.tokens, period)
@@ -44,7 +46,7 @@ def print_overview(seen: Snapshot, needs: list[Need], since: float) -> None:
     lines = [summary(seen, needs)]
     for section, fitting in zip(sections, _share(room, [len(one.rows) for one in sections]), strict=True):
         more = len(section.rows) - fitting + section.unlisted
-        hint = f"  and more: see `{section.elsewhere}`" if more else ""
+        hint = f"  (more in `{section.elsewhere}`)" if more else ""
         lines += [Text.assemble((section.title, "bold"), (hint, "dim")), *section.rows[:fitting]]
     for line in (*lines, *spending):
         screen.print(line, no_wrap=True, overflow="ellipsis")
