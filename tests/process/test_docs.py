@@ -15,6 +15,7 @@ from agent_exchange._cli.console.app import Inbox
 from agent_exchange._protocol.config import Config, parse_config
 from agent_exchange._protocol.delivery_rules import NEXT
 from agent_exchange._protocol.messages import Event
+from agent_exchange._protocol.sessions import Cause
 from agent_exchange._protocol.states import ReplyOutcome, State
 from agent_exchange._team.file import load
 from agent_exchange.adapter import _registry
@@ -74,6 +75,8 @@ def test_the_shell_examples_of_talking_get_their_replies(box):
 def test_the_team_file_reads(tmp_path):
     (tmp_path / "ax.toml").write_text(blocks("teams", "toml")[0])
     assert [member.address for member in load(tmp_path).members] == ["shop/lead", "shop/reviewer"]
+    (tmp_path / "ax.toml").write_text('team = "shop"\n' + blocks("coming-back", "toml")[0])
+    assert load(tmp_path).members[0].terms["fallback"] == "shop/spare"
 
 
 def test_the_settings_are_the_defaults():
@@ -98,6 +101,7 @@ def test_every_command_and_tool_is_listed():
 @pytest.mark.parametrize(
     ("page", "words"),
     [
+        ("coming-back", Cause),
         ("commands", Need),
         ("console", [key.key for key in Inbox.BINDINGS if key.key != "escape"]),
         ("how-it-works", Event),
@@ -105,7 +109,7 @@ def test_every_command_and_tool_is_listed():
         ("terms", State),
     ],
 )
-def test_every_alert_key_event_outcome_and_state_is_named(page, words):
+def test_every_cause_alert_key_event_outcome_and_state_is_named(page, words):
     assert [word for word in words if f"`{word}`" not in PAGES[page].read_text()] == []
 
 
@@ -130,4 +134,4 @@ def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
         target = Path(os.path.normpath(PAGES[page].parent / file)) if file else PAGES[page]
         assert target.exists()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in target.read_text().lower()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in target.read_text().lower().replace("`", "")
