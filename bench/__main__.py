@@ -18,6 +18,7 @@ PARTS = {
         transport.latency,
         transport.throughput,
         transport.scale,
+        transport.status,
         footprint.start_up,
         footprint.memory,
         footprint.idling,

@@ -14,6 +14,7 @@ from agent_exchange._protocol.operations import Hello, Lease, Report
 from agent_exchange._system.home import Home
 from agent_exchange._system.process import Process
 from agent_exchange._system.release import VERSION
+from tests.rig.crowd import busy_shop
 from tests.rig.terminal import until
 
 from .hcom import Hcom
@@ -221,6 +222,25 @@ def connect_crowd(box, stack, count):
         connection.call(Hello(VERSION, token=token))
         view = {"conversation": "attach", "tools": True}
         connection.write(Report(connection.call(Lease())["epoch"], view, launch["process"]))
+
+
+def status(run):
+    """Every stored message is a request that was answered, one each second, so a third of them ended in the last day."""
+    with run.sandbox() as box:
+        fill(box, count := 250_000)
+        box.sql(
+            "INSERT INTO requests (seq, asker, answerer, standing, awaited, stage_since, promises, gathered, ended_at)"
+            " SELECT seq, sender, recipient, 'answered', 0, 0, 0, 0, sent_at FROM messages JOIN deliveries USING (seq)"
+            " WHERE seq NOT IN (SELECT seq FROM requests)"
+        )
+        busy_shop(box, testers=9)
+        for form in ((), ("--json",)):
+            commands = {
+                name: lambda _, words=(name, *form): timed(lambda: box.ax(*words)) for name in ("status", "agents")
+            }
+            screen, table = map(median, in_turns(run.samples(41), 0, **commands).values())
+            figure = f"{ms(screen)}; `ax agents` {ms(table)}: {screen / table:.2f}x"
+            yield Row(f"{count:,} stored: `{' '.join(('ax status', *form))}`", figure, "1.25x", screen <= 1.25 * table)
 
 
 def scale(run):

@@ -49,7 +49,8 @@ def test_a_team_of_15_fits_one_screen_in_status_and_in_the_console(box, tmux):
     assert (len(status["ended"]), status["tokens"]["teams"]["shop"]["output"]) == (12, 225_750)
     assert box.json("status", "--since", "0s") | {"needs_you": 0, "open": 0} == {
         **dict.fromkeys(("needs_you", "open", "more_ended"), 0),
-        "ended": [], "tokens": {},
+        "ended": [],
+        "tokens": {},
     }
     assert [agent["name"] for agent in box.json("agents", "--state", "failed")] == ["shop/docs"]
 
