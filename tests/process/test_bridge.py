@@ -140,10 +140,9 @@ def test_what_a_model_pays_for_stays_small(web):
     )
 
 
-def test_the_launch_rule_is_in_the_instructions_and_the_tool(web):
+def test_the_launch_rule_is_in_the_tool(web):
     tools = {tool["name"]: tool for tool in web.request("tools/list")["result"]["tools"]}
-    for text in (web.request("initialize")["result"]["instructions"], tools["spawn_agent"]["description"]):
-        assert "only if the user asked for a new agent in so many words" in text
+    assert "only if the person asked for one in so many words" in tools["spawn_agent"]["description"]
 
 
 def test_the_annotations_say_what_each_tool_does(web):

@@ -1,6 +1,7 @@
 """What a release has stored opens whole: by itself, from a backup, and after damage."""
 
 import json
+import math
 import shutil
 import sqlite3
 from contextlib import closing
@@ -19,8 +20,10 @@ WORDING = {"reason", "note"}
 PROGRESS = {"events", "status"}
 
 
-def records(box, form):
+def records(box, form, last=math.inf):
+    """Up to the `last` message. A new broker may add its own, such as the answers that a group has so far."""
     log = [json.loads(line) for line in box.ax("log", "--all", "--json").splitlines()]
+    log = [entry for number, entry in enumerate(log) if number < last or entry["sender"] != "ax"]
     found = log + box.json("agents") + box.call("log", search="caf")
     return found + (box.call("pending") if form >= 2 else []) + (box.call("links") if form >= 3 else [])
 
@@ -70,13 +73,13 @@ def stored(request, source_of, tmp_path_factory):
         ids = fill(box, form)
         if form >= 3:
             leave_mail_for_another_machine(box, scripts)
-        before = records(box, form)
+        before, count = records(box, form), len(box.call("log"))
         with closing(sqlite3.connect(box.state / "mailbox.db")) as mailbox:
             assert mailbox.execute("PRAGMA user_version").fetchone() == (form,)
             mailbox.execute("VACUUM INTO ?", [str(folder / "backup.db")])
         box.reboot()
         files = [shutil.copy(box.state / name, folder) for name in ("mailbox.db", "mailbox.db-wal")]
-    return SimpleNamespace(form=form, ids=ids, records=before, files=files, backup=folder / "backup.db")
+    return SimpleNamespace(form=form, ids=ids, records=before, count=count, files=files, backup=folder / "backup.db")
 
 
 def by_itself(box, stored):
@@ -99,7 +102,7 @@ def test_a_mailbox_opens_whole_and_its_work_goes_on(box, stored, bring_back):
     box.state.mkdir(0o700)
     bring_back(box, stored)
     ignored = WORDING | (PROGRESS if bring_back is restored else set())
-    for old, new in zip(stored.records, records(box, stored.form), strict=True):
+    for old, new in zip(stored.records, records(box, stored.form, stored.count), strict=True):
         assert {key: new.get(key) for key in old.keys() - ignored} == {key: old[key] for key in old.keys() - ignored}
     assert (box.sql("PRAGMA foreign_key_check"), box.sql("PRAGMA integrity_check")) == ([], [("ok",)])
 
@@ -116,6 +119,7 @@ def test_a_mailbox_opens_whole_and_its_work_goes_on(box, stored, bring_back):
     editor.call("reply", message_id=ids["request"], text="Its answer")
     if stored.form >= 2:
         editor.call("reply", message_id=ids["vote"], text="No")
-        gathered = box.call("get", message_id=box.call("log")[-1]["message_id"])
-        assert {one["target"]: one["text"] for one in gathered["answers"]} == {"web": "Yes", "editor": "No"}
+        added = [entry["message_id"] for entry in box.call("log")[stored.count :] if entry["sender"] == "ax"]
+        answers = [one for message in added for one in box.call("get", message_id=message).get("answers", ())]
+        assert [(one["target"], one["text"]) for one in answers] == [("web", "Yes"), ("editor", "No")]
     assert box.call("pending") == []

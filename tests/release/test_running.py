@@ -139,7 +139,9 @@ def test_a_link_says_which_machine_to_upgrade_and_its_mail_then_crosses(
     meanwhile = devbox.send("api@laptop", "Sent between the upgrades")
     assert (laptop.link("devbox")["waiting"], devbox.link("laptop")["waiting"]) == (1, 2)
 
+    carrier.kill()  # or a call from the other side could start AX halfway through
     upgrade_second(boxes[second])
+    carrier.start()
     api, reviewer = McpClient.attach(laptop, "api"), McpClient.attach(devbox, "reviewer")
     answer = api.wake(60)
     assert (answer["in_reply_to"], answer["text"]) == (question, "It is.")

@@ -25,6 +25,8 @@ def link(broker: Broker, caller: Caller, call: Link) -> None:
         raise _not_linked(name)
     if call.route is Route.MEMBER:
         raise UsageError("only a hub says which machines are on it. Use `ax link --hub`.")
+    if call.route and (call.route is Route.HUB) != (name == HUB):
+        raise AxError("bad_request", "the hub has a route of its own, which no machine can take.")
     if call.mailbox:
         _check_identity(broker, name, machine, call.mailbox)
     if call.share is not None and machine and machine.route is Route.MEMBER and not call.route:
