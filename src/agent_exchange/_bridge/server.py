@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from agent_exchange._protocol.errors import AxError
@@ -13,10 +14,10 @@ from agent_exchange.adapter import Launch, _registry
 
 from .guidance import describe_tools
 from .stdio import INVALID_PARAMS, Json, RpcError, Stdio, as_object
-from .tools import SCHEMAS, Tools, text_result
 
 if TYPE_CHECKING:
     from .inner_waker import InnerWaker
+    from .tools import Tools
 
 _WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 # In these there is no `initialize`, and each request names its revision.
@@ -32,11 +33,18 @@ class Bridge:
     def __init__(self, folder: LaunchFolder) -> None:
         self._folder = folder
         self._harness = _registry.load(folder.record.adapter)
-        self._admitted = self._harness.admit_bridge(launch := Launch(folder.path))
+        self._launch = Launch(folder.path)
+        self._admitted = self._harness.admit_bridge(self._launch)
         self._woken = not folder.record.pulls
-        self._tools = Tools(folder, launch, self._harness)
         self._stdio = Stdio()
         self._waker: InnerWaker | None = None
+
+    @cached_property
+    def _tools(self) -> "Tools":
+        """A harness waits for the list of tools, which needs none of this."""
+        from .tools import Tools
+
+        return Tools(self._folder, self._launch, self._harness)
 
     def serve(self) -> int:
         if self._admitted:
@@ -103,13 +111,16 @@ class Bridge:
     def _answered(self, method: str) -> None:
         if method != "tools/list" or not self._admitted:
             return
+        client = self._tools.client  # now, as an upgrade in place may have changed that code by the first call
         if self._waker:
             self._waker.tools_listed()
         else:
             with suppress(AxError, OSError):  # after a crash this brings the broker back, and so the wakers
-                self._tools.client.connect()
+                client.connect()
 
     def _call(self, params: Json) -> Json:
+        from .tools import SCHEMAS, text_result
+
         name, arguments, meta = params.get("name"), as_object(params, "arguments"), as_object(params, "_meta")
         if self._admitted and isinstance(name, str) and name in SCHEMAS:
             return self._tools.call(name, arguments, meta)

@@ -12,6 +12,7 @@ from agent_exchange._system.release import VERSION
 
 
 def _broker(home: str) -> int:
+    sys.modules["ssl"] = None  # type: ignore[assignment]  # asyncio then does without it, and a megabyte is saved
     from agent_exchange._broker.daemon import serve
 
     return serve(Home.at(home))
