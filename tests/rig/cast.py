@@ -89,6 +89,9 @@ class Actor:
         until(
             lambda: self.agent.info()["state"] == "idle" and not self.agent.info()["backlog"] - self._ignored(), "rest"
         )
+        self.is_left_alone()
+
+    def is_left_alone(self):
         turns = len(self.brain.turns)
         time.sleep(QUIET_SECONDS)
         assert (len(self.brain.turns), self.asker.wakes.empty()) == (turns, True)

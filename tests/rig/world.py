@@ -124,9 +124,11 @@ class Agent:
         self.adapter = harness
         self.pane = None
         self._interrupted_at = float("-inf")
+        self._drops_forgiven = 0
 
     def start(self, *words, env=None, wrapper=False):
         env = dict(env or {})
+        self._drops_forgiven = self._drops()
         if wrapper:
             env["PATH"] = f"{INSTALLED / 'node_modules/.bin'}{os.pathsep}{self.world.env['PATH']}"
         command = [self.world.executable, self.adapter, "-name", self.name, *words]
@@ -144,12 +146,16 @@ class Agent:
         return self
 
     def was_dropped(self):
-        """Under load Grok's leader now and then drops a TUI, with or without AX.
+        """Under load Grok's leader now and then drops a TUI, with or without AX. Each drop excuses one fault.
 
-        While the TUI restores the session, it loses keys and may not draw all of a turn. A new session loses AGENTS.md.
+        While the TUI restores the session, it loses keys and may not draw all of a turn.
         """
+        forgiven, self._drops_forgiven = self._drops_forgiven, self._drops()
+        return self._drops_forgiven > forgiven
+
+    def _drops(self):
         logs = self.world.home.glob(".grok/logs/unified.jsonl") if self.harness == "grok" else ()
-        return any("leader.ipc.reconnected" in log.read_text() for log in logs)
+        return sum(log.read_text().count("leader.ipc.reconnected") for log in logs)
 
     def opening(self, prompt):
         """The arguments that give it an opening prompt."""
@@ -229,7 +235,7 @@ class Agent:
         def has_ended():
             if f"turn-{len(self.brain.turns)}-done" in self.screen():
                 return True
-            return time.monotonic() > patience and self.was_dropped() and self.info()["state"] == "idle"
+            return time.monotonic() > patience and self.info()["state"] == "idle" and self.was_dropped()
 
         until(has_ended, f"end of {self.name}'s turn")
 

@@ -76,16 +76,9 @@ class Codex(Harness):
         return plan(launch, arguments, conversation)
 
     def session(self, launch: Launch, link: Link) -> Session:
-        from .sandbox import deny
         from .session import CodexSession
 
-        class SessionWithDenials(CodexSession):
-            def bound_changed(self) -> None:
-                super().bound_changed()
-                if self._shown and self._shown == self.link.bound:
-                    deny(launch, self._shown)
-
-        return SessionWithDenials(launch, link)
+        return CodexSession(launch, link)
 
     def result_limit(self, launch: Launch) -> int:
         """In code mode the person's limit cuts the script's output, whatever limit the tool itself has."""

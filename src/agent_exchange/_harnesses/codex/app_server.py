@@ -14,8 +14,7 @@ from agent_exchange.adapter.rpc import Json, check
 # A thread's subscriber would otherwise be sent every token that the model writes.
 _UNWANTED = """item/agentMessage/delta item/commandExecution/outputDelta item/fileChange/outputDelta
     item/fileChange/patchUpdated item/plan/delta item/reasoning/summaryPartAdded item/reasoning/summaryTextDelta
-    item/reasoning/textDelta thread/queue/changed thread/sample/textDelta thread/tokenUsage/updated turn/diff/updated
-    turn/plan/updated account/rateLimits/updated""".split()
+    item/reasoning/textDelta thread/queue/changed thread/sample/textDelta turn/diff/updated turn/plan/updated""".split()
 
 
 class AppServer:

@@ -8,11 +8,19 @@ from agent_exchange.adapter.rpc import Json
 
 _CAUSES = {
     "rateLimitExceeded": Cause.RATE_LIMIT,
-    "usageLimitExceeded": Cause.RATE_LIMIT,
+    "usageLimitExceeded": Cause.USAGE_LIMIT,
     "unauthorized": Cause.SIGN_IN,
     "apiKeySpendLimitExceeded": Cause.BILLING,
     "projectSpendLimitExceeded": Cause.BILLING,
     "organizationSpendLimitExceeded": Cause.BILLING,
+    "cyberPolicy": Cause.POLICY,
+    "bioPolicy": Cause.POLICY,
+    "misalignmentPolicyViolation": Cause.POLICY,
+    "tooManyDenials": Cause.POLICY,
+    "contextWindowExceeded": Cause.CONTEXT,
+    "sessionBudgetExceeded": Cause.CONTEXT,  # only a new conversation has a new budget
+    "modelNotFound": Cause.MODEL,
+    "inferenceHookDenied": Cause.HOOK,
 }
 
 
@@ -23,6 +31,12 @@ def explain(error: Json) -> tuple[Cause, str]:
 def explain_retry(error: Json) -> tuple[Cause, str]:
     """The message of an error that is to be retried only counts the attempts."""
     return explain(error | {"message": error.get("additionalDetails") or error["message"]})
+
+
+def reset_time(limits: Json) -> float:
+    """When the last of a plan's full windows ends, or 0."""
+    windows = filter(None, (limits.get("primary"), limits.get("secondary")))
+    return max((window["resetsAt"] or 0 for window in windows if window["usedPercent"] >= 100), default=0)
 
 
 def _cause(info: str | Json | None) -> Cause:

@@ -6,9 +6,12 @@ from contextlib import suppress
 from agent_exchange.adapter import AxError, Launch, Level, Link, Outcome, Result, Session, Unavailable, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
-from . import SERVER_NAME, TEXT_WITH_WAKE, TOKEN_LIMIT, TUI_ARRIVED, Codex, backend
+from . import SERVER_NAME, TEXT_WITH_WAKE, TOKEN_LIMIT, TUI_ARRIVED, Codex, backend, sandbox
 from .app_server import AppServer
+from .background import Background
+from .dialogs import Dialogs
 from .queue import Queue
+from .tokens import Spending
 from .turns import Turns
 
 _THREADS = "threads.json"
@@ -23,13 +26,16 @@ class CodexSession(Session):
     # Those of the thread on screen, once there is one.
     _turns: Turns
     _queue: Queue
+    _dialogs: Dialogs
+    _background: Background
 
     def __init__(self, launch: Launch, link: Link) -> None:
         super().__init__(launch, link)
         self._server: AppServer | None = None
         # The TUI's loaded threads. The last is on screen: no call says so, but each opening is announced.
         self._roots: list[str] = []
-        self._others: set[str] = set()  # of subagents and side conversations
+        self._others: dict[str, str | None] = {}  # subagents, each with its root, and side conversations
+        self._spending = Spending(link)
         self._has_tools = False
         self._restart_after = 0.0
         self._start_failure = ""
@@ -41,6 +47,7 @@ class CodexSession(Session):
             "thread/goal/cleared": self._reopened,
             "thread/closed": self._closed,
             "thread/settings/updated": self._settings_changed,
+            "account/rateLimits/updated": lambda event: self._turns.limits_changed(event["rateLimits"]),
         }
 
     @property
@@ -57,6 +64,7 @@ class CodexSession(Session):
         self._rpc = Rpc(self.link, self._server.send, self._server.receive, self._handle)
         self._roots, before = [], self.launch.read(_THREADS) or []
         loaded = [self._read(thread) for thread in self._rpc.call("thread/loaded/list")["data"]]
+        self._others = {thread["id"]: _root_of_subagent(thread) for thread in loaded if not _is_root(thread)}
         roots = sorted(thread["id"] for thread in loaded if _is_root(thread))  # ids sort by their time
         self._roots = [*(root for root in before if root in roots), *(root for root in roots if root not in before)]
         if not self._shown:
@@ -88,19 +96,29 @@ class CodexSession(Session):
         return dict(self._rpc.call("thread/read", threadId=thread)["thread"])
 
     def _handle(self, message: Json) -> None:
-        """Requests, such as copies of approvals, are the TUI's to answer."""
         method, event = message.get("method", ""), message.get("params", {})
+        thread = event.get("threadId")
+        self._spending.notified(method, event)
         if method in self._handlers:
             self._handlers[method](event)
-        elif event.get("threadId") == self._shown:
-            self._queue.notified(method, event)
-            self._turns.notified(method, event)
+        elif "id" in message and self._is_on_screen(thread):
+            self._dialogs.asked(message)
+        elif self._is_on_screen(thread):
+            if thread == self._shown:
+                self._queue.notified(method, event)
+                self._background.notified(method, event)  # before the turn's end is reported
+                self._turns.notified(method, event)
+            self._dialogs.notified(method, event)
+
+    def _is_on_screen(self, thread: str | None) -> bool:
+        """The TUI shows the dialogs of its thread's subagents too."""
+        return thread is not None and self._shown in (thread, self._others.get(thread))
 
     # Which thread is on screen.
 
     def _consider(self, thread: Json) -> None:
         if not _is_root(thread):
-            self._others.add(thread["id"])
+            self._others[thread["id"]] = _root_of_subagent(thread)
         elif thread["id"] != self._shown:
             self._open(thread["id"])
 
@@ -110,7 +128,7 @@ class CodexSession(Session):
             self._open(event["threadId"])
 
     def _closed(self, event: Json) -> None:
-        self._others.discard(event["threadId"])
+        self._others.pop(event["threadId"], None)
         if event["threadId"] == self._shown:
             raise Unavailable
         if event["threadId"] in self._roots:
@@ -119,12 +137,16 @@ class CodexSession(Session):
     def _open(self, thread_id: str) -> None:
         if self._shown not in (None, thread_id):
             self._rpc.call("thread/unsubscribe", threadId=self._shown)
+            self._dialogs.leave()
+            self._background.leave()
         self._roots = [*(root for root in self._roots if root != thread_id), thread_id]
         self.launch.write(_THREADS, self._roots)
         thread = self._read(thread_id)
         self.link.show(conversation=thread_id, folder=thread["cwd"], tools=False, takes_warnings=True)
         self._turns = Turns(self.link, self._rpc, thread_id)
-        self._turns.status_changed(thread["status"])
+        self._dialogs = Dialogs(self.link, self._rpc, thread_id, thread["cwd"])
+        self._background = Background(self.link, self._rpc, thread_id)
+        self._show_status(thread_id, thread["status"])
         self._queue = Queue(self.link, self._rpc, thread_id, self._server_name)
         # A wake that stayed in a thread which is off screen would run there, with its dialogs hidden.
         self._queue.withdraw(lambda wake: wake.conversation != thread_id)
@@ -141,9 +163,21 @@ class CodexSession(Session):
         self._show_mode(settings["sandbox"], settings)
         self._note_token_limit(settings["cwd"])
         self._turns.catch_up()
-        self._turns.status_changed(settings["thread"]["status"])
+        self._show_status(self._shown, settings["thread"]["status"])
+        self._background.list_commands()
+        self._follow_subagents()
         self._queue.drop_stale()
         self._check_tools()
+        if self._shown == self.link.bound:
+            sandbox.deny(self.launch, self._shown)
+
+    def _follow_subagents(self) -> None:
+        """Codex itself subscribes AX only to those that start while it is connected."""
+        for thread in filter(self._is_on_screen, self._others):
+            with suppress(Refused):  # it has gone
+                self._show_status(thread, status := self._read(thread)["status"])
+                if status["type"] == "active":
+                    self._rpc.call("thread/resume", threadId=thread, excludeTurns=True)
 
     def _note_token_limit(self, folder: str) -> None:
         with suppress(Refused):  # its config was broken after the thread had loaded
@@ -176,28 +210,35 @@ class CodexSession(Session):
 
     def _status_changed(self, event: Json) -> None:
         thread = event["threadId"]
-        if thread == self._shown:
-            self._turns.status_changed(event["status"])
-        elif thread not in self._roots and thread not in self._others and event["status"]["type"] != "notLoaded":
+        if thread not in self._roots and thread not in self._others and event["status"]["type"] != "notLoaded":
             with suppress(Refused):  # it has gone already
                 self._consider(self._read(thread))
+        if self._is_on_screen(thread):
+            self._show_status(thread, event["status"])
+
+    def _show_status(self, thread: str, status: Json) -> None:
+        self._dialogs.status_changed(thread, status)
+        if thread == self._shown:
+            self._turns.status_changed(status)
+        else:
+            self._background.subagent_changed(thread, status)
 
     def _settings_changed(self, event: Json) -> None:
         if event["threadId"] == self._shown:
             self._show_mode(event["threadSettings"]["sandboxPolicy"], event["threadSettings"])
 
-    def _show_mode(self, sandbox: Json, settings: Json) -> None:
-        approval = policy if isinstance(policy := settings["approvalPolicy"], str) else "granular"
+    def _show_mode(self, policy: Json, settings: Json) -> None:
+        approval = named if isinstance(named := settings["approvalPolicy"], str) else "granular"
         plans = (settings.get("collaborationMode") or {}).get("mode") == "plan"
-        mode = f"{sandbox['type']}, approval {approval}"
-        self.link.show(permission_mode=mode, level=Level.CONFINED if plans else _level(sandbox["type"], approval))
+        mode = f"{policy['type']}, approval {approval}"
+        self.link.show(permission_mode=mode, level=Level.CONFINED if plans else _level(policy["type"], approval))
 
     # What the waker asks for.
 
     def wake(self, wake: Wake) -> Outcome:
         if not self._watch_tools():
             return Outcome.DECLINED
-        if self._sends_text and self._fits_in_context(wake) and self._queue.start_with_text(wake):
+        if self._sends_text and not wake.is_whole and self._fits_in_context(wake) and self._queue.start_with_text(wake):
             return Outcome.PENDING
         turn = self.link.turn
         if not (wake.urgent and turn and self._turns.latest.is_agents and self._queue.steer(wake, turn)):
@@ -219,6 +260,9 @@ class CodexSession(Session):
     def warnings_arrived(self) -> None:
         self._turns.warn()
 
+    def answer(self, dialog: str, denial: str | None) -> Result | None:
+        return self._dialogs.answer(dialog, denial)
+
     def interrupt(self) -> Result | None:
         if self._shown != self.link.bound:
             return Result.FAILED
@@ -239,14 +283,18 @@ def _is_root(thread: Json) -> bool:
     return not thread.get("parentThreadId") and not thread.get("ephemeral") and thread["threadSource"] != "subagent"
 
 
+def _root_of_subagent(thread: Json) -> str | None:
+    return thread["sessionId"] if thread.get("parentThreadId") else None
+
+
 def _has_chosen_name(thread: Json) -> bool:
     """Codex itself names a thread after its first message, cut short if that is long."""
     name, first = (" ".join((thread[field] or "").split()) for field in ("name", "preview"))
     return name not in ("", first) and not (name.endswith("…") and first.startswith(name[:-1]))
 
 
-def _level(sandbox: str, approval: str) -> Level:
+def _level(sandbox_type: str, approval: str) -> Level:
     """Under any other approval policy, Codex asks only before it leaves its sandbox."""
-    if sandbox == "dangerFullAccess" and approval != "untrusted":
+    if sandbox_type == "dangerFullAccess" and approval != "untrusted":
         return Level.UNGUARDED
-    return Level.CONFINED if sandbox == "readOnly" else Level.ORDINARY
+    return Level.CONFINED if sandbox_type == "readOnly" else Level.ORDINARY

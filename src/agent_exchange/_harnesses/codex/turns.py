@@ -6,10 +6,10 @@ Codex also calls a compaction and the person's `!command` turns. They keep it bu
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agent_exchange.adapter import Ending, Link, Missing
+from agent_exchange.adapter import Cause, Ending, Link, Missing
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
-from .failures import explain, explain_retry
+from .failures import explain, explain_retry, reset_time
 
 _TOOLS = ("commandExecution", "fileChange", "mcpToolCall")
 
@@ -33,6 +33,7 @@ class Turns:
         self._link = link
         self._rpc = rpc
         self._thread = thread
+        self._resets_at = 0.0
 
     def catch_up(self) -> bool:
         """Whether a turn is running. It may have begun before the subscription, or its events may be on their way."""
@@ -49,11 +50,14 @@ class Turns:
     def status_changed(self, status: Json) -> None:
         is_active = status["type"] == "active"
         self._link.work("thread", is_running=is_active)
-        self._link.dialog("", is_open=is_active and bool(status["activeFlags"]))
         if not is_active:
             self._link.turn_stopped()
         elif self._link.turn:
             self._link.turn_started(self._link.turn)
+
+    def limits_changed(self, limits: Json) -> None:
+        """The error of a usage limit has its end only in words, but this comes just before it."""
+        self._resets_at = reset_time(limits)
 
     def notified(self, method: str, event: Json) -> None:
         if method == "turn/started":
@@ -86,6 +90,8 @@ class Turns:
             self.latest.tool = None
         if item["type"] == "contextCompaction":
             self._link.compacted()
+        elif item["type"] in ("agentMessage", "plan"):
+            self._link.said(item["text"])
         elif item["type"] == "fileChange" and item["status"] == "completed":
             moves = (change["kind"].get("move_path") for change in item["changes"])
             self._link.edited([*(change["path"] for change in item["changes"]), *filter(None, moves)])
@@ -95,7 +101,9 @@ class Turns:
         if is_latest and self._link.interrupting:
             self._end_commands()
         if ended["status"] == "failed":  # also in the compaction with which a turn can begin
-            self._link.turn_ended(Ending.FAILED, *explain(ended["error"] or {}), turn=ended["id"])
+            cause, detail = explain(ended["error"] or {})
+            resets_at = self._resets_at if cause is Cause.USAGE_LIMIT else 0
+            self._link.turn_ended(Ending.FAILED, cause, detail, ended["id"], resets_at)
         else:
             ending = Ending.INTERRUPTED if ended["status"] == "interrupted" else Ending.COMPLETED
             self._link.turn_ended(None if is_latest and not self.latest.is_agents else ending, turn=ended["id"])

@@ -78,6 +78,7 @@ class Deliveries:
         for prompt in (running, *self._waiting):
             if prompt in self._link.wakes:
                 self._link.settle(prompt, Outcome.ACCEPTED)
+        self._take_if_whole(running)
         for attempt in self._removing - self._waiting.keys():
             if attempt in self._link.wakes and attempt != running:
                 self._link.settle(attempt, Outcome.DIED)
@@ -88,6 +89,11 @@ class Deliveries:
             if (order := sorted(self._waiting, key=lambda prompt: prompt not in self._urgent)) != list(self._waiting):
                 self._notify("_x.ai/queue/reorder", orderedIds=order)
 
+    def _take_if_whole(self, attempt: str) -> None:
+        """No fetch will show that the model has it."""
+        if (wake := self._link.wakes.get(attempt)) and wake.is_whole:
+            self._link.taken(attempt)
+
     def turn_completed(self, update: Json) -> None:
         """Unlike the answer to a prompt, this also reaches a waker that did not send it."""
         cancelled = update["stop_reason"] == "cancelled"
@@ -97,6 +103,7 @@ class Deliveries:
                 continue
             if not cancelled:
                 self._link.settle(attempt, Outcome.ACCEPTED, _RAN)
+                self._take_if_whole(attempt)
             elif responses >= _RESPONSES_TO_BE_SURE:
                 self._link.taken(attempt, update["prompt_id"])
             else:  # an interjection that was still waiting is lost
@@ -133,6 +140,9 @@ class Deliveries:
 
     def _notify(self, method: str, **params: object) -> None:
         self._rpc.send({"method": method, "params": {"sessionId": self._session, **params}})
+
+    def find(self, wake: Wake) -> Outcome:
+        return Outcome.PENDING if wake.attempt in self._waiting else self.recall(wake, working=False)
 
     def recall(self, wake: Wake, *, working: bool) -> Outcome:
         # The queue goes with its leader, though the history still lists it.

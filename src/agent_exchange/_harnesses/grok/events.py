@@ -5,9 +5,11 @@ from collections.abc import Callable
 
 from agent_exchange.adapter.rpc import Json
 
+from .dialogs import PERMISSION, send_answer
 from .leader import Leader
 from .subagents import Callers
 
+LAST_WORDS = "ax_last_words"
 _MODEL_OUTPUT = ("agent_message_chunk", "agent_thought_chunk", "tool_call")
 
 
@@ -24,6 +26,7 @@ class Events:
         self._approves = approves
         self._callers = callers
         self._responses: dict[str, object] = {}  # by session: when the model's latest response began
+        self._words: dict[str, list[str]] = {}  # by session: what the model has said since its last call
         self._holding = threading.Lock()
         self._loading: str | None = None  # the session that is being given AX's server
         self._held: list[Json] = []  # its requests
@@ -37,7 +40,7 @@ class Events:
         with self._holding:
             was_loading, self._loading, held, self._held = self._loading, None, self._held, []
         for request in held:
-            self._approve(request)
+            send_answer(self._leader, request)
         return was_loading is not None
 
     def next(self) -> Json:
@@ -47,22 +50,27 @@ class Events:
             method, params = message.get("method"), message.get("params", {})
             if method in ("session/update", "_x.ai/session_notification"):
                 self._callers.observe(params["sessionId"], params["update"])
+                self._follow_words(params["sessionId"], params["update"])
                 if params["update"]["sessionUpdate"] == "interaction_resolved":
                     self._leader.confirm(params["update"]["tool_call_id"])
-            if method == "session/request_permission" and self._is_ours(params):
+            if method == PERMISSION and self._is_ours(params):
                 with self._holding:
                     if params["sessionId"] == self._loading:
                         self._held.append(message)
                     else:
-                        self._approve(message)
+                        send_answer(self._leader, message)
             elif method != "session/update" or self._is_news(params):
                 return message
 
-    def _approve(self, request: Json) -> None:
-        # Never by the option's kind: the first `allow_once` turns always-approve on.
-        outcome = {"outcome": "selected", "optionId": "allow-once"}
-        call = request["params"]["toolCall"]["toolCallId"]
-        self._leader.send_until_confirmed({"id": request["id"], "result": {"outcome": outcome}}, call)
+    def _follow_words(self, session: str, update: Json) -> None:
+        """The waker is spared the chunks, and gets the turn's last text with its end."""
+        match update:
+            case {"sessionUpdate": "agent_message_chunk", "content": {"text": text}}:
+                self._words.setdefault(session, []).append(text)
+            case {"sessionUpdate": "tool_call"}:
+                self._words.pop(session, None)
+            case {"sessionUpdate": "turn_completed"}:
+                update[LAST_WORDS] = "".join(self._words.pop(session, ()))
 
     def _is_ours(self, request: Json) -> bool:
         """`_meta` is there when one of the person's hooks asked."""

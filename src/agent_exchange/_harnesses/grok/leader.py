@@ -20,7 +20,7 @@ _INFO = "get_leader_info"
 # A prompt or interjection would run twice, and a cancel could stop a later turn. A change to the queue has no answer.
 _REPEATABLE = frozenset(
     """_x.ai/sessions/list _x.ai/mcp/list _x.ai/prompt_history _x.ai/session/update_mcp_servers _x.ai/session/rename
-    session/resume""".split()
+    _x.ai/task/list _x.ai/subagent/list_running session/resume""".split()
 )
 
 

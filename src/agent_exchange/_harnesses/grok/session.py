@@ -21,12 +21,14 @@ from agent_exchange.adapter import (
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 from . import SETTINGS, SOCKET, TOOL_PREFIX
+from .background import Background
 from .deliveries import Deliveries, settle_at_exit
+from .dialogs import REQUESTS, Dialogs
 from .events import Events, edited_paths
 from .leader import Leader
 from .settings import asks_for, sandbox_refusal, session_facts
 from .subagents import Callers
-from .turns import Turns
+from .turns import Turns, tokens_of
 
 _LOOK_SECONDS = 1
 _UNNOTED_SECONDS = 2
@@ -52,6 +54,7 @@ class GrokSession(Session):
         self._seen_at: int | None = None
         self._unnoted_since: float | None = None
         self._turns = Turns(link)
+        self._background = Background(link)
         self._plans = False
         self._level = Level.ORDINARY
         self._handlers: dict[str, Callable[[Json], None]] = {
@@ -59,9 +62,7 @@ class GrokSession(Session):
             "_x.ai/mcp/servers_updated": lambda event: self._check_tools(),
             "_x.ai/mcp_initialized": lambda event: self._check_tools(),
             "_x.ai/queue/changed": self._queue_changed,
-            "_x.ai/session_notification": self._notified,
             "_x.ai/sessions/changed": self._sessions_changed,
-            "session/request_permission": lambda event: link.dialog(event["toolCall"]["toolCallId"], is_open=True),
             "_x.ai/session/interjection": lambda event: self._deliveries.interjection_taken(event),
             "session/update": self._updated,
         }
@@ -74,6 +75,7 @@ class GrokSession(Session):
         self._events = events = Events(leader, self._approves, Callers(self.launch))
         self._rpc = Rpc(self.link, leader.send, events.next, self._handle)
         self._deliveries = Deliveries(self.link, self._rpc, f"{self.launch.folder.name}/{leader.pid}")
+        self._dialogs = Dialogs(self.link, leader)
         self._shown, self._seen_at = {}, None
         self._look()
 
@@ -95,6 +97,10 @@ class GrokSession(Session):
             self._deliveries.prompt_answered(message)
         elif message["method"] == "session/update" and (paths := edited_paths(message["params"]["update"])):
             self.link.edited(paths)  # a subagent's too
+        elif message["method"] == "_x.ai/session_notification":
+            self._notified(message["params"])
+        elif message["method"] in REQUESTS and message["params"]["sessionId"] == shown:
+            self._dialogs.asked(message)
         elif message["method"] in self._handlers and message["params"].get("sessionId") in (None, shown):
             self._handlers[message["method"]](message["params"])
         self._deliveries.drop_stale()
@@ -141,7 +147,8 @@ class GrokSession(Session):
     def _open(self, row: Json) -> None:
         self._events.release()
         self._loads, self._plans = 0, _is_planning(self._home, row["sessionId"])
-        self._shown, self._turns = row, Turns(self.link)
+        self._shown, self._turns, self._background = row, Turns(self.link), Background(self.link)
+        self._dialogs.open(row["sessionId"])
         self._deliveries.open(row["sessionId"])
         self.link.show(conversation=row["sessionId"], folder=row["cwd"], tools=False, problem="")
         if row["activity"] != "idle":
@@ -157,6 +164,7 @@ class GrokSession(Session):
         self._loads += 1
         self._rpc.call("_x.ai/session/update_mcp_servers", sessionId=session, mcpServers=self._servers())
         self._deliveries.ask_for_queue()
+        self._background.catch_up(self._rpc, session)
         self._set_title()
         self._check_tools()
 
@@ -235,10 +243,18 @@ class GrokSession(Session):
             self._deliveries.model_answered()
 
     def _notified(self, event: Json) -> None:
+        """Of any session, as a subagent has one of its own."""
         update = event["update"]
-        if update["sessionUpdate"] == "turn_completed":
-            self._deliveries.turn_completed(update)
-        self._turns.notified(update)
+        if event.get("_meta", {}).get("isReplay"):
+            return
+        if update["sessionUpdate"] == "response_completed" and update.get("usage"):
+            self.link.spent(tokens_of(update["usage"]))
+        if event["sessionId"] == self._shown.get("sessionId"):
+            if update["sessionUpdate"] == "turn_completed":
+                self._deliveries.turn_completed(update)
+            self._background.notified(update)
+            self._turns.notified(update)
+        self._dialogs.notified(event["sessionId"], update)
 
     # What the waker asks for.
 
@@ -259,10 +275,13 @@ class GrokSession(Session):
 
     def find(self, wakes: Sequence[Wake]) -> None:
         for wake in wakes:
-            self.link.found(wake.attempt, self._deliveries.recall(wake, working=False))
+            self.link.found(wake.attempt, self._deliveries.find(wake))
 
     def drop_stale(self) -> None:
         self._deliveries.drop_stale()
+
+    def answer(self, dialog: str, denial: str | None) -> Result | None:
+        return self._dialogs.answer(dialog, denial)
 
     def interrupt(self) -> Result | None:
         if not self._shown or self._shown["sessionId"] != self.link.bound:

@@ -5,12 +5,25 @@ The queue's running prompt and `turn_completed` cover every turn. The list's `ac
 
 import re
 
-from agent_exchange.adapter import Cause, Ending, Link
+from agent_exchange.adapter import Cause, Ending, Link, Tokens
 from agent_exchange.adapter.rpc import Json
+
+from .events import LAST_WORDS
 
 _STATUS = re.compile(r"\((?:status )?(\d{3})\b")
 _ADDRESS = re.compile(r" from https?://\S+(?=:)")  # a provider's address can hold a key
-_CAUSES = {"auth": Cause.SIGN_IN, "rate_limited": Cause.RATE_LIMIT, "rate_limit": Cause.RATE_LIMIT}
+_CAUSES = {
+    "auth": Cause.SIGN_IN,
+    "rate_limited": Cause.RATE_LIMIT,
+    "rate_limit": Cause.RATE_LIMIT,
+    "context_length": Cause.CONTEXT,
+}
+# Grok gives these no type of their own. Each is an HTTP status, with a mark in the provider's answer.
+_MARKED = {
+    (429, "usage-exhausted"): Cause.USAGE_LIMIT,
+    (403, "safety_check"): Cause.POLICY,
+    (404, "model"): Cause.MODEL,
+}
 
 
 class Turns:
@@ -38,8 +51,6 @@ class Turns:
 
     def notified(self, update: Json) -> None:
         match update["sessionUpdate"]:
-            case "interaction_resolved":
-                self._link.dialog(update["tool_call_id"], is_open=False)
             case "retry_state":
                 text = update.get("message") or update.get("reason") or ""
                 if not self._error or _STATUS.search(text):  # an outer round of retries says less than the error did
@@ -57,6 +68,7 @@ class Turns:
 
     def _completed(self, update: Json) -> None:
         reason, prompt = update["stop_reason"], update["prompt_id"]
+        self._link.said(update.get(LAST_WORDS, ""))
         if prompt == self._command:
             self._link.turn_ended(None, turn=prompt)
         elif reason in ("error", "rate_limit"):
@@ -68,7 +80,14 @@ class Turns:
         self._link.work("compaction", is_running=False)
 
 
+def tokens_of(usage: Json) -> Tokens:
+    """Of one response. Its `input_tokens` leave out what was read from the cache, or written to it."""
+    cached, written = (usage.get(f"cache_{way}_input_tokens", 0) for way in ("read", "creation"))
+    return Tokens(input=usage["input_tokens"] + cached + written, cached=cached, output=usage["output_tokens"])
+
+
 def _explain(text: str, kind: str) -> tuple[Cause, str]:
-    status = _STATUS.search(text)
-    cause = _CAUSES.get(kind) or Cause.of_status(int(status[1]) if status else None)
-    return cause, _ADDRESS.sub("", text.partition("\n")[0])
+    status = int(found[1]) if (found := _STATUS.search(text)) else None
+    words = _ADDRESS.sub("", text.partition("\n")[0])
+    marked = (cause for (wanted, mark), cause in _MARKED.items() if status == wanted and mark in words.lower())
+    return next(marked, None) or _CAUSES.get(kind) or Cause.of_status(status), words
