@@ -130,7 +130,7 @@ def test_a_sandbox_that_grok_restores_by_itself_is_named(write, tmp_path, monkey
     opened = [{"session_id": "one", "cwd": "/work", "opened_at": "now"}]
     write("active_sessions.json", opened)
     write("sessions/project/one/summary.json", {"sandbox_profile": "devbox"})
-    saved = {"home": str(tmp_path), "asks": [], "already_open": opened if was_open else []}
+    saved = {"home": str(tmp_path), "asks": [], "rule_files": [], "already_open": opened if was_open else []}
     for name in ("Leader", "Callers", "Deliveries"):
         monkeypatch.setattr(grok_session, name, Mock())
     monkeypatch.setattr(grok_session, "Rpc", lambda *_: Mock(call=lambda method: {"result": {"sessions": []}}))
