@@ -225,7 +225,7 @@ def connect_crowd(box, stack, count):
 
 
 def status(run):
-    """Every stored message is a request that was answered, one each second, so a third of them ended in the last day."""
+    """Every stored message is a request that was answered, one each second, so a third ended in the last day."""
     with run.sandbox() as box:
         fill(box, count := 250_000)
         box.sql(
