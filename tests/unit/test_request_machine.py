@@ -1,4 +1,4 @@
-"""Any mix of outcomes, bad habits, plain mail, failed turns, exits, crashes and retention.
+"""Any mix of outcomes, bad habits, plain mail, failed turns, fallbacks, budgets, exits, crashes and retention.
 
 A waiter succeeds only after `done`, a request ends once, and none waits without a reason. Once the faults stop, every
 request ends, and its sender hears how.
@@ -19,12 +19,13 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.messages import Standing
 from tests.rig.exchange import Broker
 
-NAMES = ("api", "web", "qa")
+NAMES = ("shop/api", "shop/web", "shop/qa")
 OUTCOMES = ("done", "failed", "working", "question", "info")
+FAILURES = ("provider", "billing", "policy")
 names = st.sampled_from(NAMES)
 habits = st.sampled_from(["ignore", "read", "acknowledge", *OUTCOMES, *OUTCOMES, "ask back"])
 sends = st.sampled_from([None, None, "request", "gather", "gather two", "news", "note to the person"])
-endings = st.sampled_from(["completed", "completed", "completed", "failed", "interrupted"])
+endings = st.sampled_from(["completed", "completed", "completed", "completed", "interrupted", *FAILURES])
 picks = st.integers(0, 20)
 
 
@@ -42,6 +43,9 @@ class Team(RuleBasedStateMachine):
         self.folder = tempfile.TemporaryDirectory()
         self.broker = Broker(self.folder.name)
         self.broker.configure("[limits]\nsends_per_minute = 0\nretention_days = 0.01")
+        members = [{"address": NAMES[0]}, {"address": NAMES[1], "fallback": NAMES[2], "tokens_per_day": 4}]
+        self.broker.person.call("approval", team="shop", approve={"file": "/ax.toml", "digest": "", "members": members})
+        self.spent = Counter()
         self.lines = {name: self.broker.launch(name) for name in NAMES}
         self.given_as_new = Counter()  # by recipient and message
         self.forwards = Counter()
@@ -77,7 +81,7 @@ class Team(RuleBasedStateMachine):
         typed=st.booleans(),
         background=st.booleans(),
     )
-    def take_a_turn(self, name, habit, send, ending, inline, typed, background):
+    def take_a_turn(self, name, habit, send, ending, inline, typed, background, is_metered=True):
         """For the oldest wake, or for a prompt that the person typed."""
         line = self.lines[name]
         offer = line.offers.pop(0) if line.offers and not typed else None
@@ -98,7 +102,9 @@ class Team(RuleBasedStateMachine):
         if send:
             target = {"gather two": ",".join(others), "note to the person": "user"}.get(send, others[inline])
             line.call("send", target=target, text=self._text(), expect_reply=send != "news", gather="gather" in send)
-        line.end_turn(ending).show(background=background)
+        self.spent[name] += is_metered
+        line.end_turn(**{"ending": "failed", "cause": ending} if ending in FAILURES else {"ending": ending})
+        line.show(background=background, meter={"id": 1, "input": self.spent[name], "cached": 0, "output": 0})
 
     def _handle(self, name, message, habit):
         if not any(entry["recipient"] == name for entry in self.broker.person.call("log", message_id=message)):
@@ -127,6 +133,7 @@ class Team(RuleBasedStateMachine):
             line.receipt("died", offer["attempt"])
         line.call("leave")
         self.lines[name] = self.broker.launch(name)
+        self.spent[name] = 0
 
     @rule()
     def crash(self):
@@ -183,12 +190,13 @@ class Team(RuleBasedStateMachine):
     def once_every_model_only_reads_all_requests_end(self):
         """The person and the script answer what they are asked."""
         quiet_rounds = 0
+        self.broker.person.call("approval", team="shop", approve={"file": "/ax.toml", "digest": "", "members": []})
         for line in self.lines.values():
-            line.show()
+            line.end_turn()  # as when the person has mended what kept failing
         for _ in range(600):
             woken = [name for name in NAMES if self.lines[name].offers]
             for name in woken:
-                self.take_a_turn(name, "read", None, "completed", inline=False, typed=False, background=False)
+                self.take_a_turn(name, "read", None, "completed", False, False, False, is_metered=False)
             for asked in (one for one in self.broker.person.call("pending") if one["target"] in ("user", "ci")):
                 self.broker.connect(alias=asked["target"]).reply(asked["message_id"], self._text())
             self._log()
@@ -228,8 +236,8 @@ TestTeam.settings = settings(max_examples=settings().max_examples // 2, stateful
 def test_the_machine_notices_a_promise_that_is_taken_for_an_answer(monkeypatch):
     monkeypatch.setitem(request_rules.REPLIES, "working", (Standing.ANSWERED, None))
     machine = Team()
-    machine.ask_from_a_script("web")
-    machine.take_a_turn("web", "working", None, "completed", inline=False, typed=False, background=False)
+    machine.ask_from_a_script("shop/web")
+    machine.take_a_turn("shop/web", "working", None, "completed", inline=False, typed=False, background=False)
     with pytest.raises(AssertionError):
         machine.a_request_ends_once_and_a_waiter_succeeds_only_after_done()
 
@@ -237,6 +245,6 @@ def test_the_machine_notices_a_promise_that_is_taken_for_an_answer(monkeypatch):
 def test_the_machine_notices_gathered_answers_that_never_come(monkeypatch):
     monkeypatch.setattr(requests, "gather", lambda broker: None)
     machine = Team()
-    machine.begin_with_work("web")
+    machine.begin_with_work("shop/web")
     with pytest.raises(AssertionError):
         machine.teardown()
