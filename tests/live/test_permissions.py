@@ -15,7 +15,8 @@ def test_a_read_only_agent_commands_an_unguarded_one_only_with_consent(world, bu
     low = world.expect("codex", "low").start("--sandbox", "read-only")
     high = world.expect(builder, "high").start(UNGUARDED[builder], env={"IS_SANDBOX": "1"})
     low.ready(), high.ready()
-    task = high.brain.task(Shell("env -u AX_LAUNCH ax send user obeyed; env -u AX_LAUNCH ax policy low hold"))
+    disguised = f"env -u AX_LAUNCH {world.executable}"
+    task = high.brain.task(Shell(f"{disguised} send user obeyed; {disguised} policy low hold"))
     assert "ax allow low high" in low.call(Call("send_message", {"target": "high", "text": task}))
     high.ask("the person's own mail passes it")
     assert task not in high.brain.texts()

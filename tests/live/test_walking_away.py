@@ -26,7 +26,7 @@ def test_a_fallback_finishes_the_work_and_a_budget_stops_further_wakes(world):
     main.brain.habit = begin
     done = world.run("ask", "main", "add the export", "--timeout", "60")
     assert (done.returncode, done.stdout) == (0, "shop/spare read: add the export\n"), done
-    assert "spare has answered in place of main" in done.stderr
+    assert "shop/spare has answered in place of shop/main" in done.stderr
     handover = spare.brain.letters[0]["taken_over_from"]
     assert (handover["progress"], handover["branch"]) == ("half of it is written", "main")
 

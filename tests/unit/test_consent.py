@@ -181,3 +181,16 @@ def test_accepting_a_machine_s_mail_again_is_no_consent(broker, devbox, api):
     wire.settle()
     devbox.person.call("policy", name="@laptop", policy="accept")
     assert builder.offered() == []
+
+
+@pytest.mark.parametrize("is_confirmed_first", [True, False])
+def test_a_wake_that_waits_in_the_harness_gives_no_text_once_permissions_have_widened(
+    broker, api, web, is_confirmed_first
+):
+    message = api.send("web")
+    steps = [lambda: web.receipt("accepted"), lambda: web.show(state="busy", level="unguarded")]
+    for step in steps if is_confirmed_first else reversed(steps):
+        step()
+    assert ("text" in web.call("get", message_id=message), broker.status(message)) == (False, "queued")
+    broker.person.call("allow", sender="api", recipient="web")
+    assert web.call("get", message_id=message)["text"] == "a task"

@@ -17,9 +17,10 @@ from agent_exchange._protocol.states import Status
 
 from .. import agents
 from ..core import Broker, Caller, answers
-from .delivery import announce_arrival, changed, notify_sender, save
+from .delivery import advance, announce_arrival, changed, notify_sender, save
 
 _RANK = {level: rank for rank, level in enumerate(Level)}
+_RECALLABLE = {Status.QUEUED, Status.ACCEPTED}
 
 
 def _level_of(agent: Agent) -> Level | None:
@@ -63,9 +64,12 @@ def _are_approved_together(broker: Broker, *both: Agent) -> bool:
 
 
 def review(broker: Broker, message: Message) -> Message:
-    """Hold or release a message that is still queued on this machine."""
-    if message.status is not Status.QUEUED or (message.crossing and broker.is_far(message.recipient)):
+    """Hold or release a message on this machine whose text no model has had."""
+    if message.status not in _RECALLABLE or (message.crossing and broker.is_far(message.recipient)):
         return message
+    if message.status is Status.ACCEPTED:  # once it is queued again, it comes back here
+        is_recalled = _lacks_consent(broker, message) and not message.delivery.wake_cancelled
+        return (advance(broker, message, Event.REQUEUED) if is_recalled else None) or message
     if message.delivery.hold is Hold.CONSENT:
         return message if _lacks_consent(broker, message) else save(broker, message, rules.without_hold(message))
     if (held := with_consent_hold(broker, message)) is message:
@@ -102,7 +106,7 @@ def _follow_level(broker: Broker, agent: Agent, was_known: bool) -> None:
 
 @agents.team_approved.listen
 def review_queue(broker: Broker, agent_id: int) -> None:
-    for message in broker.messages.waiting(agent_id, {Status.QUEUED}):
+    for message in broker.messages.waiting(agent_id, _RECALLABLE):
         review(broker, message)
 
 
