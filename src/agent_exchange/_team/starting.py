@@ -120,7 +120,7 @@ class Starter:
             return self._report_failure(name)
         if spawned["ready"]:
             (session,) = self._client.call(Sessions([name]))
-            if session["state"] != State.WAITING:
+            if session["state"] != State.WAITING or not session["ready"]:  # which may have spent its budget
                 return Report(name, Verdict.READY)
         is_still = self._is_still(name)
         if not (is_still or spawned["ready"] or time.monotonic() > deadline):

@@ -345,3 +345,10 @@ def test_a_name_follows_a_conversation_that_carries_its_task_on_and_no_other(bro
     assert web.show("second", continues="another").refusal("reply", message_id=request_id, text="x").code == "detached"
     web.show("third", continues="first").reply(request_id)
     assert state_of(broker, request_id) == "answered"
+
+
+def test_a_turn_that_has_gone_over_the_budget_can_be_interrupted(broker, web):
+    broker.configure("[limits]\ntokens_per_day = 1")
+    web.show(state="busy", meter=meter(1))
+    broker.person.call("interrupt", name="web")
+    assert web.pushes[-1]["command"] == "interrupt"

@@ -178,9 +178,8 @@ def _apart_from_policy(broker: Broker, agent: Agent) -> Availability:
             return Availability(State.WAITING, True, because(Why.AT_DIALOG))
         is_at_work = presence.state is State.BUSY or presence.is_in_background
         if budget := spent_budget(broker, agent):
-            return Availability(
-                State.BUSY if is_at_work else State.WAITING, False, because(Why.OVER_BUDGET, str(budget))
-            )
+            obstacle = because(Why.OVER_BUDGET, str(budget))
+            return Availability(State.BUSY if is_at_work else State.WAITING, is_at_work, obstacle)
         return Availability(State.BUSY if is_at_work else State.FAILED if agent.failure else State.IDLE, ready=True)
     if not launch and _is_opening(broker, agent):
         return Availability(State.STARTING, False, because(Why.STARTING))

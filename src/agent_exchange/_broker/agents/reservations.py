@@ -17,7 +17,7 @@ from .callers import current_launch, hashed
 from .directory import find
 from .folders import move, resume_command
 from .launches import check_offline
-from .presence import OPENING_SECONDS, availability, is_running
+from .presence import OPENING_SECONDS, availability, is_ready, is_running, presence_of
 
 _ADVICE = {
     Phase.UNCERTAIN: (
@@ -154,7 +154,7 @@ def _describe(broker: Broker, reservation: Reservation) -> Spawned:
     spawned = Spawned(
         name=str(agent.address),
         phase=phase,
-        ready=phase is Phase.STARTED and availability(broker, agent).ready,
+        ready=phase is Phase.STARTED and is_ready(agent, presence_of(broker, agent.id)),
         launches_left=LAUNCH_BUDGET - broker.agents.spent(reservation.root),
     )
     if reservation.pane:

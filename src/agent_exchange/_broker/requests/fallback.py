@@ -36,7 +36,8 @@ def _cannot_go_on(broker: Broker, agent: Agent) -> bool:
 
 def _can_take_over(broker: Broker, agent: Agent) -> bool:
     state, ready, _ = agents.availability(broker, agent)
-    return ready and state is not State.FAILED and agent.policy is Policy.ACCEPT
+    is_able = ready and state is not State.FAILED and not agents.spent_budget(broker, agent)
+    return is_able and agent.policy is Policy.ACCEPT
 
 
 def _may_move(broker: Broker, request: Message, fallback: Agent) -> bool:

@@ -15,7 +15,7 @@ from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol import results
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Cost, Send
-from agent_exchange._protocol.results import Progress, SentCopy
+from agent_exchange._protocol.results import Letter, Progress, SentCopy
 from agent_exchange._protocol.text import visible
 
 from .send import add_send_arguments, check_target
@@ -134,7 +134,7 @@ def _print_replies(client: Client, copies: list[SentCopy], options: Namespace) -
         {
             "target": copy["target"],
             "message_id": copy["message_id"],
-            **(_as_json(one, options) if isinstance(one, AxError) else {"text": one["text"]}),
+            **(_as_json(one, options) if isinstance(one, AxError) else _answer(one)),
         }
         for copy, one in zip(copies, outcomes, strict=True)
     ]
@@ -143,13 +143,18 @@ def _print_replies(client: Client, copies: list[SentCopy], options: Namespace) -
         print_json({"replies": list(answered)})
     for reply in () if options.json else replies:
         if "text" in reply:
-            _write(f"{reply['target']}:\n{textwrap.indent(reply['text'], '  ')}")
+            by = f", answered by {reply['answered_by']}" if "answered_by" in reply else ""
+            _write(f"{reply['target']}{by}:\n{textwrap.indent(reply['text'], '  ')}")
         if "error" in reply:
             print(f"ax: {reply['target']}: {visible(reply['message'])}", file=sys.stderr)
     errors = {reply["error"] for reply in replies if "error" in reply}
     if errors - {"timeout", "question"}:
         return FAILED
     return ASKED_BACK if "question" in errors else TIMED_OUT if errors else DONE
+
+
+def _answer(reply: Letter) -> dict[str, str]:
+    return {"text": reply["text"]} | ({"answered_by": reply["sender"]} if "in_place_of" in reply else {})
 
 
 def _as_json(error: AxError, options: Namespace) -> dict[str, str]:
