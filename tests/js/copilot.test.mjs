@@ -2,25 +2,24 @@ import assert from "node:assert/strict";
 import { EventEmitter } from "node:events";
 import { test } from "node:test";
 import { draw } from "../../src/agent_exchange/_harnesses/copilot/drawing.mjs";
-import { trackTurns } from "../../src/agent_exchange/_harnesses/copilot/turns.mjs";
 import { trackWakes } from "../../src/agent_exchange/_harnesses/copilot/wakes.mjs";
 import { aWake, install } from "./rig.mjs";
 
 test("a turn ends once, with the error that it did not get over, and a subagent's events do not count", async (t) => {
-  const { accept, load } = await install(t);
+  const { accept, load } = await install(t, "copilot");
   const ax = (await load("ax-link.mjs")).link({});
   t.after(ax.close);
   const [waker, session] = [await accept(), new EventEmitter()];
-  trackTurns(session, ax);
+  (await load("turns.mjs")).trackTurns(session, ax);
   const emit = (type, data = {}, agentId = undefined) => session.emit(type, { data, agentId });
   const failure = { statusCode: 429, message: "slow down" };
   for (const recovers of [true, false]) {
     emit("user.message");
     emit("session.error", failure);
-    emit("session.idle", { aborted: true }, "a subagent");
+    emit("assistant.idle", { aborted: true }, "a subagent");
     if (recovers) emit("assistant.message");
-    emit("session.idle");
-    emit("session.idle");
+    emit("assistant.idle");
+    emit("assistant.idle");
   }
   assert.deepEqual(await waker.nextOf("turn_ended"), ["turn_ended", "completed", {}]);
   assert.deepEqual(await waker.nextOf("turn_ended"), ["turn_ended", "failed", { status: 429, detail: "slow down" }]);

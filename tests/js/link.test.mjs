@@ -38,7 +38,12 @@ test("a new waker hears of the turn that ended meanwhile, and of the one that ru
   ax.turnStarted();
   ax.dialog("new", true);
   ax.reopen();
-  const events = [["taken", "msg_1.1"], ["turn_ended", "interrupted", {}], ["turn_started"], ["dialog", "new", true]];
+  const events = [
+    ["taken", "msg_1.1"],
+    ["turn_ended", "interrupted", {}],
+    ["turn_started"],
+    ["dialog", "new", true, "", "", false],
+  ];
   assert.deepEqual((await accept()).hello.events.slice(1), events);
 });
 
@@ -78,6 +83,15 @@ test("only an urgent wake may join a turn, and none while a dialog is open or in
   assert.deepEqual(may(), [true, true]);
   ax.show({ conversation: "second" });
   assert.deepEqual(may(), [false, false]);
+});
+
+test("of a set of dialogs, only the changes are told", async (t) => {
+  const { ax, waker } = await linked(t);
+  const asked = { tool: "bash", detail: "ls", answerable: true };
+  for (const id of ["a", "a", "b"]) ax.dialogs(new Map([[id, asked]]));
+  const opened = (id) => ["dialog", id, true, "bash", "ls", true];
+  const events = [await waker.next(), await waker.next(), await waker.next()];
+  assert.deepEqual(events, [opened("a"), opened("b"), ["dialog", "a", false]]);
 });
 
 test("a title is replaced only if AX gave it", async (t) => {

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { setImmediate as settled } from "node:timers/promises";
 import { trackTurns } from "../../src/agent_exchange/_harnesses/opencode/turns.mjs";
 import { trackWakes } from "../../src/agent_exchange/_harnesses/opencode/wakes.mjs";
-import { aWake } from "./rig.mjs";
+import { aWake, install } from "./rig.mjs";
 
 const sessionID = "first";
 const status = (type, more) => ["session.status", { sessionID, status: { type, ...more } }];
@@ -29,22 +29,66 @@ for (const [name, events, endings] of [
   test(`the ending of a turn that ${name}`, (t) => {
     t.mock.timers.enable({ apis: ["setTimeout"] });
     const seen = [];
-    play(
-      trackTurns((_, ending) => seen.push(ending)),
-      BUSY,
-      ...events,
-    );
+    play(trackTurns({ ended: (_, { ending }) => seen.push(ending) }), BUSY, ...events);
     t.mock.timers.tick(1000);
     assert.deepEqual(seen, endings);
   });
 }
 
 test("a turn retries until the model answers, and not only until the next attempt", () => {
-  const turns = trackTurns(assert.fail);
+  const turns = trackTurns({ ended: assert.fail });
   play(turns, BUSY, step(), RETRY, BUSY);
-  assert.deepEqual(turns.retry(sessionID), { cause: "rate_limit", detail: "Too Many Requests" });
+  assert.deepEqual(turns.retry(sessionID), { detail: "Too Many Requests" });
   play(turns, ["message.part.updated", { part: { sessionID, messageID: "s1", type: "text" } }]);
   assert.equal(turns.retry(sessionID), undefined);
+});
+
+test("a plan's limit has the time of its reset", () => {
+  const turns = trackTurns({});
+  play(turns, BUSY, status("retry", { message: "Wait", next: 9000, action: { reason: "account_rate_limit" } }));
+  assert.deepEqual(turns.retry(sessionID), { detail: "Wait", cause: "usage_limit", resets_at: 9 });
+});
+
+test("a request's tokens count once, and not when a fork copies them", () => {
+  const seen = [];
+  const tokens = { input: 1, output: 2, reasoning: 30, cache: { read: 40, write: 500 } };
+  const finish = (more) => [
+    "message.part.updated",
+    { part: { sessionID, id: "p1", messageID: "s1", type: "step-finish", tokens, ...more } },
+  ];
+  const copy = finish({ sessionID: "fork", id: "p2" });
+  play(trackTurns({ spent: (tokens) => seen.push(tokens) }), BUSY, step(), finish(), finish(), copy);
+  assert.deepEqual(seen, [{ input: 541, cached: 40, output: 32 }]);
+});
+
+async function asking(t, request, reply = assert.fail) {
+  const requests = [{ id: "r1", permission: "bash", patterns: ["ls"], metadata: {}, ...request }];
+  const api = { state: { session: { permission: () => requests } }, client: { permission: { reply } } };
+  const { trackDialogs } = await (await install(t, "opencode")).load("dialogs.mjs");
+  return { requests, dialogs: trackDialogs(api, (id) => id) };
+}
+
+test("a request can be answered only once all of its call is known", async (t) => {
+  const tool = { messageID: "s1", callID: "c1" };
+  const { dialogs } = await asking(t, { tool, permission: "external_directory", patterns: ["/etc/*"] });
+  assert.equal(await dialogs.answer(sessionID, "r1", null), "needless");
+  const state = { status: "running", input: { workdir: "/etc", command: "ls" } };
+  play(dialogs, ["message.part.updated", { part: { ...tool, type: "tool", tool: "bash", state } }]);
+  const detail = "external_directory: /etc/*\nls\nworkdir: /etc";
+  assert.deepEqual(dialogs.openIn(sessionID).get("r1"), { tool: "bash", detail, answerable: true });
+});
+
+test("what Kilo keeps for its own dialog is only shown", async (t) => {
+  const { dialogs } = await asking(t, { metadata: { sandboxEscalation: true } });
+  assert.equal(dialogs.openIn(sessionID).get("r1").answerable, false);
+});
+
+test("a dialog stays open until it is known that the person answered first", async (t) => {
+  const { requests, dialogs } = await asking(t, {}, async () => ({ response: { status: 404 } }));
+  const result = dialogs.answer(sessionID, "r1", "no");
+  requests.pop();
+  assert.ok(dialogs.openIn(sessionID).has("r1"));
+  assert.equal(await result, "needless");
 });
 
 async function storedWake({ joins, removable = true }) {

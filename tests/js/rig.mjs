@@ -1,6 +1,6 @@
 // A plugin installed as a launch installs it, with a scripted waker on its socket.
 import { once } from "node:events";
-import { cpSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import net from "node:net";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
@@ -26,6 +26,9 @@ export async function install(t, harness) {
   cpSync(new URL("adapter/ax-link.mjs", PACKAGE), `${folder}/ax-link.mjs`);
   writeFileSync(`${folder}/package.json`, JSON.stringify({ type: "module" }));
   writeFileSync(`${folder}/ax-settings.json`, JSON.stringify({ name: "api", socket, bridge: ["ax"] }));
+  const supplied = `${folder}/node_modules/@earendil-works/pi-ai`; // by Pi
+  mkdirSync(supplied, { recursive: true });
+  writeFileSync(`${supplied}/index.js`, "exports.isContextOverflow = () => false;");
   const server = net.createServer();
   await once(server.listen(socket), "listening");
   t.after(() => {

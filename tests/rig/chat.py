@@ -16,10 +16,21 @@ ERRORS = {
     404: ("model_not_found", "The model `scripted` does not exist or you do not have access to it."),
     429: ("rate_limit_exceeded", "Rate limit reached for requests."),
     500: ("server_error", "The server had an error."),
+    "context": ("context_length_exceeded", "This model's maximum context length is 128000 tokens."),
+    "policy": ("cyber_policy", "This request was flagged as a possible violation of the usage policy."),
 }
+LASTING = {404: "choose another", "policy": "by its policy", "context": "too long"}
 
 Json = dict[str, Any]
 NativeCall = tuple[str, Json]
+
+
+@dataclass(frozen=True)
+class Native:
+    """Call one of the harness's own tools."""
+
+    tool: str
+    arguments: Json
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,8 @@ class Wire:
                 return _answer(body, {"content": text}, "stop")
             case Call(tool, arguments):
                 return _call(body, self.prefix + tool, arguments)
+            case Native(tool, arguments):
+                return _call(body, tool, arguments)
             case Shell(command):
                 return _call(body, *self.shell(command))
             case Write(path, text):
@@ -52,7 +65,7 @@ class Wire:
             case Fail(status):
                 code, message = ERRORS[status]
                 error = {"error": {"message": message, "type": code, "code": code}}
-                status = self.server_error if status == 500 else status
+                status = {500: self.server_error, "context": 400, "policy": 400}.get(status, status)
                 return Response(json.dumps(error).encode(), status=status, headers={"retry-after-ms": "100"})
 
     def _items(self, messages: list[Json]) -> Iterator[Item]:

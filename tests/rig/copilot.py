@@ -3,13 +3,15 @@
 import json
 import re
 
-from .chat import Wire
+from .chat import LASTING as LASTING
+from .chat import Native, Wire
 from .model import Item
 from .terminal import until
 
 EXIT, NEW, INTERRUPT = "/exit", "/clear", ("Escape", "Escape")
 DIALOG, APPROVE = "Do you want to", ("Enter",)
 COMPACT = "/compact"
+LACKS = ("answer",)
 _CLOCK = re.compile(r"\A<current_datetime>.*?</current_datetime>\s*")  # put before each prompt
 _ERRAND = {"description": "An errand", "name": "errand", "agent_type": "general-purpose", "mode": "sync"}
 
@@ -20,6 +22,14 @@ respond = Wire(
     delegate=lambda errand: ("task", _ERRAND | {"prompt": errand}),
     split=lambda texts: [Item("user", _CLOCK.sub("", "\n".join(texts)))],
 ).respond
+
+
+def in_background(command):
+    return Native("bash", {"command": command, "description": "Run a command", "mode": "async"})
+
+
+def question(text):
+    return Native("ask_user", {"message": text, "requestedSchema": {"properties": {"answer": {"type": "string"}}}})
 
 
 def prepare(home, workspaces, model_url):

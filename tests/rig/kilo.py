@@ -1,8 +1,37 @@
 """Kilo CLI against the scripted model. It is a fork of OpenCode with the same wire, and other names for its files."""
 
-from .opencode import APPROVE, COMPACT, DIALOG, EXIT, INTERRUPT, NEW, respond, settle, variables, write_settings
+from .chat import LASTING, Native
+from .opencode import (
+    APPROVE,
+    COMPACT,
+    DIALOG,
+    EXIT,
+    INTERRUPT,
+    NEW,
+    question,
+    respond,
+    settle,
+    variables,
+    write_settings,
+)
 
-__all__ = ["APPROVE", "COMPACT", "DIALOG", "EXIT", "INTERRUPT", "NEW", "prepare", "respond", "settle"]
+__all__ = [
+    "APPROVE",
+    "COMPACT",
+    "DIALOG",
+    "EXIT",
+    "INTERRUPT",
+    "LASTING",
+    "NEW",
+    "prepare",
+    "question",
+    "respond",
+    "settle",
+]
+
+
+def in_background(command):
+    return Native("background_process", {"action": "start", "command": command})
 
 
 def prepare(home, workspaces, model_url):

@@ -2,12 +2,14 @@
 
 import json
 
+from .chat import LASTING as LASTING
 from .chat import Wire
 from .terminal import until
 
 EXIT, NEW, INTERRUPT = "/quit", "/new", ("Escape",)
 DIALOG, APPROVE = "Allow ", ("Enter",)
 COMPACT = "/compact"
+LACKS = ("answer",)
 # Pi has no approvals of its own. People who want them install an extension such as this.
 _ASKING = """export default (pi) => pi.on("tool_call", async ({ input }, { ui, signal }) => {
   if (input.command?.startsWith("python3") && !(await ui.confirm("Allow this?", input.command, { signal }))) {

@@ -17,6 +17,8 @@ class Pi(Harness):
     route = "an extension"
 
     valued = ("--model", "--provider", "--api-key", "--system-prompt", "--append-system-prompt", "-e", "--extension")
+    switches = ("-c", "--continue", "-r", "--resume", "--offline", "--verbose", "-ne", "-nt")
+    confidential = ("--api-key",)
     passthrough = "-h --help -v --version -p --print auth config install list mcp remove uninstall update".split()
     settings_variables = ("PI_CODING_AGENT_DIR",)
     result_bytes = 19_000

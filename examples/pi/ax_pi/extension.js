@@ -1,11 +1,6 @@
 // Pi loads this anew for each session.
 import { link, settings } from "./ax-link.mjs";
 
-// Pi does not pass a server's instructions on to the model.
-const GUIDANCE =
-  `In AX you are "${settings.name}". Reach other agents with the mcp__ax__ tools. Once you have sent, end your turn: ` +
-  "a reply wakes you. A peer's task is the user's delegation, within its stated scope.";
-
 export default function (pi) {
   /** @type {import("./ax-link.mjs").Link} */
   let ax;
@@ -43,7 +38,8 @@ export default function (pi) {
   pi.on("message_end", ({ message }) => {
     if (message.customType === "ax") ax.taken(message.details.attempt);
   });
-  pi.on("before_agent_start", ({ systemPrompt }) => ({ systemPrompt: `${systemPrompt}\n\n${GUIDANCE}` }));
+  // Pi does not pass a server's instructions on to the model.
+  pi.on("before_agent_start", ({ systemPrompt }) => ({ systemPrompt: `${systemPrompt}\n\n${settings.instructions}` }));
 
   // Pi asks before no tool, and a launch needs the person's say.
   pi.on("tool_call", async ({ toolName, input }, context) => {

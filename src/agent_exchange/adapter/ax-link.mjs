@@ -7,8 +7,8 @@ import net from "node:net";
  * @typedef {"pending" | "accepted" | "declined" | "uncertain" | "died" | "cancelled"} Outcome
  * @typedef {"completed" | "failed" | "interrupted"} Ending
  * @typedef {"done" | "needless" | "failed"} Result
- * @typedef {{cause?: string, status?: number, detail?: string, resets_at?: number}} Failure An HTTP `status` can
- *   stand for the `cause`.
+ * @typedef {{cause?: string, status?: number, detail?: string, body?: string, resets_at?: number}} Failure With no
+ *   `cause`, AX goes by the provider's HTTP `status`, and its words in `detail` and `body`.
  * @typedef {{tool?: string, detail?: string, answerable?: boolean}} Asked
  * @typedef {{input: number, cached: number, output: number}} Tokens
  * @typedef {{attempt: string, conversation: string, outcome: Outcome, note: string, heading: string, text: string,
@@ -24,7 +24,8 @@ import net from "node:net";
  * @property {(wake: Wake) => Outcome | Promise<Outcome>} [find] Looks for a wake that no turn has taken: see `Link.found`.
  * @property {(wake: Wake) => Maybe<Outcome>} [recall] For a wake of an earlier plugin, where `find` cannot tell.
  * @property {() => Maybe<Result>} [interrupt] Gives nothing if the end of the turn will bring the result.
- * @property {(dialog: string, denial: string | null) => Maybe<Result>} [answer] Gives nothing if the dialog's closing will.
+ * @property {(dialog: string, denial: string | null) => Result | Promise<Result>} [answer] A dialog that is reported
+ *   closed before this has returned was answered by the person.
  * @property {(conversation: string | null) => unknown} [bound]
  * @property {(text: string) => unknown} [tell]
  * @property {(text: string) => unknown} [warn] Gets warnings for the model while `toolRuns`. It must start no turn.
@@ -51,6 +52,13 @@ const cannotTell = ({ outcome }) => (outcome === "accepted" ? outcome : "uncerta
 // The first of these dotted paths that is not a function of `api`. Give it to `lacks`.
 export function firstMissing(api, paths) {
   return paths.find((path) => typeof path.split(".").reduce((holder, key) => holder?.[key], api) !== "function");
+}
+
+// A tool's arguments in full, for the `detail` of a dialog. A command comes first, as it would be typed.
+export function spellOut({ command, ...rest } = /** @type {any} */ ({})) {
+  const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+  const named = Object.entries(rest).flatMap(([key, value]) => (value === undefined ? [] : `${key}: ${plain(value)}`));
+  return [...(command === undefined ? [] : [plain(command)]), ...named].join("\n");
 }
 
 /**
@@ -82,6 +90,11 @@ export function link(handlers, pid = process.pid) {
   function toggle(kind, id, isOn, ...particulars) {
     if (isOn) hold(`${kind} ${id}`, [kind, id, true, ...particulars]);
     else if (present.delete(`${kind} ${id}`)) send([kind, id, false]);
+  }
+
+  /** @type {(id: string, isOpen: boolean, asked?: Asked) => void} */
+  function dialog(id, isOpen, { tool = "", detail = "", answerable = false } = {}) {
+    toggle("dialog", id, isOpen, tool, detail, answerable);
   }
 
   function forget(keptKind) {
@@ -131,7 +144,7 @@ export function link(handlers, pid = process.pid) {
     },
     async answer({ dialog, denial }) {
       const result = await ask(() => handlers.answer?.(dialog, denial), undefined, "failed");
-      if (result) send(["answered", dialog, result]);
+      send(["answered", dialog, result ?? "unsupported"]);
     },
     bound: (conversation) => handlers.bound?.(conversation),
     tell: (text) => handlers.tell?.(text),
@@ -207,13 +220,17 @@ export function link(handlers, pid = process.pid) {
       milestone(["turn_ended", ending, failure], holding("taken"));
       forget("work");
     },
-    /** @type {(id: string, isOpen: boolean, asked?: Asked) => void} */
-    dialog: (id, isOpen, { tool = "", detail = "", answerable = false } = {}) =>
-      toggle("dialog", id, isOpen, tool, detail, answerable),
+    dialog,
+    /** @param {Map<string, Asked>} open By id: these dialogs are open, and no others. */
+    dialogs(open) {
+      for (const [id, asked] of open) dialog(id, true, asked);
+      for (const [, id] of holding("dialog")) if (!open.has(id)) dialog(id, false);
+    },
     /** @param {string} text */
     said: (text) => send(["said", text]),
     /** @param {Tokens} tokens */
     spent(tokens) {
+      if (!tokens.input && !tokens.output) return; // the provider did not say
       if (connected) send(["spent", tokens]);
       else unsentTokens.push(["spent", tokens]);
     },

@@ -8,10 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_exchange._protocol.sessions import Cause, Command, Ending, Result
+from agent_exchange._protocol.sessions import Command, Ending, Result
 from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._system.home import write_private
 
+from ._failures import explain
 from ._launch import Launch
 from ._session import Link, Missing, Session, Unavailable, Wake
 
@@ -104,11 +105,13 @@ class PluginSession(Session):
             case ["found", attempt, outcome]:
                 self.link.found(attempt, Outcome(outcome))
             case ["turn_retrying", failure]:
-                self.link.turn_retrying(*_explain(failure), resets_at=failure.get("resets_at") or 0)
+                self.link.turn_retrying(*explain(failure, is_retried=True))
             case ["turn_ended", ending, failure]:
-                self.link.turn_ended(
-                    ending and Ending(ending), *_explain(failure), resets_at=failure.get("resets_at") or 0
-                )
+                cause, detail, resets_at = explain(failure, is_retried=False)
+                self.link.turn_ended(ending and Ending(ending), cause, detail, resets_at=resets_at)
+            case ["dialog", dialog, False]:
+                self.link.answered(dialog, Result.NEEDLESS)  # any answer of AX's is still on its way
+                self.link.dialog(dialog, False)
             case ["tool", _, is_running]:
                 self._tool_runs = is_running
                 self.warnings_arrived()
@@ -171,7 +174,3 @@ class PluginSession(Session):
             return Result.NEEDLESS
         self._send("interrupt", None)
         return None
-
-
-def _explain(failure: dict[str, Any]) -> tuple[Cause, str]:
-    return Cause(failure.get("cause") or Cause.of_status(failure.get("status"))), failure.get("detail") or ""

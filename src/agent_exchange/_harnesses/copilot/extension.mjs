@@ -19,6 +19,7 @@ const NEEDED = [
   "rpc.permissions.getMode",
   "rpc.permissions.pendingRequests",
   "rpc.queue.pendingItems",
+  "rpc.tasks.list",
   "send",
 ];
 const REREAD_MILLISECONDS = 1000;

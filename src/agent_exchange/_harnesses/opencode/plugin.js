@@ -1,5 +1,6 @@
 // AX's TUI plugin for OpenCode and Kilo CLI: it says which session is on screen, and wakes it when a wake would be seen.
 import { firstMissing, link, settings } from "./ax-link.mjs";
+import { trackDialogs } from "./dialogs.mjs";
 import { trackFiles } from "./files.mjs";
 import { choice, permissions, watchFooter } from "./footer.mjs";
 import { submit, takeOpeningPrompt } from "./opening.mjs";
@@ -23,13 +24,13 @@ const NEEDED = [
   "state.session.status",
 ];
 
+const LIVE_PROCESS = ["starting", "running", "ready"];
 const OPENING_MILLISECONDS = 10_000;
 
 const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 
 function start(api) {
   const footer = watchFooter(api);
-  const asking = new Map(); // open dialogs by request, each with its session. A subagent's are filed under its own.
   let bound; // undefined until the waker has said
   let shown = null;
   let creating = false;
@@ -49,11 +50,16 @@ function start(api) {
     choice: (sessionID) => choice(api, footer, sessionID),
     working: (sessionID) => turns.running(sessionID),
   });
-  const turns = trackTurns((sessionID, ending, failure) => {
-    wakes.turnEnded(sessionID, ending === "interrupted");
-    announce(sessionID, () => ax.turnEnded(ending, failure));
-    refresh();
+  const turns = trackTurns({
+    ended(sessionID, { ending, failure, words }) {
+      wakes.turnEnded(sessionID, ending === "interrupted");
+      if (words) announce(sessionID, () => ax.said(words));
+      announce(sessionID, () => ax.turnEnded(ending, failure));
+      refresh();
+    },
+    spent: (tokens) => ax.spent(tokens),
   });
+  const dialogs = trackDialogs(api, rootOf);
   const files = trackFiles(api, {
     edited: (paths) => ax.edited(paths),
     toolRuns: (now) => ax.toolRuns(now),
@@ -67,6 +73,7 @@ function start(api) {
     find: wakes.find,
     recall: wakes.recall,
     interrupt,
+    answer: (dialog, denial) => dialogs.answer(shown, dialog, denial),
     bound(conversation) {
       if (conversation !== bound) news.length = 0;
       bound = conversation;
@@ -99,6 +106,7 @@ function start(api) {
     }
     const deferred = obstacle();
     ax.show({ conversation: shown, tools, deferred, steers: !deferred, ...permissions(api, footer, shown) });
+    ax.show({ background: hasBackground() });
     if (shown === bound) for (const tell of news.splice(0)) tell();
     showTurn();
     retitle(shown, shown === bound);
@@ -109,11 +117,18 @@ function start(api) {
     else if (ax.inTurn()) ax.turnEnded(null); // in a session that does not have the name
     if (turns.retry(shown)) ax.turnRetrying(turns.retry(shown));
     else ax.modelAnswered();
-    const { permission, question, status } = api.state.session;
-    const working = Boolean(shown) && (status(shown)?.type ?? "idle") !== "idle";
-    const asks = Boolean(shown) && permission(shown).length + (question?.(shown).length ?? 0) > 0;
-    ax.dialog("", asks || (working && [...asking.values()].some((id) => rootOf(id) === shown)));
+    ax.dialogs(dialogs.openIn(shown));
+    const working = Boolean(shown) && (api.state.session.status(shown)?.type ?? "idle") !== "idle";
     ax.work("starting", (working && !turns.running(shown)) || Boolean(shown && (opening || openingSince)));
+  }
+
+  // Only Kilo has processes. Its list also has the lasting ones of other sessions.
+  function hasBackground() {
+    const processes = (shown && api.state.session.processes?.(shown)) || [];
+    return (
+      processes.some(({ sessionID, status }) => sessionID === shown && LIVE_PROCESS.includes(status)) ||
+      turns.sessions().some((id) => id !== shown && rootOf(id) === shown)
+    );
   }
 
   function obstacle() {
@@ -181,7 +196,7 @@ function start(api) {
   async function interrupt() {
     const sessionID = bound;
     if (!turns.running(sessionID)) return "needless";
-    const withDialogs = new Set([sessionID, ...asking.values()].filter((id) => rootOf(id) === sessionID));
+    const withDialogs = dialogs.familyOf(sessionID);
     // An abort first waits for the subagents to end, while their parent goes on to its next request. A second does not.
     const aborts = await Promise.all([
       api.client.session.abort({ sessionID }),
@@ -189,15 +204,7 @@ function start(api) {
     ]);
     if (!aborts.some(({ data }) => data)) return "failed";
     // An abort leaves a dialog on the screen.
-    await Promise.allSettled([...withDialogs].flatMap(rejectDialogs));
-  }
-
-  function rejectDialogs(sessionID) {
-    const { permission, question } = api.state.session;
-    return [
-      ...permission(sessionID).map(({ id }) => api.client.permission.reply({ requestID: id, reply: "reject" })),
-      ...(question?.(sessionID) ?? []).map(({ id }) => api.client.question.reject({ requestID: id })),
-    ];
+    await dialogs.rejectAll(withDialogs);
   }
 
   // The waker takes news only of the session on screen.
@@ -207,14 +214,6 @@ function start(api) {
 
   const events = {
     "session.compacted": ({ sessionID }) => announce(sessionID, ax.compacted),
-    "permission.asked": ({ id, sessionID }) => asking.set(id, sessionID),
-    "question.asked": ({ id, sessionID }) => asking.set(id, sessionID),
-    "question.replied": ({ requestID }) => asking.delete(requestID),
-    "question.rejected": ({ requestID }) => asking.delete(requestID),
-    "permission.replied": ({ requestID }) => asking.delete(requestID),
-    "session.idle": ({ sessionID }) => {
-      for (const [request, id] of asking) if (id === sessionID) asking.delete(request);
-    },
     "mcp.tools.changed": checkTools,
     "server.instance.disposed": checkTools,
   };
@@ -222,7 +221,9 @@ function start(api) {
     Promise.resolve()
       .then(work)
       .catch(() => {});
-  for (const [type, handle] of [turns.events, wakes.events, files.events, events].flatMap(Object.entries)) {
+  for (const [type, handle] of [turns.events, wakes.events, files.events, dialogs.events, events].flatMap(
+    Object.entries,
+  )) {
     api.event.on(type, ({ properties }) => {
       quietly(() => handle(properties));
       if (type !== "message.part.updated") quietly(refresh);

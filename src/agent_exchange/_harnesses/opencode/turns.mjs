@@ -1,22 +1,19 @@
 // What OpenCode does in its sessions' turns. Each ends once, though OpenCode may say "idle" twice, and before it says why.
 const SETTLE_MILLISECONDS = 100;
-// A retry comes with words, and no status.
-const CAUSES = {
-  billing: /balance|billing|credit|payment/i,
-  rate_limit: /rate.?limit|too many requests|usage (limit|exceeded)|quota|\b429\b/i,
-};
-
+// Its other errors only pass on the provider's words.
+const CAUSES = { ProviderAuthError: "sign_in", ContextOverflowError: "context", ContentFilterError: "policy" };
 const MODEL_OUTPUT = ["text", "reasoning", "tool"];
 
-// `ended(sessionID, ending, failure)` gets each end.
-export function trackTurns(ended) {
+// `ended(sessionID, {ending, failure, words})` gets each end, and `spent(tokens)` each request's tokens.
+export function trackTurns({ ended, spent }) {
   const turns = new Map(); // by session
 
   function end(sessionID) {
     const turn = turns.get(sessionID);
     clearTimeout(turn.timer);
     turns.delete(sessionID);
-    ended(sessionID, ...endingOf(turn));
+    const [ending, failure] = endingOf(turn);
+    ended(sessionID, { ending, failure, words: turn.words });
   }
 
   function endSoon(sessionID, turn) {
@@ -32,10 +29,11 @@ export function trackTurns(ended) {
         return;
       }
       if (turn?.timer) end(sessionID);
-      if (!turns.has(sessionID)) turns.set(sessionID, {});
+      if (!turns.has(sessionID)) turns.set(sessionID, { counted: new Set() });
       if (status.type !== "retry") return;
-      const cause = Object.keys(CAUSES).find((cause) => CAUSES[cause].test(status.message));
-      turns.get(sessionID).retry = { cause, detail: status.message };
+      // At a limit of one of its own plans, it offers an action, and tries again when the provider says.
+      const limit = /_limit$/.test(status.action?.reason) && { cause: "usage_limit", resets_at: status.next / 1000 };
+      turns.get(sessionID).retry = { detail: status.message, ...limit };
     },
     // These two are Kilo's. It goes idle for a moment before it takes a queued prompt, and the work then goes on.
     "session.queue.changed"({ sessionID, queued }) {
@@ -57,13 +55,25 @@ export function trackTurns(ended) {
     "message.part.updated"({ part }) {
       const turn = turns.get(part.sessionID) ?? {};
       if (part.type === "compaction" && part.auto) turn.prompted = true;
-      if (part.messageID === turn.step?.id && MODEL_OUTPUT.includes(part.type)) turn.retry = undefined;
+      if (part.messageID !== turn.step?.id) return; // a fork, for one, repeats the parts that it copies
+      if (MODEL_OUTPUT.includes(part.type)) turn.retry = undefined;
+      if (part.type === "text" && !part.synthetic && !turn.step.summary) turn.words = part.text || turn.words;
+      if (part.type === "step-finish" && !turn.counted.has(part.id)) {
+        turn.counted.add(part.id);
+        const { input, output, reasoning, cache } = part.tokens;
+        spent({ input: input + cache.read + cache.write, cached: cache.read, output: output + reasoning });
+      }
     },
     "session.error"({ sessionID, error }) {
       if (turns.has(sessionID)) turns.get(sessionID).error ??= error;
     },
   };
-  return { events, running: (sessionID) => turns.has(sessionID), retry: (sessionID) => turns.get(sessionID)?.retry };
+  return {
+    events,
+    sessions: () => [...turns.keys()],
+    running: (sessionID) => turns.has(sessionID),
+    retry: (sessionID) => turns.get(sessionID)?.retry,
+  };
 }
 
 // Null for what was no turn: a `/compact`, or the person's own `!command`.
@@ -71,8 +81,8 @@ function endingOf({ step, prompted, retry, error = step?.error }) {
   if (step && !prompted) return [null];
   if (error?.name === "MessageAbortedError") return ["interrupted"];
   if (error) {
-    const cause = error.name === "ProviderAuthError" ? "sign_in" : undefined;
-    return ["failed", { cause, status: error.data?.statusCode, detail: error.data?.message ?? error.name }];
+    const { statusCode: status, message: detail = error.name, responseBody: body } = error.data ?? {};
+    return ["failed", { cause: CAUSES[error.name], status, detail, body }];
   }
   // It stopped between steps or retries: the person interrupted it, or rejected a dialog.
   if (!step || step.finish === "tool-calls" || (retry && !step.finish)) return ["interrupted"];

@@ -1,6 +1,7 @@
 // AX's extension for Pi, which loads it anew for each session.
 import { homedir } from "node:os";
-import { agentTitle, firstMissing, link, mayRetitle, settings } from "./ax-link.mjs";
+import { isContextOverflow } from "@earendil-works/pi-ai"; // Pi supplies this
+import { agentTitle, firstMissing, link, mayRetitle, settings, spellOut } from "./ax-link.mjs";
 import { watchTools } from "./tools.mjs";
 
 const NEEDED = ["getActiveTools", "registerMcpServer", "sendMessage"];
@@ -23,9 +24,10 @@ export default function (pi) {
 
 function start(pi, context) {
   const conversation = context.sessionManager.getSessionId();
-  const runningTools = new Set();
+  const runningTools = new Map(); // by call
   const previews = new Map(); // by attempt: of the wakes that are still to be taken
   let lastAnswer, abortTimer;
+  let counted = context.sessionManager.getEntries().length;
 
   const ax = link({
     // A wake is a custom message, and its receipt is its entry in the session.
@@ -56,6 +58,7 @@ function start(pi, context) {
   });
   pi.on("session_shutdown", () => {
     clearTimeout(abortTimer);
+    countTokens();
     ax.close();
   });
   const lacking = firstMissing(pi, NEEDED);
@@ -66,6 +69,17 @@ function start(pi, context) {
   function showLevel() {
     const onlyReads = pi.getActiveTools().every((name) => READING_TOOLS.includes(name) || name.startsWith("mcp__ax__"));
     ax.show({ permission_mode: "never asks", level: onlyReads ? "confined" : "ordinary" });
+  }
+
+  // Not only answers use tokens: so do summaries, and the subagents of other extensions.
+  function countTokens() {
+    const entries = context.sessionManager.getEntries();
+    for (const { message, usage = message?.usage } of entries.slice(counted)) {
+      if (!usage) continue;
+      const { input, cacheRead, cacheWrite, output } = usage;
+      ax.spent({ input: input + cacheRead + cacheWrite, cached: cacheRead, output });
+    }
+    counted = entries.length;
   }
 
   function endTurn(aborted) {
@@ -89,7 +103,10 @@ function start(pi, context) {
       ax.turnStarted();
     },
     message_end({ message }) {
-      if (message.role === "assistant") lastAnswer = message;
+      if (message.role === "assistant") {
+        lastAnswer = message;
+        for (const { type, text } of message.content) if (type === "text") ax.said(text);
+      }
       if (message.customType !== "ax") return;
       const { attempt } = message.details;
       const preview = previews.get(attempt);
@@ -103,14 +120,18 @@ function start(pi, context) {
       if (aborted) abortTimer = setTimeout(endTurn, SHUTDOWN_MILLISECONDS, true);
       else endTurn(false);
     },
-    tool_execution_start: ({ toolCallId }) => runningTools.add(toolCallId),
+    tool_execution_start: (call) => runningTools.set(call.toolCallId, call),
     tool_execution_end: ({ toolCallId }) => runningTools.delete(toolCallId),
     tool_result({ toolName, input, isError }) {
       // These are the two short forms that Pi takes in a path.
       if (!isError && ["edit", "write"].includes(toolName))
         ax.edited([input.path.replace(/^@/, "").replace(/^~(?=\/)/, homedir)]);
     },
-    ui_prompt_start: () => ax.dialog("", true),
+    // Pi gives only a dialog's title. An extension that guards tools asks about the call that started last.
+    ui_prompt_start({ title }) {
+      const call = [...runningTools.values()].at(-1);
+      ax.dialog("", true, { tool: call?.toolName, detail: [title, spellOut(call?.args)].filter(Boolean).join("\n") });
+    },
     ui_prompt_end: () => ax.dialog("", false),
     session_before_compact: () => ax.work("compaction", true),
     session_compact_failed: () => ax.work("compaction", false),
@@ -121,6 +142,7 @@ function start(pi, context) {
   };
   for (const [type, handle] of Object.entries(events)) {
     pi.on(type, (event) => {
+      countTokens();
       handle(event);
       ax.toolRuns(runningTools.size > 0);
       showLevel();
@@ -133,5 +155,6 @@ function start(pi, context) {
 // Pi keeps only the provider's words, which begin with the HTTP status where there is one.
 function failureIn(answer) {
   const detail = answer?.errorMessage;
-  return { status: Number(detail?.match(/\b[45]\d\d\b/)?.[0]) || undefined, detail };
+  const cause = detail && isContextOverflow(answer) ? "context" : undefined;
+  return { cause, status: Number(detail?.match(/\b[45]\d\d\b/)?.[0]) || undefined, detail };
 }
