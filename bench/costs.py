@@ -6,16 +6,24 @@ import shlex
 import time
 
 from tests.rig.brain import Gate
-from tests.rig.costs import PILE, gathered_question, pile_up, question_and_answer, thrifty
+from tests.rig.costs import (
+    MOST_BYTES,
+    PILE,
+    gathered_question,
+    launch_bare,
+    pile_up,
+    question_and_answer,
+    second_request,
+    thrifty,
+)
 from tests.rig.model import Shell
 from tests.rig.terminal import until
 from tests.rig.world import World
 
 from .hcom import Hcom
-from .measuring import COMPARED, SETUPS, UNLIMITED, Row, launch_bare
+from .measuring import COMPARED, SETUPS, UNLIMITED, Row
 
 _QUIET_SECONDS = 6  # hcom takes 2 s to wake Codex
-_MOST_BYTES = 4500
 
 
 class HcomPeer:
@@ -86,28 +94,19 @@ def requests(run):
             yield Row(f"{label}: {job}", f"{ax}; hcom {hcom}", str(most), ax <= most)
 
 
-def _second_request(agent):
-    """The bytes of the request that a second prompt leads to."""
-    for prompt in ("Hello.", "Go on."):
-        agent.type(prompt)
-        until(lambda prompt=prompt: agent.brain.turns and prompt in agent.conversation(), "the request")
-        time.sleep(2)
-    return len(json.dumps(agent.brain.turns[-1].raw, ensure_ascii=False, separators=(",", ":")).encode())
-
-
 def context(run):
     for harness in COMPARED:
         with run.sandbox(World) as world:
-            bare = _second_request(launch_bare(world, harness))
+            bare = second_request(launch_bare(world, harness))
         with run.sandbox(World) as world:
-            ax = _second_request(world.launch(harness, "agent")) - bare
+            ax = second_request(world.launch(harness, "agent")) - bare
         with run.sandbox(World) as world:
             Hcom(world).launch(agent := world.expect(harness, "agent"))
-            hcom = _second_request(agent) - bare
+            hcom = second_request(agent) - bare
             is_instructed = "<hcom_system_context>" in json.dumps(agent.brain.turns[-1].raw)
         what, size = f"{harness}: bytes added to a request", f"the bare request has {bare:,}"
         if is_instructed:
             figure = f"{ax:,}; hcom {hcom:,}: {ax / hcom:.2f}x; {size}"
-            yield Row(what, figure, "0.5x, 4,500", ax <= min(hcom / 2, _MOST_BYTES))
+            yield Row(what, figure, "0.5x, 3,400", ax <= min(hcom / 2, MOST_BYTES))
         else:
-            yield Row(what, f"{ax:,}; hcom's instructions did not reach the model; {size}", "4,500", ax <= _MOST_BYTES)
+            yield Row(what, f"{ax:,}; hcom's instructions did not reach the model; {size}", "3,400", ax <= MOST_BYTES)

@@ -5,11 +5,12 @@ import time
 
 import psutil
 
+from tests.rig.costs import launch_bare
 from tests.rig.processes import kill_together
 from tests.rig.terminal import until
 from tests.rig.world import World
 
-from .measuring import COMPARED, Row, in_turns, launch_bare, median, ms, timed
+from .measuring import COMPARED, Row, in_turns, median, ms, timed
 from .transport import Bridge, bridges, exchange_in_a_ring
 
 _MB = 1 << 20

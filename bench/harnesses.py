@@ -9,11 +9,12 @@ from pathlib import Path
 
 from agent_exchange._harnesses.codex.app_server import AppServer
 from agent_exchange._harnesses.grok.leader import Leader
+from tests.rig.costs import bare_command
 from tests.rig.terminal import until
 from tests.rig.world import World
 
 from .hcom import Hcom
-from .measuring import COMPARED, SETUPS, UNLIMITED, Row, bare_command, in_turns, median, ms, text, timed
+from .measuring import COMPARED, SETUPS, UNLIMITED, Row, in_turns, median, ms, text, timed
 from .transport import bridges
 
 _WARM_UP = 3

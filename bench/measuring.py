@@ -74,15 +74,3 @@ def in_turns(count, pause, **contenders):
             time.sleep(pause)
             samples[name].append(sample(number))
     return samples
-
-
-def bare_command(harness):
-    """Without --no-daemon, Codex would first install a shared daemon."""
-    return [harness, "--no-daemon"] if harness == "codex" else [harness]
-
-
-def launch_bare(world, harness):
-    agent = world.expect(harness, "agent")
-    agent.pane = world.tmux.open(bare_command(harness), agent.workspace)
-    agent.dialect.settle(world.tmux, agent.pane)
-    return agent

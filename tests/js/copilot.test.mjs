@@ -42,7 +42,7 @@ for (const [found, { items = [], processing = false, history = [], sessionId = "
         metadata: { isProcessing: async () => ({ processing }) },
       },
     };
-    assert.equal(await trackWakes(session, {}).find(aWake()), found);
+    assert.equal(await trackWakes(session, {}, () => false).find(aWake()), found);
   });
 }
 

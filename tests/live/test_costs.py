@@ -1,13 +1,25 @@
 """What a job costs in model requests and turns, with a model that does just what AX's instructions say."""
 
+import json
 import re
+from contextlib import closing
 
 import pytest
 
 from agent_exchange._harnesses.codex.queue import WITH_TEXT
 from tests.rig.codex import UNLISTED_MODEL
-from tests.rig.costs import TEXT_WITH_WAKE, gathered_question, pile_up, question_and_answer, thrifty
+from tests.rig.costs import (
+    MOST_BYTES,
+    TEXT_WITH_WAKE,
+    gathered_question,
+    launch_bare,
+    pile_up,
+    question_and_answer,
+    second_request,
+    thrifty,
+)
 from tests.rig.terminal import until
+from tests.rig.world import World
 
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("costs")]
 
@@ -22,6 +34,16 @@ def test_a_question_a_pile_and_a_gather_take_few_requests(world, harness):
     assert question_and_answer(asker, answerer) == (3 if harness == "claude" else 5)
     assert pile_up(answerer) <= 2
     assert gathered_question(asker) == 1
+
+
+def test_a_request_grows_by_few_bytes(world, harness):
+    with closing(World()) as other:
+        bare = second_request(launch_bare(other, harness))
+    agent = world.launch(harness, "agent")
+    added = second_request(agent) - bare
+    print(f"{harness}: {added} bytes")
+    assert added <= MOST_BYTES
+    assert json.dumps(agent.brain.turns[-1].raw).count("AX links the person") == 1
 
 
 def test_codex_can_be_given_the_text_with_the_wake(world):

@@ -70,3 +70,11 @@ def test_a_subagents_dialog_can_be_answered(world, harness):
     agent.tell(errand)
     world.ax("deny", dialog_of(agent, "nonesuch")["id"], "not today")
     until(lambda: "not today" in str(agent.brain.results), "subagent's report")
+
+
+@pytest.mark.parametrize("harness", ["copilot"])
+def test_the_tools_that_the_person_excludes_stay_excluded(world, harness):
+    agent = world.launch(harness, "agent", "--excluded-tools", "bash")
+    agent.ask("which tools have you?")
+    tools = {tool["function"]["name"] for tool in agent.brain.turns[-1].raw["tools"]}
+    assert tools & {"bash", "open_canvas", "view"} == {"view"}

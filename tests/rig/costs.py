@@ -1,5 +1,6 @@
 """Three jobs, and what each costs a model that does just what AX's instructions say. The benchmark uses them too."""
 
+import json
 import time
 
 from .mcp_client import McpClient
@@ -7,6 +8,7 @@ from .model import Call
 from .terminal import until
 
 PILE = 8
+MOST_BYTES = 3400
 TEXT_WITH_WAKE = "[agents]\ntext_with_wake = true\n"
 _QUIET_SECONDS = 2  # for a needless turn to show itself
 
@@ -59,6 +61,27 @@ def gathered_question(asker):
     _settle(asker)
     assert [answer["text"] for answer in asker.brain.letters[-1]["answers"]] == ["Port 0.", "Port 1.", "Port 2."]
     return len(asker.brain.wakes) - before
+
+
+def bare_command(harness):
+    """Without --no-daemon, Codex would first install a shared daemon."""
+    return [harness, "--no-daemon"] if harness == "codex" else [harness]
+
+
+def launch_bare(world, harness):
+    agent = world.expect(harness, "agent")
+    agent.pane = world.tmux.open(bare_command(harness), agent.workspace)
+    agent.dialect.settle(world.tmux, agent.pane)
+    return agent
+
+
+def second_request(agent):
+    """The bytes of the request that a second prompt leads to."""
+    for prompt in ("Hello.", "Go on."):
+        agent.type(prompt)
+        until(lambda prompt=prompt: agent.brain.turns and prompt in agent.conversation(), "the request")
+        agent.rest()
+    return len(json.dumps(agent.brain.turns[-1].raw, ensure_ascii=False, separators=(",", ":")).encode())
 
 
 def _settle(*agents):

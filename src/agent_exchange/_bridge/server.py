@@ -103,7 +103,8 @@ class Bridge:
         record = self._folder.record
         guidance = instructions(record.name, woken=self._woken, attached=record.is_attached, role=record.role)
         capabilities = {"tools": {}, **(self._waker.session.capabilities if self._waker else {})}
-        return {"capabilities": capabilities, "instructions": guidance if self._admitted else ""}
+        is_needed = self._admitted and not self._harness.instructed_at_launch
+        return {"capabilities": capabilities, "instructions": guidance if is_needed else ""}
 
     def _list_tools(self, params: Json) -> Json:
         return {"tools": describe_tools(self._folder.record.harnesses) if self._admitted else []}

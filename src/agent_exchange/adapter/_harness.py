@@ -84,6 +84,8 @@ class Harness:
     unasking_modes: ClassVar[Collection[str]] = ()
     # The harness cuts a longer tool result short, so `get_message` gives a long text in parts.
     result_bytes: ClassVar[int | None] = None
+    # Its plan gives the model `Launch.instructions`, and it would pass the server's on as well.
+    instructed_at_launch: ClassVar[bool] = False
     # For a harness that takes a wake only from its own MCP server. Its session is a `BridgeSession`.
     wakes_from_bridge: ClassVar[bool] = False
     # What the person can do when that bridge has died.

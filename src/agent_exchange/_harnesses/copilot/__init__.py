@@ -6,13 +6,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agent_exchange.adapter import MESSAGING_TOOLS, Arguments, Command, Harness, Intent, Launch, Link, Plan, Session
+from agent_exchange.adapter import (
+    MESSAGING_TOOLS,
+    Arguments,
+    Command,
+    Harness,
+    Intent,
+    Launch,
+    Link,
+    Plan,
+    Session,
+    parse_settings,
+)
 
 PREFIX = "ax-"
 
 _CHOOSES_CONVERSATION = ("--continue", "-r", "--resume", "--session-id")
 _REFUSED = dict.fromkeys(("--connect", "--environment-host"), "the session would not run in this terminal.")
 _FEATURES = "COPILOT_CLI_ENABLED_FEATURE_FLAGS"
+# These come with extensions, and are larger than all of AX's tools.
+_EXTENSION_TOOLS = "extensions_manage,extensions_reload,invoke_canvas_action,list_canvas_capabilities,open_canvas"
 _LISTS = """--allow-tool --allow-url --available-tools --deny-tool --deny-url --excluded-tools
     --secret-env-vars""".split()
 
@@ -89,6 +102,7 @@ class Copilot(Harness):
             f"--plugin-dir={manifest.parent}",
             f"--additional-mcp-config={json.dumps({'mcpServers': {'ax': server}})}",
             *(f"--allow-tool=ax({tool})" for tool in MESSAGING_TOOLS),
+            *([] if _uses_extensions(arguments) else [f"--excluded-tools={_EXTENSION_TOOLS}"]),
             *([f"--session-id={conversation}"] if conversation else []),
         ]
         # `--experimental` would load extensions too, but it saves itself in the person's settings.
@@ -108,3 +122,11 @@ class Copilot(Harness):
     def caller(self, meta: Mapping[str, Any]) -> str | None:
         """Each session of the TUI starts a bridge of its own."""
         return os.environ.get("COPILOT_AGENT_SESSION_ID")
+
+
+def _uses_extensions(arguments: Arguments) -> bool:
+    """The person has them on, even without AX."""
+    file = Path(os.environ.get("COPILOT_HOME") or Path.home() / ".copilot", "settings.json")
+    settings = parse_settings(file.read_text("utf-8-sig"), str(file)) if file.is_file() else {}
+    is_experimental = settings.get("experimental") or arguments.find("--experimental")
+    return bool(is_experimental) or "EXTENSIONS" in os.environ.get(_FEATURES, "").split(",")

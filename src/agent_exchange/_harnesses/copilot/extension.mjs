@@ -58,7 +58,7 @@ const ax = link(
 );
 ax.close(); // until the session is known to be on screen
 ax.show({ conversation, steers: true });
-const wakes = trackWakes(session, ax);
+const wakes = trackWakes(session, ax, () => turns.hasBackground());
 const turns = trackTurns(session, ax);
 
 // The hook that follows a tool call passes each such file on to the model.

@@ -90,6 +90,7 @@ export function trackTurns(session, ax) {
     async catchUp() {
       if ((await session.rpc.metadata.isProcessing()).processing) begin();
     },
+    hasBackground: () => hasBackground,
     toolRuns: () => runningTools.size > 0,
   };
 }

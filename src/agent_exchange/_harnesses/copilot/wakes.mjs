@@ -4,7 +4,7 @@ import { draw } from "./drawing.mjs";
 const isEventOf = (wake, { type, data }) => type === "user.message" && data.content.startsWith(wake.heading);
 
 /** @param {import("./ax-link.mjs").Link} ax */
-export function trackWakes(session, ax) {
+export function trackWakes(session, ax, hasBackground) {
   const untaken = new Map(); // by attempt
   let isSending = false;
 
@@ -21,7 +21,8 @@ export function trackWakes(session, ax) {
       untaken.set(wake.attempt, wake);
       isSending = true;
       try {
-        await session.send({ prompt: wake.text, mode: wake.urgent ? "immediate" : "enqueue" });
+        // Its queue waits for the work in the background too.
+        await session.send({ prompt: wake.text, mode: wake.urgent || hasBackground() ? "immediate" : "enqueue" });
       } finally {
         isSending = false;
       }
@@ -33,7 +34,8 @@ export function trackWakes(session, ax) {
       if (!untaken.has(wake.attempt)) untaken.set(wake.attempt, wake); // an earlier extension sent it
       const { items, steeringMessages } = await session.rpc.queue.pendingItems();
       const { processing } = await session.rpc.metadata.isProcessing();
-      if (items.length || steeringMessages.length || processing) return "pending";
+      const isAtWork = hasBackground() ? ax.inTurn() : processing;
+      if (items.length || steeringMessages.length || isAtWork) return "pending";
       return (await session.getEvents()).some((event) => isEventOf(wake, event)) ? "accepted" : "declined";
     },
   };

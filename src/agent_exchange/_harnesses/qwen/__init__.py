@@ -57,6 +57,7 @@ class Qwen(Harness):
     settings_variables = ("QWEN_HOME", "QWEN_RUNTIME_DIR", "QWEN_CODE_SYSTEM_SETTINGS_PATH")
     needs_same_path = True
     result_bytes = 19_000
+    instructed_at_launch = True
     commands = ()
 
     def check(self, arguments: Arguments) -> Intent:
