@@ -43,6 +43,19 @@ test("a turn retries until the model answers, and not only until the next attemp
   assert.equal(turns.retry(sessionID), undefined);
 });
 
+test("a conversation is too long only once a summary has not helped", () => {
+  const turns = trackTurns({});
+  const overflow = error("ContextOverflowError", { message: "Too long" });
+  const summary = [
+    step({ summary: true }),
+    ["message.part.updated", { part: { sessionID, messageID: "s1", type: "text" } }],
+  ];
+  play(turns, BUSY, step(), overflow, ...summary);
+  assert.equal(turns.retry(sessionID), undefined);
+  play(turns, step(), overflow, ...summary);
+  assert.deepEqual(turns.retry(sessionID), { cause: "context", detail: "Too long" });
+});
+
 test("a plan's limit has the time of its reset", () => {
   const turns = trackTurns({});
   play(turns, BUSY, status("retry", { message: "Wait", next: 9000, action: { reason: "account_rate_limit" } }));

@@ -69,7 +69,7 @@ def open_dialog(agent, name):
     agent.tell(Shell(command))
     agent.shows(agent.dialect.DIALOG)
     agent.reach("waiting")
-    (listed,) = agent.world.json("agents")["agents"]
+    (listed,) = agent.world.json("agents")
     dialog = listed["dialog"]
     if can(agent, "dialog"):
         assert dialog["tool"]

@@ -56,7 +56,8 @@ export function trackTurns({ ended, spent }) {
       const turn = turns.get(part.sessionID) ?? {};
       if (part.type === "compaction" && part.auto) turn.prompted = true;
       if (part.messageID !== turn.step?.id) return; // a fork, for one, repeats the parts that it copies
-      if (MODEL_OUTPUT.includes(part.type)) turn.retry = undefined;
+      const isAnswer = MODEL_OUTPUT.includes(part.type) && !(turn.step.summary && turn.hasOverflowed);
+      if (isAnswer) turn.retry = turn.hasOverflowed = undefined;
       if (part.type === "text" && !part.synthetic && !turn.step.summary) turn.words = part.text || turn.words;
       if (part.type === "step-finish" && !turn.counted.has(part.id)) {
         turn.counted.add(part.id);
@@ -65,7 +66,12 @@ export function trackTurns({ ended, spent }) {
       }
     },
     "session.error"({ sessionID, error }) {
-      if (turns.has(sessionID)) turns.get(sessionID).error ??= error;
+      const turn = turns.get(sessionID) ?? {};
+      turn.error ??= error;
+      if (CAUSES[error?.name] !== "context") return;
+      // OpenCode compacts and tries again, for ever if even the summary leaves no room.
+      if (turn.hasOverflowed) turn.retry = { cause: "context", detail: error.data?.message };
+      turn.hasOverflowed = true;
     },
   };
   return {
