@@ -25,8 +25,7 @@ def _members_in(stored: str) -> Mapping[str, Terms]:
 
 def spent_budget(broker: Broker, agent: Agent) -> int | None:
     """Its `tokens_per_day`, if it has used that many in the last 24 hours."""
-    members = approved_members(broker, agent.team)
-    terms = members.get(str(agent.address).lower()) if members else None
+    terms = approved_members(broker, agent.team).get(str(agent.address).lower()) if agent.team else None
     if not (budget := (terms and terms.get("tokens_per_day")) or broker.config.limits.tokens_per_day):
         return None
     used = broker.tokens.of_agent(agent.id, broker.now() - DAY)

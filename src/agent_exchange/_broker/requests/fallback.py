@@ -14,7 +14,7 @@ _LIMITS = (Cause.USAGE_LIMIT, Cause.BILLING, Cause.SIGN_IN)
 
 
 def fall_back(broker: Broker, changed: set[int]) -> None:
-    for team in {broker.agents[agent_id].team for agent_id in changed}:
+    for team in {broker.agents[agent_id].team for agent_id in changed} - {""}:
         for member, fallback in agents.fallbacks_in(broker, team):
             if _cannot_go_on(broker, member) and _can_take_over(broker, fallback):
                 for request in broker.messages.owed_by(member.id):
