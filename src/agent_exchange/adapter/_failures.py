@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
+from agent_exchange._protocol.messages import LASTING_FAILURES
 from agent_exchange._protocol.sessions import Cause
 
 # The first that matches counts. The words for a limit often go on to advise paying.
@@ -36,7 +37,7 @@ def _cause_of(status: int, words: str, is_retried: bool) -> Cause:
         return by_status
     may_pass = is_retried or by_status is Cause.RATE_LIMIT or status >= HTTPStatus.INTERNAL_SERVER_ERROR
     named = (cause for cause, pattern in _WORDS if re.search(pattern, words, re.IGNORECASE))
-    return next((cause for cause in named if not (may_pass and cause.is_lasting)), by_status)
+    return next((cause for cause in named if not (may_pass and cause in LASTING_FAILURES)), by_status)
 
 
 def _reset_in(words: str) -> float:
