@@ -42,7 +42,7 @@ GROUPS = {
     },
     "Control": {
         "approve": ("approving:approve", "say yes to an agent's permission dialog, once"),
-        "deny": ("approving:deny", "say no to it, with a reason"),
+        "deny": ("approving:deny", "say no to a permission dialog, with a reason"),
         "interrupt": ("control:interrupt", "end an agent's running turn"),
         "cancel": ("control:cancel", "withdraw a message, and stop work on it"),
         "forward": ("control:forward", "hand a request to another agent"),

@@ -20,7 +20,7 @@ def run(words: list[str]) -> int:
         "ax status",
         "ax status --since 2h",
         "ax status msg_19b5…",
-        about="\nWith an id, it shows how far that message has got, and why if it is not moving.",
+        about="With an id, it shows how far\nthat message has got, and why if it is not moving.",
     )
     parser.add_argument("message_id", metavar="ID", nargs="?")
     parser.add_argument("--since", type=moment, metavar="TIME", help="for what has ended, and the tokens (default 1d)")
