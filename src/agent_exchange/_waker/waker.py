@@ -14,7 +14,6 @@ from typing import TypeVar, Unpack, cast
 from agent_exchange._protocol.pushes import Offer, Order, Push
 from agent_exchange._protocol.results import Grant
 from agent_exchange._protocol.sessions import (
-    COMMAND_SECONDS,
     Command,
     Ending,
     Meter,
@@ -32,10 +31,11 @@ from agent_exchange.adapter.rpc import Refused
 
 from .dialogs import Dialogs
 from .edits import resolved
+from .interrupts import Interrupts
 from .journal import Journal
 from .lease import Lease
 from .loop import Backoff, Callback, Loop
-from .turns import Turns, is_same_turn
+from .turns import Turns
 from .wakes import Unrecorded, Wakes
 from .warning import LentWarnings
 
@@ -80,8 +80,7 @@ class Waker:
         self._connected = self._running = False
         self._generation = 0  # of the connection
         self._session_timers: set[Callback] = set()
-        self._orders: list[Order] = []  # the interrupts whose results are still to come
-        self._interrupted: str | None = None  # the turn that the harness has been asked to end
+        self._interrupts = Interrupts(self._loop, self._interrupt_is_over)
         self._reconnections = Backoff(0.02, 1)
         self.session = harness.session(Launch(folder.path), self)
 
@@ -107,7 +106,7 @@ class Waker:
     def step(self, callback: Callback) -> None:
         self._guarded(callback)
         self._guarded(self._recall)
-        self._guarded(self._interrupt)
+        self._guarded(partial(self._interrupts.pass_on, self.session, self))
         self._report()
         if not self._can_warn():  # after the report, or the broker would lend them again
             self._warnings.give_back()
@@ -146,7 +145,7 @@ class Waker:
 
     @property
     def interrupting(self) -> bool:
-        return bool(self._orders)
+        return bool(self._interrupts.orders)
 
     def show(self, **changes: Unpack[Shown]) -> None:
         if "conversation" in changes and changes["conversation"] != self._shown.get("conversation"):
@@ -164,9 +163,7 @@ class Waker:
 
     def _turn_is_over(self, turn: str, ending: Ending | None) -> None:
         self._wakes.turn_ended(turn, ending)
-        if self._interrupted is not None and is_same_turn(turn, self._interrupted):
-            ran_its_course = ending in (Ending.COMPLETED, Ending.FAILED)
-            self.finish(Command.INTERRUPT, Result.NEEDLESS if ran_its_course else Result.DONE)
+        self._interrupts.turn_ended(turn, ending)
 
     def _forget_turn(self) -> None:
         self._turns.forget()
@@ -204,10 +201,12 @@ class Waker:
             self._report()  # ahead of the receipt of a wake that opens the next turn
 
     def finish(self, command: Command, result: Result) -> None:
-        for order in [order for order in self._orders if order["command"] == command]:
-            self._orders.remove(order)
-            self._lease.done(order["id"], result)
-            self._report_again()  # for the wakes that it took back
+        if command is Command.INTERRUPT:
+            self._interrupts.finish(result)
+
+    def _interrupt_is_over(self, order: int, result: Result) -> None:
+        self._lease.done(order, result)
+        self._report_again()  # for the wakes that it took back
 
     def now(self) -> float:
         return self._loop.now()
@@ -284,7 +283,7 @@ class Waker:
             self._loop.cancel(callback)
         self._session_timers.clear()
         self._forget_turn()
-        self._give_up_interrupt()
+        self._interrupts.give_up()
         with suppress(Exception):  # it is undoing a connection that has failed already
             self.session.disconnect()
         self._loop.later(self._reconnections.next(), self._reconnect)
@@ -335,10 +334,7 @@ class Waker:
             self._lease.done(order["id"], Result.FAILED if command in self._harness.commands else Result.UNSUPPORTED)
             return
         if command == Command.INTERRUPT:
-            if not self.interrupting:
-                self._loop.later(COMMAND_SECONDS, self._give_up_interrupt)
-            self._interrupted = None
-            self._orders.append(order)
+            self._interrupts.add(order["id"])
             return
         result = Result.FAILED
         try:
@@ -347,27 +343,10 @@ class Waker:
         finally:
             self._lease.done(order["id"], result)
 
-    def _interrupt(self) -> None:
-        """A wake that is about to start a turn is waited for."""
-        if not self.interrupting or self._interrupted is not None:
-            return
-        if self.turn is None and self.untaken and not self.session.queues_wakes:
-            return
-        result: Result | None = Result.FAILED
-        try:
-            result = self.session.interrupt()
-            self._interrupted = self.turn or ""
-        finally:
-            if result:
-                self.finish(Command.INTERRUPT, result)
-
-    def _give_up_interrupt(self) -> None:
-        self.finish(Command.INTERRUPT, Result.FAILED)
-
     # The broker's side.
 
     def granted(self, grant: Grant) -> None:
-        self._orders.clear()
+        self._interrupts.orders.clear()
         self._warnings.forget()
         self._wakes.resume(grant)
         self._report_again()
