@@ -8,14 +8,19 @@ import re
 from collections.abc import Sequence
 from typing import TypedDict
 
-# Not every `_API_KEY`: a project has its own, which a peer has no need of.
-_PROVIDER = re.compile(
-    r"(?:ANTHROPIC|OPENAI|AZURE_OPENAI|XAI|COPILOT_PROVIDER)_\w+|AWS_(?:PROFILE|REGION|ACCESS_KEY_ID|BEARER_TOKEN_\w+)"
+from agent_exchange.adapter import _registry
+
+_PROVIDER = (
+    r"(?:ANTHROPIC|OPENAI|AZURE_OPENAI|XAI)_\w+|AWS_(?:PROFILE|REGION|ACCESS_KEY_ID|BEARER_TOKEN_\w+)"
     r"|GOOGLE_(?:APPLICATION_CREDENTIALS|CLOUD_PROJECT)|(?i:(?:HTTPS?|ALL)_PROXY)"
     r"|\w+_USE_(?:BEDROCK|VERTEX|VERTEXAI|FOUNDRY)"
-    r"|(?:AI_GATEWAY|CEREBRAS|CLAUDE|CODEX|COPILOT|DASHSCOPE|DEEPSEEK|FIREWORKS|GEMINI|GOOGLE|GROK|GROQ|KILO|KIMI"
-    r"|MINIMAX|MISTRAL|MOONSHOT|OPENCODE|OPENROUTER|QWEN|TOGETHER|ZAI)_\w*(?:API_KEY|AUTH_TOKEN|GITHUB_TOKEN|BASE_URL)"
 )
+# Only theirs and the harnesses': a project has its own `_API_KEY`, which a peer has no need of.
+_VENDORS = (
+    "AI_GATEWAY|CEREBRAS|DASHSCOPE|DEEPSEEK|FIREWORKS|GEMINI|GOOGLE|GROQ|KIMI|MINIMAX|MISTRAL|MOONSHOT|OPENROUTER"
+    "|TOGETHER|ZAI"
+)
+_ACCESS = r"\w*(?:API_KEY|AUTH_TOKEN|GITHUB_TOKEN|BASE_URL)|PROVIDER_\w+"
 _MOST_NAMED = 12
 
 
@@ -29,7 +34,9 @@ class Providers(TypedDict):
 
 def provider_digests(salt: str, passed: Sequence[str] = ()) -> dict[str, str]:
     """Of this process's environment."""
-    found = {name: value for name, value in os.environ.items() if name in passed or _PROVIDER.fullmatch(name)}
+    owners = "|".join([_VENDORS, *(re.escape(name.upper()) for name in _registry.installed())])
+    choosing = re.compile(f"{_PROVIDER}|(?:{owners})_(?:{_ACCESS})")
+    found = {name: value for name, value in os.environ.items() if name in passed or choosing.fullmatch(name)}
     if not found:
         return {}
     from hashlib import blake2s
