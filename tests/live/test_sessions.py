@@ -25,7 +25,7 @@ def test_a_name_keeps_its_conversation_and_its_mail_from_launch_to_launch(world,
     # This conversation has never had a turn.
     (agent.workspace / ("CLAUDE.md" if harness == "claude" else "AGENTS.md")).write_text("the-rules-of-the-project")
     agent.start().ready().ask("remember the word heron")
-    assert "the-rules-of-the-project" in agent.conversation() or agent.was_dropped()
+    assert "the-rules-of-the-project" in agent.conversation()
     assert (agent.conversation_id() == first) == (harness != "grok")  # whose empty session is replaced
     agent.exit()
 

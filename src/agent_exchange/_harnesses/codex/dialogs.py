@@ -37,7 +37,9 @@ class Dialogs:
 
     def asked(self, request: Json) -> None:
         if question := self._question(request["method"], request["params"]):
-            self._open[str(request["id"])] = request, question
+            # The TUI would keep a subagent's dialog on screen after AX's answer, where it takes the person's keys.
+            is_subagents = request["params"]["threadId"] != self._thread
+            self._open[str(request["id"])] = request, question._replace(answerable=False) if is_subagents else question
             self._report()
 
     def _question(self, method: str, asked: Json) -> _Question | None:
@@ -97,16 +99,15 @@ class Dialogs:
         request, question = self._open[dialog]
         decision = "accept" if denial is None else "decline"  # `cancel` would end the turn
         if denial:
-            self._give_reason(denial, question.tool, is_subagents=request["params"]["threadId"] != self._thread)
+            self._give_reason(denial, question.tool)
         is_elicitation = request["method"] == _ELICITATION
         result = {"action": decision, "content": {}} if is_elicitation else {"decision": decision}
         self._rpc.send({"id": request["id"], "result": result})
         return None
 
-    def _give_reason(self, reason: str, tool: str, *, is_subagents: bool) -> None:
-        """A denial takes none, and a subagent takes no input. This reaches the main agent with its next request."""
-        whose = "your subagent's" if is_subagents else "your"
-        text = {"type": "input_text", "text": f"I denied {whose} {tool} call: {reason}"}
+    def _give_reason(self, reason: str, tool: str) -> None:
+        """A denial takes none. This reaches the model just after the call's result."""
+        text = {"type": "input_text", "text": f"I denied your {tool} call: {reason}"}
         with suppress(Refused):  # the denial itself matters more
             item = {"type": "message", "role": "user", "content": [text]}
             self._rpc.call("thread/inject_items", threadId=self._thread, items=[item])

@@ -23,6 +23,7 @@ _PERMISSION_KEYS = {
     "approval_policy": "approvalPolicy",
     "approvals_reviewer": "approvalsReviewer",
     "sandbox_mode": "sandbox",
+    "default_permissions": "permissions",
 }
 _WRITING = "sandbox_workspace_write"
 SYSTEM_FILES = (Path("/etc/codex/config.toml"), Path("/etc/codex/managed_config.toml"))
@@ -49,6 +50,13 @@ def check(arguments: Arguments) -> Intent:
         raise UsageError(
             "Codex applies permission flags to a saved thread only by its id. "
             f"Give `{arguments.subcommand}` the id, or leave them out and use /permissions."
+        )
+    in_files = settings_in_force(arguments.without(*CONFIG))
+    has_no_default = "default_permissions" not in in_files and any(key.startswith("permissions.") for key in in_files)
+    if has_no_default and "default_permissions" in _overrides(arguments):
+        raise UsageError(
+            "Codex's TUI cannot take `-c default_permissions` to an app server, and will not start without a default. "
+            "Set default_permissions in its config.toml too. The flag then chooses the profile."
         )
     for_backend(arguments)
     return Intent(resumes=not reopening, workspace=arguments.value(*DIRECTORY) or ".")
@@ -81,14 +89,19 @@ def for_backend(arguments: Arguments) -> list[str]:
 
 def free_server_name(arguments: Arguments, workspace: str) -> str:
     """`ax`, unless the person has another server of that name: Codex would merge the two entries."""
-    folders = [Path(workspace), *Path(workspace).parents]
-    files = [*SYSTEM_FILES, codex_home() / "config.toml", *(folder / ".codex/config.toml" for folder in folders)]
+    files = config_files(Path(workspace))
     files += [codex_home() / f"{name}.config.toml" for name in arguments.values(*_PROFILE)]
     texts = [f"{key}={to_toml(value)}" for key, value in _overrides(arguments).items()]
     for path in files:
         with suppress(OSError, ValueError):  # Codex itself complains of a file that counts
             texts.append(path.read_text("utf-8-sig"))
     return "agent_exchange" if any(map(_has_other_ax, texts)) else "ax"
+
+
+def config_files(workspace: Path) -> list[Path]:
+    """All that Codex may read, whether they exist or not."""
+    projects = (folder / ".codex/config.toml" for folder in (workspace, *workspace.parents))
+    return [*SYSTEM_FILES, codex_home() / "config.toml", *projects]
 
 
 def _has_other_ax(text: str) -> bool:
@@ -107,14 +120,20 @@ def for_tui(arguments: Arguments) -> Arguments:
 def permissions(arguments: Arguments) -> Json:
     """What the flags ask for, as arguments of `thread/resume`."""
     profile = _profile(name) if (name := arguments.value(*_PROFILE)) else {}
-    settings = profile | _overrides(arguments)
-    asked = {field: settings[key] for key, field in _PERMISSION_KEYS.items() if key in settings}
+    asked: Json = {}
+    for layer in (profile, _overrides(arguments)):
+        asked |= {field: layer[key] for key, field in _PERMISSION_KEYS.items() if key in layer}
+        if "default_permissions" in layer:
+            asked.pop("sandbox", None)
     if arguments.find("--approve-for-me"):
         asked |= {"approvalPolicy": "on-request", "approvalsReviewer": "auto_review", "sandbox": "workspace-write"}
     if arguments.find(*_BYPASS):
         asked |= {"approvalPolicy": "never", "sandbox": "danger-full-access"}
     flags = {"approvalPolicy": arguments.value(*_APPROVAL), "sandbox": arguments.value(*_SANDBOX)}
-    return asked | {field: value for field, value in flags.items() if value}
+    asked |= {field: value for field, value in flags.items() if value}
+    if "sandbox" in asked:  # it replaces a permission profile, and the backend refuses the two together
+        asked.pop("permissions", None)
+    return asked
 
 
 def settings_in_force(arguments: Arguments) -> Json:
@@ -128,8 +147,8 @@ def settings_in_force(arguments: Arguments) -> Json:
 
 
 def without_permissions(arguments: Arguments) -> list[str]:
-    """The TUI refuses them for a saved thread, which takes `sandbox_workspace_write` from the backend."""
-    refused = (*_PERMISSION_KEYS, _WRITING)
+    """The TUI refuses them for a saved thread, which takes the tables of sandboxes and profiles from the backend."""
+    refused = (*_PERMISSION_KEYS, _WRITING, "permissions")
     kept = [setting for setting in arguments.values(*CONFIG) if _key(setting).partition(".")[0] not in refused]
     rest = arguments.without(*CONFIG, *_SANDBOX, *_APPROVAL, *_BYPASS, "--approve-for-me")
     return [*(f"--config={setting}" for setting in kept), *rest.words]

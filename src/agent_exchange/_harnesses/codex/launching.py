@@ -2,18 +2,19 @@
 
 from agent_exchange.adapter import SPAWN_TOOL, Arguments, AxError, Launch, Plan, UsageError
 
-from . import SERVER_NAME, TEXT_WITH_WAKE, Codex, backend, flags, sandbox
+from . import SERVER_NAME, TEXT_WITH_WAKE, Codex, backend, flags, profile, sandbox
 
 
 def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
     remote = f"unix://{launch.socket(backend.SOCKET)}"
     launch.write(SERVER_NAME, name := flags.free_server_name(arguments, launch.workspace))
     launch.write(TEXT_WITH_WAKE, launch.wants_text_with_wake)
+    profile.note_flags(launch, arguments)
     words = ["app-server", "--listen", remote, *flags.for_backend(arguments), *_ax_server(launch, name)]
     words += sandbox.define_denials(launch, arguments)
     launch.write(backend.COMMAND, [launch.executable, *words])
     backend.start(launch)
-    reopens = conversation or arguments.subcommand in flags.REOPENING
+    reopens = conversation or arguments.subcommand in flags.REOPENING or profile.may_apply(launch, arguments)
     if reopens and (past_wrapper := _plan_past_wrapper(launch, arguments, conversation, words)):
         return past_wrapper
     return Plan(_tui_words(launch, arguments, conversation))
@@ -53,6 +54,7 @@ def _plan_past_wrapper(
             "Codex cannot resume with those: move them from that script to its config.toml."
         )
     flags.check(arguments := arguments.with_words([*added.words, *arguments.words]))
+    profile.note_flags(launch, arguments)
     from .app_server import AppServer
 
     with AppServer(launch.socket(backend.SOCKET)) as server:  # the script may have chosen another home
@@ -66,6 +68,10 @@ def _tui_words(launch: Launch, arguments: Arguments, conversation: str | None) -
         rest = rest.without_positionals(2 if thread else 1)
     elif conversation:
         action, thread = "resume", conversation
+    elif profile.may_apply(launch, arguments):
+        # The waker could restore the profile, but not before an opening prompt has begun its turn.
+        thread = _preload(launch, "start", cwd=launch.workspace, **flags.permissions(arguments))
+        return ["resume", thread, *ours, *flags.without_permissions(rest)]
     else:
         return [*ours, "-C", launch.workspace, *rest.words]
     # Without -C, --last and the picker search every directory. With an id, it moves the thread.
@@ -74,12 +80,13 @@ def _tui_words(launch: Launch, arguments: Arguments, conversation: str | None) -
     if not thread:
         return [action, *ours, *flags.without_permissions(rest)]
     if permissions := flags.permissions(arguments):
-        thread = _preload(launch, action, thread, permissions | ({"cwd": launch.workspace} if comes_here else {}))
+        folder = {"cwd": launch.workspace} if comes_here else {}
+        thread = _preload(launch, action, threadId=thread, excludeTurns=True, **permissions, **folder)
         action = "resume"
     return [action, thread, *ours, *flags.without_permissions(rest)]
 
 
-def _preload(launch: Launch, action: str, thread: str, settings: flags.Json) -> str:
+def _preload(launch: Launch, action: str, **settings: object) -> str:
     """A remote TUI refuses permission flags for a saved thread, but keeps those of one that is already loaded."""
     from agent_exchange.adapter.rpc import Refused
 
@@ -87,7 +94,10 @@ def _preload(launch: Launch, action: str, thread: str, settings: flags.Json) -> 
 
     try:
         with AppServer(launch.socket(backend.SOCKET)) as server:
-            result = server.ask(f"thread/{action}", threadId=thread, excludeTurns=True, **settings)
+            thread = str(server.ask(f"thread/{action}", **settings)["thread"]["id"])
+            if action == "start":  # a thread with no turn is saved only once it has a name
+                server.ask("thread/name/set", threadId=thread, name=launch.name)
     except (Refused, OSError) as error:
-        raise AxError("harness_failed", f"Codex could not open {thread} with those permissions: {error}") from error
-    return str(result["thread"]["id"])
+        wanted = settings.get("threadId", "a thread")
+        raise AxError("harness_failed", f"Codex could not open {wanted} with those permissions: {error}") from error
+    return thread

@@ -6,7 +6,7 @@ from contextlib import suppress
 from agent_exchange.adapter import AxError, Launch, Level, Link, Outcome, Result, Session, Unavailable, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
-from . import SERVER_NAME, TEXT_WITH_WAKE, TOKEN_LIMIT, TUI_ARRIVED, Codex, backend, sandbox
+from . import SERVER_NAME, TEXT_WITH_WAKE, TOKEN_LIMIT, TUI_ARRIVED, Codex, backend, profile, sandbox
 from .app_server import AppServer
 from .background import Background
 from .dialogs import Dialogs
@@ -140,8 +140,10 @@ class CodexSession(Session):
             self._dialogs.leave()
             self._background.leave()
         self._roots = [*(root for root in self._roots if root != thread_id), thread_id]
-        self.launch.write(_THREADS, self._roots)
         thread = self._read(thread_id)
+        if thread_id not in (self.launch.read(_THREADS) or ()):
+            self._restore_profile(thread)
+        self.launch.write(_THREADS, self._roots)
         self.link.show(conversation=thread_id, folder=thread["cwd"], tools=False, takes_warnings=True)
         self._turns = Turns(self.link, self._rpc, thread_id)
         self._dialogs = Dialogs(self.link, self._rpc, thread_id, thread["cwd"])
@@ -152,16 +154,26 @@ class CodexSession(Session):
         self._queue.withdraw(lambda wake: wake.conversation != thread_id)
         self.bound_changed()
 
+    def _restore_profile(self, thread: Json) -> None:
+        """Also in a thread that the name does not follow, as the person's settings hold for each."""
+        if name := profile.to_restore(self.launch, self._config(thread["cwd"])):
+            self._name(thread)
+            profile.restore(self._rpc, thread["id"], name)
+
+    def _name(self, thread: Json) -> None:
+        """The name is the pane's title. It also makes Codex save a thread with no turn, which it could not reopen."""
+        if not _has_chosen_name(thread):
+            self._rpc.call("thread/name/set", threadId=thread["id"], name=self.launch.name)
+
     def bound_changed(self) -> None:
         """A name that is not bound yet is about to be, and the first report has to have the thread's level."""
         if not self._shown or self.link.bound not in (None, self._shown):
             return
-        # The name is the pane's title. It also makes Codex save a thread with no turn, which it could not reopen.
-        if not _has_chosen_name(self._read(self._shown)):
-            self._rpc.call("thread/name/set", threadId=self._shown, name=self.launch.name)
+        self._name(self._read(self._shown))
         settings = self._rpc.call("thread/resume", threadId=self._shown, excludeTurns=True)  # also subscribes
         self._show_mode(settings["sandbox"], settings)
-        self._note_token_limit(settings["cwd"])
+        if config := self._config(settings["cwd"]):
+            self.launch.write(TOKEN_LIMIT, config.get("tool_output_token_limit"))
         self._turns.catch_up()
         self._show_status(self._shown, settings["thread"]["status"])
         self._background.list_commands()
@@ -179,10 +191,10 @@ class CodexSession(Session):
                 if status["type"] == "active":
                     self._rpc.call("thread/resume", threadId=thread, excludeTurns=True)
 
-    def _note_token_limit(self, folder: str) -> None:
+    def _config(self, folder: str) -> Json:
         with suppress(Refused):  # its config was broken after the thread had loaded
-            config = self._rpc.call("config/read", cwd=folder)["config"]
-            self.launch.write(TOKEN_LIMIT, config.get("tool_output_token_limit"))
+            return dict(self._rpc.call("config/read", cwd=folder)["config"])
+        return {}
 
     def _check_tools(self) -> bool:
         """Codex does not restart a dead MCP server unless it is asked to."""

@@ -20,6 +20,7 @@ class Turn:
     asks_model: bool = False
     is_chore: bool = False  # it has compacted the thread, or run the person's own command
     commands: set[str] = field(default_factory=set)  # their item ids
+    denial: str | None = None  # the words of a hook that has blocked its prompt
     tool: str | None = None  # the id of the newest item, while that is a running tool
 
     @property
@@ -69,6 +70,9 @@ class Turns:
             self._item_completed(event["item"])
         elif method == "error" and event["willRetry"]:
             self._link.turn_retrying(*explain_retry(event["error"]))
+        elif method == "hook/completed" and event["run"]["eventName"] == "userPromptSubmit":
+            if event["run"]["status"] in ("blocked", "stopped"):
+                self.latest.denial = " ".join(entry["text"] for entry in event["run"]["entries"])
         elif method == "turn/completed":
             self._completed(event["turn"])
 
@@ -104,6 +108,10 @@ class Turns:
             cause, detail = explain(ended["error"] or {})
             resets_at = self._resets_at if cause is Cause.USAGE_LIMIT else 0
             self._link.turn_ended(Ending.FAILED, cause, detail, ended["id"], resets_at)
+        elif is_latest and self.latest.denial is not None and not self.latest.asks_model:
+            # A prompt of the person's own that was blocked says nothing of the agent's mail.
+            ending = Ending.FAILED if self._link.untaken else None
+            self._link.turn_ended(ending, Cause.HOOK, self.latest.denial, ended["id"])
         else:
             ending = Ending.INTERRUPTED if ended["status"] == "interrupted" else Ending.COMPLETED
             self._link.turn_ended(None if is_latest and not self.latest.is_agents else ending, turn=ended["id"])

@@ -10,6 +10,7 @@ from agent_exchange.adapter import Link, Outcome, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc, check
 
 from . import TOOL_PREFIX
+from .events import is_hook_denial
 
 _ATTEMPT = re.compile(r"msg_\w+\.\d+")
 # In place of a leader's name in a wake's note: its turn ran to the end.
@@ -94,9 +95,10 @@ class Deliveries:
         if (wake := self._link.wakes.get(attempt)) and wake.is_whole:
             self._link.taken(attempt)
 
-    def turn_completed(self, update: Json) -> None:
+    def turn_completed(self, event: Json) -> None:
         """Unlike the answer to a prompt, this also reaches a waker that did not send it."""
-        cancelled = update["stop_reason"] == "cancelled"
+        update = event["update"]
+        cancelled = update["stop_reason"] == "cancelled" and not is_hook_denial(event)
         interjected, self._interjected = self._interjected, {}
         for attempt, responses in (interjected | {update["prompt_id"]: _RESPONSES_TO_BE_SURE}).items():
             if attempt not in self._link.wakes:
@@ -116,7 +118,7 @@ class Deliveries:
             self._link.settle(wake.attempt, Outcome.DECLINED)
             with suppress(Refused):
                 check("session/prompt", answer)
-        elif answer.get("result", {}).get("stopReason") == "cancelled":
+        elif answer.get("result", {}).get("stopReason") == "cancelled" and not is_hook_denial(answer["result"]):
             withdrawn = wake.attempt in self._removing | self._left_behind
             self._link.settle(wake.attempt, Outcome.DIED if withdrawn else Outcome.CANCELLED)
         else:

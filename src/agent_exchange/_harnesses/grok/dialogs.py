@@ -38,7 +38,10 @@ class Dialogs:
     def asked(self, request: Json) -> None:
         asked = request["params"]
         if request["method"] == PERMISSION:
-            self._add(asked["toolCall"]["toolCallId"], request, _permission(asked))
+            dialog, question = asked["toolCall"]["toolCallId"], _permission(asked)
+            # The TUI would keep a subagent's dialog on screen after AX's answer, where it takes the person's keys.
+            is_subagents = self._owners.get(dialog, self._session) != self._session
+            self._add(dialog, request, question._replace(answerable=False) if is_subagents else question)
         elif "questions" in asked:
             self._add(asked["toolCallId"], request, _Question("ask_user_question", _choices(asked["questions"])))
         else:

@@ -13,6 +13,11 @@ LAST_WORDS = "ax_last_words"
 _MODEL_OUTPUT = ("agent_message_chunk", "agent_thought_chunk", "tool_call")
 
 
+def is_hook_denial(event: Json) -> bool:
+    """Grok calls a turn whose prompt a hook has blocked cancelled. `event` is its end, or the prompt's answer."""
+    return bool((event.get("_meta") or {}).get("cancellationCategory") == "HookDenied")
+
+
 def edited_paths(update: Json) -> list[str]:
     """The files that a finished tool call has changed. Its `locations` would have them as the model wrote them."""
     if update["sessionUpdate"] != "tool_call_update" or update.get("status") != "completed":

@@ -26,6 +26,7 @@ from .deliveries import Deliveries, settle_at_exit
 from .dialogs import REQUESTS, Dialogs
 from .events import Events, edited_paths
 from .leader import Leader
+from .rules import CALL_ID, Rules
 from .settings import asks_for, sandbox_refusal, session_facts
 from .subagents import Callers
 from .turns import Turns, tokens_of
@@ -76,6 +77,7 @@ class GrokSession(Session):
         self._rpc = Rpc(self.link, leader.send, events.next, self._handle)
         self._deliveries = Deliveries(self.link, self._rpc, f"{self.launch.folder.name}/{leader.pid}")
         self._dialogs = Dialogs(self.link, leader)
+        self._rules = Rules(self.link, self._rpc, self._home)
         self._shown, self._seen_at = {}, None
         self._look()
 
@@ -93,7 +95,9 @@ class GrokSession(Session):
 
     def _handle(self, message: Json) -> None:
         shown = self._shown.get("sessionId")
-        if "method" not in message:
+        if message.get("id") == CALL_ID:
+            self._rules.restored()
+        elif "method" not in message:
             self._deliveries.prompt_answered(message)
         elif message["method"] == "session/update" and (paths := edited_paths(message["params"]["update"])):
             self.link.edited(paths)  # a subagent's too
@@ -165,6 +169,7 @@ class GrokSession(Session):
         self._rpc.call("_x.ai/session/update_mcp_servers", sessionId=session, mcpServers=self._servers())
         self._deliveries.ask_for_queue()
         self._background.catch_up(self._rpc, session)
+        self._rules.restore_if_lost(session)
         self._set_title()
         self._check_tools()
 
@@ -251,9 +256,11 @@ class GrokSession(Session):
             self.link.spent(tokens_of(update["usage"]))
         if event["sessionId"] == self._shown.get("sessionId"):
             if update["sessionUpdate"] == "turn_completed":
-                self._deliveries.turn_completed(update)
+                self._deliveries.turn_completed(event)
             self._background.notified(update)
-            self._turns.notified(update)
+            self._turns.notified(event)
+            if update["sessionUpdate"] == "turn_completed" and event["sessionId"] == self.link.bound:
+                self._rules.restore_if_lost(event["sessionId"])
         self._dialogs.notified(event["sessionId"], update)
 
     # What the waker asks for.

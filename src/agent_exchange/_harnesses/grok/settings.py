@@ -22,6 +22,10 @@ def grok_home() -> Path:
     return Path(os.environ.get("GROK_HOME") or Path.home() / ".grok").absolute()
 
 
+def session_folder(home: Path, session: str) -> Path | None:
+    return next(home.glob(f"sessions/*/{escape(session)}"), None)
+
+
 def session_facts(home: Path, session: str) -> dict[str, Any]:
     """What Grok notes about a saved session, such as its title and its length. Empty if that is unknown."""
     for summary in home.glob(f"sessions/*/{escape(session)}/summary.json"):

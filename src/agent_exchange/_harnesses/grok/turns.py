@@ -8,7 +8,7 @@ import re
 from agent_exchange.adapter import Cause, Ending, Link, Tokens
 from agent_exchange.adapter.rpc import Json
 
-from .events import LAST_WORDS
+from .events import LAST_WORDS, is_hook_denial
 
 _STATUS = re.compile(r"\((?:status )?(\d{3})\b")
 _ADDRESS = re.compile(r" from https?://\S+(?=:)")  # a provider's address can hold a key
@@ -49,15 +49,15 @@ class Turns:
         self._error = None
         self._link.model_answered()
 
-    def notified(self, update: Json) -> None:
-        match update["sessionUpdate"]:
+    def notified(self, event: Json) -> None:
+        match (update := event["update"])["sessionUpdate"]:
             case "retry_state":
                 text = update.get("message") or update.get("reason") or ""
                 if not self._error or _STATUS.search(text):  # an outer round of retries says less than the error did
                     self._error = _explain(text, update.get("error_type", ""))
                 self._link.turn_retrying(*self._error)
             case "turn_completed":
-                self._completed(update)
+                self._completed(event)
             case "auto_compact_started":
                 self._link.work("compaction", is_running=True)
             case "auto_compact_failed" | "auto_compact_cancelled":
@@ -66,11 +66,15 @@ class Turns:
                 self._link.work("compaction", is_running=False)
                 self._link.compacted()
 
-    def _completed(self, update: Json) -> None:
+    def _completed(self, event: Json) -> None:
+        update = event["update"]
         reason, prompt = update["stop_reason"], update["prompt_id"]
         self._link.said(update.get(LAST_WORDS, ""))
         if prompt == self._command:
             self._link.turn_ended(None, turn=prompt)
+        elif is_hook_denial(event):  # of a prompt of the person's own, it says nothing of the agent's mail
+            words = event["_meta"].get("cancellationContext", {}).get("reason", "")
+            self._link.turn_ended(Ending.FAILED if prompt in self._link.wakes else None, Cause.HOOK, words, prompt)
         elif reason in ("error", "rate_limit"):
             failure = self._error or _explain(update.get("agent_result") or "", reason)
             self._link.turn_ended(Ending.FAILED, *failure, turn=prompt)
