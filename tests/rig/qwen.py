@@ -2,13 +2,15 @@
 
 import json
 
-from .chat import Wire
+from .chat import Native, Wire
 from .model import Item
 from .terminal import until
 
 EXIT, NEW, INTERRUPT = "/quit", "/clear", ("Escape",)
 DIALOG, APPROVE = "Yes, allow once", ("Enter",)
 COMPACT = "/compress"
+LACKS = ("tokens", "answer")
+LASTING = {}  # it repeats a refused wake by itself, so they have a test of their own
 _SHELL = "run_shell_command"
 _ERRAND = {"description": "An errand", "subagent_type": "general-purpose", "run_in_background": False}
 
@@ -21,6 +23,10 @@ respond = Wire(
     is_turn=lambda body: any(tool["function"]["name"] == _SHELL for tool in body.get("tools", ())),
     server_error=503,  # it tries a 500 again for over a minute, whatever the answer's headers say
 ).respond
+
+
+def in_background(command):
+    return Native(_SHELL, {"command": command, "is_background": True})
 
 
 def prepare(home, workspaces, model_url):

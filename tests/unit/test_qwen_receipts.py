@@ -5,7 +5,9 @@ from unittest.mock import MagicMock, Mock
 import pytest
 
 from agent_exchange._harnesses.qwen.session import QwenSession
-from agent_exchange.adapter import Outcome, State, Wake
+from agent_exchange._harnesses.qwen.turns import Turns
+from agent_exchange.adapter import Cause, Ending, Outcome, State, Wake
+from tests.rig.chat import ERRORS
 
 
 class FakeLink:
@@ -51,3 +53,13 @@ def test_a_post_with_no_receipt_is_repeated_a_few_times_under_its_own_id(monkeyp
     for _ in range(50):
         session.find([Wake("msg_1.1", "old"), Wake("msg_2.1", "old", Outcome.ACCEPTED)])
     assert posts == ["msg_1.1"] * 5
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"), [("policy", Cause.POLICY), ("context", Cause.CONTEXT), (400, Cause.PROVIDER)]
+)
+def test_a_lasting_failure_is_told_by_the_providers_words(error, cause):
+    words = f"400 {ERRORS[error][1]}"
+    failure = {"hook_event_name": "StopFailure", "timestamp": "", "error": "invalid_request", "error_details": words}
+    Turns(link := Mock()).take(failure)
+    link.turn_ended.assert_called_once_with(Ending.FAILED, cause, words)

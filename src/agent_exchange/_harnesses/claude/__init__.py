@@ -19,10 +19,10 @@ from agent_exchange.adapter import (
     UsageError,
 )
 
-from . import policy
+from . import meter, policy
 from .framing import PREFIX
 from .modes import MODE_FILE, starting_mode
-from .session import EDIT_FIELDS, HOOKS, ROUTE_VARIABLE, ClaudeSession
+from .session import EDIT_FIELDS, GIVEN_HOOKS_FILE, HOOKS, ROUTE_VARIABLE, ClaudeSession
 from .settings import has_had_a_turn
 
 _CHOOSES_CONVERSATION = ("-c", "--continue", "-r", "--resume", "--session-id", "--from-pr", "--teleport")
@@ -32,6 +32,7 @@ _REFUSED = {
     "--safe-mode": "it turns off hooks and MCP servers.",
     **dict.fromkeys(("--bg", "--background", "--cloud", "--environment", "--desktop", "--tmux"), _ELSEWHERE),
 }
+_DIALOG_SECONDS = 7 * 24 * 3600
 _HOOK_FIELDS = ("hook_event_name", "session_id", "prompt_id", "permission_mode", "agent_id")
 
 
@@ -104,6 +105,7 @@ class Claude(Harness):
         server = {"command": command, "args": rest, "alwaysLoad": True}
         launch.write("plugin/.claude-plugin/plugin.json", {"name": "ax"})
         launch.write(MODE_FILE, starting_mode(arguments))
+        launch.write(GIVEN_HOOKS_FILE, policy.gives_permission_hook(arguments))
         launch.write("plugin/hooks/hooks.json", {"hooks": _hooks(launch)})
         unreadable = {"denyRead": [*launch.private_paths, str(launch.folder.parent)], "allowRead": [str(launch.folder)]}
         # These add to the person's own, where --settings would replace them. With a space for the `=` they would
@@ -111,6 +113,7 @@ class Claude(Harness):
         ours = [
             f"--mcp-config={json.dumps({'mcpServers': {'ax': server}})}",
             f"--plugin-dir={launch.folder / 'plugin'}",
+            f"--plugin-dir={meter.install(launch)}",
             f"--allowedTools={','.join(PREFIX + tool for tool in MESSAGING_TOOLS)}",
             f"--managed-settings={json.dumps({'sandbox': {'filesystem': unreadable}})}",
         ]
@@ -125,7 +128,7 @@ class Claude(Harness):
         return ClaudeSession(launch, link)
 
     def run_hook(self, launch: Launch) -> int:
-        from .start_hook import run
+        from .hook import run
 
         return run(launch)
 
@@ -147,11 +150,14 @@ def _is_path_or_rules(value: str) -> bool:
 
 
 def _hooks(launch: Launch) -> dict[str, Any]:
-    """All but SessionStart call the running bridge, and so start no process. That one can come before the bridge."""
+    """Most call the running bridge, and so start no process."""
     command, *rest = launch.hook_command
-    hooks: dict[str, Any] = {"SessionStart": {"type": "command", "command": command, "args": rest}}
+    process = {"type": "command", "command": command, "args": rest}
+    hooks: dict[str, Any] = {"SessionStart": process, "PermissionRequest": process | {"timeout": _DIALOG_SECONDS}}
     for event, fields in HOOKS.items():
         edit_fields = EDIT_FIELDS if event == "PostToolUse" and launch.watches_files else ()
         inputs = {field: f"${{{field}}}" for field in (*_HOOK_FIELDS, *fields, *edit_fields)}
         hooks[event] = {"type": "mcp_tool", "server": "ax", "tool": "hook", "input": inputs, "timeout": 5}
-    return {event: [{"hooks": [hook]}] for event, hook in hooks.items()}
+    groups: dict[str, Any] = {event: [{"hooks": [hook]}] for event, hook in hooks.items()}
+    groups["SessionEnd"][0]["matcher"] = "clear"  # at an exit the bridge has gone already
+    return groups

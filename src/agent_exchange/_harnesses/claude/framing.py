@@ -9,8 +9,8 @@ PREFIX = "mcp__ax__"
 
 _HEADING = re.compile(r"AX message (msg_\w+) \(wake (\d+)\) from ")
 _ANSWER = f"Answer with {PREFIX}reply, not SendMessage."
-_OPTIONAL = f"Needs no ack. If it asks for an answer, use {PREFIX}reply."
-_NOTICE = "Needs no ack."
+_OPTIONAL = f"If it asks for an answer, use {PREFIX}reply."
+_NOTICE = "Needs no answer."
 _FRAMED_APART = ("message_id", "sender", "urgent", "expects_reply", "text", "answers")
 # Any closing tag, and opening ones that are named as Claude's own are, such as <system-reminder>.
 _TAG = re.compile(r"<(?=\s*/|\s*\w+[-_:])")

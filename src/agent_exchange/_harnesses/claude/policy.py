@@ -8,12 +8,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from agent_exchange.adapter import Arguments
+
 from .framing import PREFIX
 from .settings import Layer, config_folder, read_layers, saved_settings
 
 FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 PROFILES = Path("/Library/Managed Preferences")
 _PROFILE = "com.anthropic.claudecode.plist"
+_EVENT = "PermissionRequest"
 _ASK = "Ask your administrator to"
 
 
@@ -77,6 +80,32 @@ def mail_obstacles(managed: list[Layer], workspace: Path) -> Iterator[str]:
             if any(fnmatchcase(name, rule) for name in ("mcp__ax", f"{PREFIX}reply", f"{PREFIX}send_message")):
                 remedy = _remedy(path, managed, "remove that rule")
                 yield f"{path} denies {rule}, so Claude Code cannot answer. {remedy}"
+
+
+def has_permission_hook(workspace: Path) -> bool:
+    """Whether the settings or an installed plugin may answer a permission dialog."""
+    layers = [*managed_settings(), *organization_settings(), *own_settings(workspace)]
+    try:
+        records = [record["plugins"] for _, record in read_layers([config_folder() / "plugins/installed_plugins.json"])]
+        plugins = [Path(one["installPath"]) for record in records for scopes in record.values() for one in scopes]
+    except (AttributeError, KeyError, TypeError):  # a form that AX does not know
+        return True
+    return _hook_permissions(layers, plugins)
+
+
+def gives_permission_hook(arguments: Arguments) -> bool:
+    """The same, for what is on the command line. What AX cannot read there may have one."""
+    given = arguments.value("--settings") or "{}"
+    is_inline = given.lstrip().startswith("{")
+    plugins = [*map(Path, arguments.values("--plugin-dir"))]
+    if arguments.find("--plugin-url") or not (is_inline or os.path.isfile(given)) or not all(map(Path.is_dir, plugins)):
+        return True
+    return _EVENT in given or _hook_permissions([] if is_inline else read_layers([Path(given)]), plugins)
+
+
+def _hook_permissions(layers: Iterable[Layer], plugins: list[Path]) -> bool:
+    files = [path for one in plugins for path in (one / ".claude-plugin/plugin.json", *one.glob("hooks/*.json"))]
+    return any(_EVENT in str(settings.get("hooks")) for _, settings in [*layers, *read_layers(files)])
 
 
 def _denials(settings: dict[str, Any]) -> list[str]:

@@ -2,21 +2,20 @@
 
 import json
 import os
-import socket
+import re
 import sys
-from contextlib import suppress
 from typing import Any
 
-from agent_exchange.adapter import ASK_TO_SPAWN, DENY_SUBAGENT, SPAWN_TOOL, Launch
+from agent_exchange.adapter import ASK_TO_SPAWN, DENY_SUBAGENT, SPAWN_TOOL, Launch, hooks
 
 from . import PREFIX
 
-SOCKET = "hooks.sock"
 # The main agent's latest event, from which a new waker learns how the session stands.
 LATEST_FILE = "latest-event.json"
 
 _FIELDS = """hook_event_name session_id timestamp permission_mode agent_id source notification_type error
-    error_details""".split()
+    error_details tool_name last_assistant_message background_tasks""".split()
+_STATUS_FILE = re.compile(r"^status file: (.+)", re.MULTILINE)
 _ANSWER_SECONDS = 2
 
 
@@ -28,22 +27,20 @@ def run(launch: Launch) -> int:
     inputs = whole.get("tool_input") or {}
     event = {field: whole[field] for field in _FIELDS if whole.get(field)}
     event |= {"is_typed": bool(whole.get("prompt")), "path": inputs.get("file_path") or inputs.get("notebook_path")}
+    if event["hook_event_name"] == "PermissionRequest":
+        event["detail"] = hooks.describe_call(inputs)
+    if inputs.get("is_background") and (named := _STATUS_FILE.search(_result_text(whole))):
+        event["status_file"] = named[1]
     if "agent_id" not in event:
         launch.write(LATEST_FILE, event)
-    context = _tell_waker(launch, event)
-    if output := _permission(whole) or (context and {"additionalContext": context}):
+    answer = json.loads(hooks.ask(launch, event, _ANSWER_SECONDS) or "{}")
+    if output := _permission(whole) or answer:
         print(json.dumps({"hookSpecificOutput": {"hookEventName": event["hook_event_name"], **output}}))
     return 0
 
 
-def _tell_waker(launch: Launch, event: dict[str, Any]) -> str:
-    """Returns what the waker has for the model."""
-    with socket.socket(socket.AF_UNIX) as waker, suppress(OSError):
-        waker.settimeout(_ANSWER_SECONDS)
-        waker.connect(str(launch.socket(SOCKET)))
-        waker.sendall(json.dumps(event).encode() + b"\n")
-        return waker.makefile(encoding="utf-8").read()
-    return ""
+def _result_text(event: dict[str, Any]) -> str:
+    return str((event.get("tool_response") or {}).get("llmContent", ""))
 
 
 def _permission(event: dict[str, Any]) -> dict[str, str]:

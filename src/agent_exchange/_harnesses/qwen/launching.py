@@ -8,8 +8,9 @@ from agent_exchange.adapter import MESSAGING_TOOLS, SPAWN_TOOL, Arguments, Launc
 
 from . import PREFIX, settings
 
-_EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "Notification", "Stop", "StopFailure", "PostCompact")
-_EDITING_TOOLS = "^(write_file|edit|notebook_edit)$"
+_EVENTS = "SessionStart UserPromptSubmit PreToolUse PermissionRequest Notification Stop StopFailure PostCompact".split()
+_SHELL = "run_shell_command"
+_EDITING_TOOLS = ("write_file", "edit", "notebook_edit")
 _HOOK_SECONDS = 10
 
 
@@ -48,8 +49,8 @@ def _defaults(launch: Launch) -> dict[str, Any]:
     defaults = settings.read(settings.defaults_file())
     hook = {"type": "command", "name": "ax", "command": shlex.join(launch.hook_command), "timeout": _HOOK_SECONDS}
     groups: dict[str, Any] = {event: {"hooks": [hook]} for event in _EVENTS}
-    if launch.watches_files:
-        groups["PostToolUse"] = {"matcher": _EDITING_TOOLS, "hooks": [hook]}
+    followed = (_SHELL, *_EDITING_TOOLS) if launch.watches_files else (_SHELL,)
+    groups["PostToolUse"] = {"matcher": f"^({'|'.join(followed)})$", "hooks": [hook]}
     hooks = defaults.setdefault("hooks", {})
     for event, group in groups.items():
         # A launch from an agent's shell finds that agent's file here.

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from agent_exchange.adapter import Launch, Level, Link, Outcome, Session, State, Unavailable, Wake
+from agent_exchange.adapter import Launch, Level, Link, Outcome, Session, State, Unavailable, Wake, hooks
 
 from . import INBOX_FILE, PREFIX
-from .hook import LATEST_FILE, SOCKET
+from .background import Background
+from .hook import LATEST_FILE
 from .turns import Turns
 
 _WAIT_SECONDS = 5
@@ -27,6 +28,12 @@ _NO_INBOX = "this Qwen Code has no inbox (is agents.crossSessionMessaging off?),
 _REFUSES = "its setting agents.crossSessionInbound refuses wakes. Remove it, and launch the agent again."
 _LATE = "If Qwen Code holds the wake for your review, release it with /peers."
 _LEVELS = {"plan": Level.CONFINED, "yolo": Level.UNGUARDED}
+_ABOUT_DIALOGS = ("PreToolUse", "PermissionRequest", "Notification")
+_FETCH = f"{PREFIX}get_message"
+_NOT_YET = {
+    "permissionDecision": "deny",
+    "permissionDecisionReason": "AX has put this mail back, as your approval mode has changed. End your turn.",
+}
 _UNSENT = ("refused", "expired", "misaddressed", "dropped")
 
 
@@ -36,7 +43,9 @@ class QwenSession(Session):
     def __init__(self, launch: Launch, link: Link) -> None:
         super().__init__(launch, link)
         self._turns = Turns(link)
-        self._listener: socket.socket | None = None
+        self._background = Background()
+        self._listener: hooks.Listener | None = None
+        self._level = Level.UNGUARDED  # until a hook names the mode, none is a rise
         self._inbox = self._token = ""
         self._shown: str | None = None
         self._held: list[Wake] = []  # for the next tool boundary
@@ -48,10 +57,7 @@ class QwenSession(Session):
         if not (inbox := self.launch.read(INBOX_FILE)):
             raise Unavailable
         self._inbox, self._token = inbox
-        (path := self.launch.socket(SOCKET)).unlink(missing_ok=True)
-        self._listener = listener = socket.create_server(str(path), family=socket.AF_UNIX)
-        path.chmod(0o600)
-        self.link.listen(lambda: _accept_line(listener), lambda arrival: self._arrived(*arrival))
+        self._listener = hooks.Listener(self.launch, self.link, self._arrived)
         self.link.show(unconfirmed=_LATE, takes_warnings=True, steers=True, problem="" if self._inbox else _NO_INBOX)
         self.link.later(_TOOLS_SECONDS, self._show_tools)
         self.link.later(_HOOK_SECONDS, self._miss_hooks)
@@ -60,8 +66,7 @@ class QwenSession(Session):
 
     def disconnect(self) -> None:
         if self._listener:
-            with self._listener, suppress(OSError):
-                self._listener.shutdown(socket.SHUT_RDWR)
+            self._listener.close()
 
     def _show_tools(self) -> None:
         self.link.show(tools=True)
@@ -79,29 +84,41 @@ class QwenSession(Session):
                 self._take_hook(frame, connection)
 
     def _take_hook(self, event: dict[str, Any], connection: socket.socket) -> None:
+        level_before = self._level
         self._follow(event)
         name, is_main = event["hook_event_name"], "agent_id" not in event
-        if name == "PostToolUse" and event["path"]:
+        if self._level.exceeds(level_before) and self._put_back() and event.get("tool_name") == _FETCH:
+            with suppress(OSError):
+                connection.sendall(json.dumps(_NOT_YET).encode())
+        elif name == "PostToolUse" and event["path"]:
             self.link.edited([event["path"]])
         elif name == "PostCompact" and is_main:
             self.link.compacted()
         elif name == "UserPromptSubmit" and is_main:
             self._join_turn(connection)
 
+    def _put_back(self) -> bool:
+        """No hook marks a change of mode. So the wakes that are out may have been let through for a lower level."""
+        for attempt in (attempts := list(self.link.wakes)):
+            self.link.settle(attempt, Outcome.DIED)
+        return bool(attempts)
+
     def _follow(self, event: dict[str, Any]) -> None:
         if "agent_id" not in event:
             if event["session_id"] != self._shown:
                 self._change_conversation(event["session_id"])
             if mode := event.get("permission_mode"):
-                self.link.show(permission_mode=mode, level=_LEVELS.get(mode, Level.ORDINARY))
-        elif event["hook_event_name"] not in ("PreToolUse", "Notification"):  # a subagent's dialogs are shown too
+                self._level = _LEVELS.get(mode, Level.ORDINARY)
+                self.link.show(permission_mode=mode, level=self._level)
+            self._background.take(event, self.link)
+        elif event["hook_event_name"] not in _ABOUT_DIALOGS:  # a subagent's are shown too
             return
         self._turns.take(event)
         if self.link.turn is None or event.get("notification_type") == "idle_prompt":
             self.close()
 
     def _change_conversation(self, conversation: str) -> None:
-        if not self._shown and self._inbox:
+        if self._inbox and (not self._shown or self._turns.is_looping):
             self.link.show(problem="")
         if self.link.turn is not None:
             self._left_behind |= self._in_turn
@@ -143,7 +160,7 @@ class QwenSession(Session):
         post = {
             "type": "user",
             "msgId": wake.attempt.replace(".", "-"),
-            "from": str(self.launch.socket(SOCKET)),
+            "from": str(self.launch.socket(hooks.SOCKET)),
             "fromName": "AX",
             "toSessionId": wake.conversation,
             "message": {"role": "user", "content": wake.text(PREFIX)},
@@ -186,8 +203,9 @@ class QwenSession(Session):
         for wake in wakes:
             self.link.settle(wake.attempt, Outcome.PENDING, _BY_HOOK)
         lines = [*(wake.text(PREFIX) for wake in wakes), self.link.take_warnings()]
+        context = "\n".join(filter(None, lines))
         try:
-            hook.sendall("\n".join(filter(None, lines)).encode())
+            hook.sendall(json.dumps({"additionalContext": context} if context else {}).encode())
         except OSError:  # it has given up waiting
             for wake in wakes:
                 self.link.settle(wake.attempt, Outcome.DECLINED)
@@ -198,11 +216,3 @@ class QwenSession(Session):
     def close(self) -> None:
         for wake in self._take_held():
             self.link.settle(wake.attempt, Outcome.DECLINED)
-
-
-def _accept_line(listener: socket.socket) -> tuple[socket.socket, dict[str, Any]]:
-    connection = listener.accept()[0]
-    connection.settimeout(_WAIT_SECONDS)
-    with suppress(OSError, ValueError), connection.makefile("rb") as lines:
-        return connection, json.loads(lines.readline())
-    return connection, {}
