@@ -28,7 +28,7 @@ def test_bare_ax_lists_every_command_and_each_has_examples(box):
     [
         (["agnets"], 2, "Did you mean `ax agents`?"),
         (["cluade", "-name", "a"], 2, "Did you mean `ax claude`?"),
-        (["send", "usre", "hi"], 1, 'Did you mean "user"?'),
+        (["send", "usre", "hi"], 1, 'The person is "user"'),
         (["send", "user"], 2, "usage: ax send"),
         (["send", "user", "hi", "--ttl", "soon"], 2, "not a length of time"),
         (["status", "msg_nonesuch"], 1, "See `ax log`"),

@@ -52,7 +52,8 @@ def fill(box, form):
     box.ax("policy", "editor", "hold")
     ids["held"] = box.send("editor", "Held by the policy")
     web.close(), editor.close()
-    until(lambda: {agent["state"] for agent in box.json("agents")} == {"offline"}, "end of the agents")
+    # They are listed as offline a moment before their senders are told.
+    until(lambda: not box.sql("SELECT 1 FROM launches"), "end of the agents")
     return ids | {"waiting": box.send("web", "Still waiting", client_message_id="kept")}
 
 

@@ -1,6 +1,6 @@
 """The wakes of the thread on screen. Each waits in Codex's queue, or is steered into a turn, until its item appears.
 
-A wake has its attempt as client id. Its note is `_WITH_TEXT`, or the id of the turn that it was steered into.
+A wake has its attempt as client id. Its note is `WITH_TEXT`, or the id of the turn that it was steered into.
 """
 
 import re
@@ -12,7 +12,7 @@ from typing import Any
 from agent_exchange.adapter import Link, Outcome, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
-_WITH_TEXT = "with text"
+WITH_TEXT = "with text"
 _ATTEMPT = re.compile(r"msg_\w+\.\d+")
 _ITEMS_TO_SEARCH = 5000
 _REORDER_TRIES = 3
@@ -55,7 +55,7 @@ class Queue:
         if wake.letter and wake.letter.get("expects_reply"):
             line += f" Answer with {self._prefix}reply."
         submission = self._submission(wake, line)
-        return self._pass_queue(wake, _WITH_TEXT, "turn/start", additionalContext=context, **submission)
+        return self._pass_queue(wake, WITH_TEXT, "turn/start", additionalContext=context, **submission)
 
     def _pass_queue(self, wake: Wake, note: str, method: str, **params: Any) -> bool:
         self._link.settle(wake.attempt, Outcome.PENDING, note)
@@ -81,7 +81,7 @@ class Queue:
 
     def notified(self, method: str, event: Json) -> None:
         if method == "item/started" and (wake := self._link.wakes.get(event["item"].get("clientId"))):
-            if wake.note == _WITH_TEXT:
+            if wake.note == WITH_TEXT:
                 self._link.settle(wake.attempt, Outcome.DELIVERED)
             else:
                 self._link.taken(wake.attempt, event["turnId"])
@@ -115,7 +115,7 @@ class Queue:
         items = self._pages("thread/items/list", threadId=wake.conversation, sortDirection="desc", limit=100)
         for entry in islice(items, _ITEMS_TO_SEARCH):
             if entry["item"].get("clientId") == wake.attempt:
-                if wake.note == _WITH_TEXT:
+                if wake.note == WITH_TEXT:
                     return Outcome.DELIVERED
                 if entry["turnId"] == self._link.turn:
                     self._link.taken(wake.attempt)
@@ -123,7 +123,7 @@ class Queue:
         if next(items, None):
             return Outcome.UNCERTAIN
         # One with its text joins a turn that began at the same moment.
-        if self._link.turn and wake.note in (self._link.turn, _WITH_TEXT):
+        if self._link.turn and wake.note in (self._link.turn, WITH_TEXT):
             return Outcome.PENDING
         return Outcome.DIED if self._interrupted and wake.note == self._interrupted else Outcome.DECLINED
 
