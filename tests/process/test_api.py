@@ -58,7 +58,17 @@ def test_a_program_writes_to_several(box):
 
 
 def test_the_public_names():
-    assert agent_exchange.__all__ == ["Agent", "AxError", "Message", "agents", "ask", "ask_all", "reply", "send", "wait"]
+    assert agent_exchange.__all__ == [
+        "Agent",
+        "AxError",
+        "Message",
+        "agents",
+        "ask",
+        "ask_all",
+        "reply",
+        "send",
+        "wait",
+    ]
     assert all(getattr(agent_exchange, name).__name__ == name for name in agent_exchange.__all__)
 
 

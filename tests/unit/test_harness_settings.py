@@ -138,8 +138,15 @@ def test_a_sandbox_that_grok_restores_by_itself_is_named(write, tmp_path, monkey
     assert ("sandbox 'devbox'" in link.show.call_args.kwargs["problem"]) is not was_open
 
 
+def test_the_oldest_of_a_thread_that_is_taken_over_gives_way_to_the_task():
+    thread = [{"sender": "lead", "text": letter * 200} for letter in "ab"]
+    part = part_of({"text": "the task", "taken_over_from": {"name": "main", "thread": thread}}, 0, 400)
+    assert part == {"text": "the task", "taken_over_from": {"name": "main", "thread": thread[1:]}}
+
+
 def test_a_limit_that_leaves_no_room_still_gets_through_the_text():
     letter, parts = {"message_id": "msg_1", "text": "0123456789" * 25}, [{"next_offset": 0, "text": ""}]
     while "next_offset" in parts[-1] and len(parts) < 10:
-        parts.append(part_of(letter, parts[-1]["next_offset"], 40))
+        offset = parts[-1]["next_offset"]
+        parts.append(part_of(letter | {"text": letter["text"][offset:]}, offset, 40))
     assert "".join(part["text"] for part in parts) == letter["text"]

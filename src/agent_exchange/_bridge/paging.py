@@ -27,6 +27,8 @@ def part_of(letter: dict[str, Any], offset: int, max_bytes: int | None) -> dict[
         part.pop("already_fetched", None)
     while part.get("thread") and overflows(part):
         part["thread"] = part["thread"][1:]
+    while (handover := part.get("taken_over_from", {})).get("thread") and overflows(part):
+        part["taken_over_from"] = handover | {"thread": handover["thread"][1:]}
     while overflows(part) and any("text" in answer for answer in part.get("answers", ())):
         longest = max(part["answers"], key=lambda answer: len(answer.get("text", "")))
         del longest["text"]
