@@ -43,17 +43,16 @@ test("a turn retries until the model answers, and not only until the next attemp
   assert.equal(turns.retry(sessionID), undefined);
 });
 
-test("a conversation is too long only once a summary has not helped", () => {
-  const turns = trackTurns({});
+test("a turn that overflows over and over is ended only if mail is in it", (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const seen = [];
+  const turns = trackTurns({ abort: () => seen.push("abort"), ended: (_, { failure }) => seen.push(failure.cause) });
   const overflow = error("ContextOverflowError", { message: "Too long" });
-  const summary = [
-    step({ summary: true }),
-    ["message.part.updated", { part: { sessionID, messageID: "s1", type: "text" } }],
-  ];
-  play(turns, BUSY, step(), overflow, ...summary);
-  assert.equal(turns.retry(sessionID), undefined);
-  play(turns, step(), overflow, ...summary);
-  assert.deepEqual(turns.retry(sessionID), { cause: "context", detail: "Too long" });
+  play(turns, BUSY, step(), overflow, overflow, overflow);
+  turns.woken(sessionID);
+  play(turns, overflow, step({ id: "s2" }), error("MessageAbortedError"), IDLE);
+  t.mock.timers.tick(1000);
+  assert.deepEqual(seen, ["abort", "context"]);
 });
 
 test("a plan's limit has the time of its reset", () => {

@@ -46,7 +46,10 @@ function start(api) {
   const retitle = keepTitle(api);
   const wakes = trackWakes(api, {
     settle: (attempt, outcome) => ax.settle(attempt, outcome),
-    taken: ({ conversation, attempt }) => announce(conversation, () => ax.taken(attempt)),
+    taken({ conversation, attempt }) {
+      turns.woken(conversation);
+      announce(conversation, () => ax.taken(attempt));
+    },
     choice: (sessionID) => choice(api, footer, sessionID),
     working: (sessionID) => turns.running(sessionID),
   });
@@ -58,6 +61,7 @@ function start(api) {
       refresh();
     },
     spent: (tokens) => ax.spent(tokens),
+    abort: (sessionID) => api.client.session.abort({ sessionID }),
   });
   const dialogs = trackDialogs(api, rootOf);
   const files = trackFiles(api, {

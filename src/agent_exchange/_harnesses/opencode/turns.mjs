@@ -2,10 +2,12 @@
 const SETTLE_MILLISECONDS = 100;
 // Its other errors only pass on the provider's words.
 const CAUSES = { ProviderAuthError: "sign_in", ContextOverflowError: "context", ContentFilterError: "policy" };
+// OpenCode compacts and tries again for ever, if even a summary leaves no room. Nobody may be watching a woken turn.
+const MOST_OVERFLOWS = 3;
 const MODEL_OUTPUT = ["text", "reasoning", "tool"];
 
 // `ended(sessionID, {ending, failure, words})` gets each end, and `spent(tokens)` each request's tokens.
-export function trackTurns({ ended, spent }) {
+export function trackTurns({ ended, spent, abort }) {
   const turns = new Map(); // by session
 
   function end(sessionID) {
@@ -29,7 +31,7 @@ export function trackTurns({ ended, spent }) {
         return;
       }
       if (turn?.timer) end(sessionID);
-      if (!turns.has(sessionID)) turns.set(sessionID, { counted: new Set() });
+      if (!turns.has(sessionID)) turns.set(sessionID, { counted: new Set(), overflows: 0 });
       if (status.type !== "retry") return;
       // At a limit of one of its own plans, it offers an action, and tries again when the provider says.
       const limit = /_limit$/.test(status.action?.reason) && { cause: "usage_limit", resets_at: status.next / 1000 };
@@ -56,8 +58,8 @@ export function trackTurns({ ended, spent }) {
       const turn = turns.get(part.sessionID) ?? {};
       if (part.type === "compaction" && part.auto) turn.prompted = true;
       if (part.messageID !== turn.step?.id) return; // a fork, for one, repeats the parts that it copies
-      const isAnswer = MODEL_OUTPUT.includes(part.type) && !(turn.step.summary && turn.hasOverflowed);
-      if (isAnswer) turn.retry = turn.hasOverflowed = undefined;
+      if (MODEL_OUTPUT.includes(part.type)) turn.retry = undefined;
+      if (MODEL_OUTPUT.includes(part.type) && !turn.step.summary) turn.overflows = 0;
       if (part.type === "text" && !part.synthetic && !turn.step.summary) turn.words = part.text || turn.words;
       if (part.type === "step-finish" && !turn.counted.has(part.id)) {
         turn.counted.add(part.id);
@@ -66,16 +68,17 @@ export function trackTurns({ ended, spent }) {
       }
     },
     "session.error"({ sessionID, error }) {
-      const turn = turns.get(sessionID) ?? {};
+      const turn = turns.get(sessionID);
+      if (!turn) return;
       turn.error ??= error;
-      if (CAUSES[error?.name] !== "context") return;
-      // OpenCode compacts and tries again, for ever if even the summary leaves no room.
-      if (turn.hasOverflowed) turn.retry = { cause: "context", detail: error.data?.message };
-      turn.hasOverflowed = true;
+      if (CAUSES[error?.name] !== "context" || ++turn.overflows < MOST_OVERFLOWS || !turn.isWoken) return;
+      turn.gaveUpAt = error;
+      return abort(sessionID);
     },
   };
   return {
     events,
+    woken: (sessionID) => Object.assign(turns.get(sessionID) ?? {}, { isWoken: true }),
     sessions: () => [...turns.keys()],
     running: (sessionID) => turns.has(sessionID),
     retry: (sessionID) => turns.get(sessionID)?.retry,
@@ -83,7 +86,8 @@ export function trackTurns({ ended, spent }) {
 }
 
 // Null for what was no turn: a `/compact`, or the person's own `!command`.
-function endingOf({ step, prompted, retry, error = step?.error }) {
+function endingOf({ step, prompted, retry, gaveUpAt, error: reported }) {
+  const error = gaveUpAt ?? reported ?? step?.error;
   if (step && !prompted) return [null];
   if (error?.name === "MessageAbortedError") return ["interrupted"];
   if (error) {
