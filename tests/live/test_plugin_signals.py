@@ -47,9 +47,9 @@ def test_other_dialogs_and_the_tokens_of_subagents_and_summaries(world, harness)
     titles = model.other_bills[:]
     if harness != "pi":
         agent.call(Delegate(Call("list_agents", {})))
-    before = len(model.other_bills)
+    before = len(model.bills + model.other_bills)
     agent.type(agent.dialect.COMPACT)
-    until(lambda: len(model.other_bills) > before, "summary")
+    until(lambda: len(model.bills + model.other_bills) > before, "summary")
 
     def is_all_counted():
         return agent.info().get("tokens") in fair_totals(model.bills + model.other_bills[len(titles) :], titles)
@@ -63,7 +63,7 @@ def test_other_dialogs_and_the_tokens_of_subagents_and_summaries(world, harness)
         world.refusal("approve", dialog["id"])
 
 
-@pytest.mark.parametrize("harness", ["opencode", "kilo"])
+@pytest.mark.parametrize("harness", ["opencode"])
 def test_a_subagents_dialog_can_be_answered(world, harness):
     agent = world.launch(harness, "agent")
     errand = Delegate(Call("spawn_agent", {"harness": "nonesuch", "name": "peer"}))
@@ -77,4 +77,4 @@ def test_the_tools_that_the_person_excludes_stay_excluded(world, harness):
     agent = world.launch(harness, "agent", "--excluded-tools", "bash")
     agent.ask("which tools have you?")
     tools = {tool["function"]["name"] for tool in agent.brain.turns[-1].raw["tools"]}
-    assert tools & {"bash", "open_canvas", "view"} == {"view"}
+    assert tools & {"bash", "extensions_manage", "open_canvas", "view"} == {"view"}

@@ -49,6 +49,10 @@ export function trackTurns(session, ax) {
     if (hasBackground) watchDialogs();
   }
 
+  function count({ inputTokens = 0, cacheReadTokens = 0, outputTokens = 0 }) {
+    ax.spent({ input: inputTokens, cached: cacheReadTokens, output: outputTokens });
+  }
+
   /** @type {Record<string, (data: any) => void>} */
   const events = {
     "user.message": begin,
@@ -81,9 +85,8 @@ export function trackTurns(session, ax) {
     });
   }
   session.on("session.background_tasks_changed", lookForBackground);
-  session.on("assistant.usage", ({ data: { inputTokens = 0, cacheReadTokens = 0, outputTokens = 0 } }) =>
-    ax.spent({ input: inputTokens, cached: cacheReadTokens, output: outputTokens }),
-  );
+  session.on("assistant.usage", ({ data }) => count(data));
+  session.on("session.compaction_complete", ({ data }) => count(data.compactionTokensUsed ?? {}));
 
   return {
     // An opening prompt can start its turn before the extension has joined.

@@ -7,18 +7,28 @@ export function trackDialogs(api, rootOf) {
   const question = (sessionID) => api.state.session.question?.(sessionID) ?? [];
   const askers = new Set(); // the sessions at work that have asked. A subagent's dialogs are filed under its own.
   const calls = new Map(); // the running tool calls, as a request does not hold all of their arguments
+  const offered = new WeakMap(); // by request: once it can be answered, it must not change
   const answering = new Map(); // these count as open until it is known whose answer came first
   const familyOf = (root) =>
     [...new Set([root, ...askers])].filter((id) => root && (id === root || rootOf(id) === root));
 
+  function offer(request) {
+    const asked = offered.get(request) ?? describePermission(request);
+    if (asked.answerable) offered.set(request, asked);
+    return asked;
+  }
+
   function describePermission({ permission: kind, patterns, metadata, tool }) {
     const call = tool && calls.get(tool.messageID + tool.callID);
-    const scope = kind === call?.tool ? [] : [`${kind}: ${patterns.join(", ")}`];
+    // Kilo often reports the call only after the answer, but its requests say more.
+    const isKnown = Boolean(call || !tool || Object.keys(metadata).length);
+    const scope =
+      kind === call?.tool || (kind === "bash" && metadata.command) ? [] : [`${kind}: ${patterns.join(", ")}`];
     const input = call ? { ...call.state.input, ...(metadata.command && { command: metadata.command }) } : metadata;
     // Kilo takes a yes to these only from its own dialog.
     const isReserved = metadata.skillShell || metadata.sandboxEscalation;
     const detail = [...scope, spellOut(input)].join("\n");
-    return { tool: call?.tool ?? kind, detail, answerable: Boolean(call || !tool) && !isReserved };
+    return { tool: call?.tool ?? kind, detail, answerable: isKnown && !isReserved };
   }
 
   function describeQuestion({ questions }) {
@@ -28,7 +38,7 @@ export function trackDialogs(api, rootOf) {
 
   function openIn(root) {
     const open = familyOf(root).flatMap((id) => [
-      ...permission(id).map((request) => [request.id, describePermission(request)]),
+      ...permission(id).map((request) => [request.id, offer(request)]),
       ...question(id).map((request) => [request.id, describeQuestion(request)]),
     ]);
     return new Map([...open, ...answering]);
