@@ -3,7 +3,8 @@
 import pytest
 
 from tests.live.test_coming_back import can, fair_totals
-from tests.rig.model import Call, Delegate
+from tests.rig.chat import Native
+from tests.rig.model import Call, Delegate, Shell
 from tests.rig.terminal import until
 
 pytestmark = pytest.mark.live
@@ -66,10 +67,10 @@ def test_other_dialogs_and_the_tokens_of_subagents_and_summaries(world, harness)
 @pytest.mark.parametrize("harness", ["opencode"])
 def test_a_subagents_dialog_can_be_answered(world, harness):
     agent = world.launch(harness, "agent")
-    errand = Delegate(Call("spawn_agent", {"harness": "nonesuch", "name": "peer"}))
-    agent.tell(errand)
-    world.ax("deny", dialog_of(agent, "nonesuch")["id"], "not today")
-    until(lambda: "not today" in str(agent.brain.results), "subagent's report")
+    errand = agent.brain.task(Shell("python3 -c \"open('made', 'w')\""))
+    agent.tell(Native("task", {"description": "An errand", "prompt": errand, "subagent_type": "general"}))
+    world.ax("approve", dialog_of(agent, "open('made'")["id"])
+    until((agent.workspace / "made").exists, "run of the command")
 
 
 @pytest.mark.parametrize("harness", ["copilot"])

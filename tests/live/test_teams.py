@@ -111,7 +111,8 @@ def test_a_stop_mid_turn_leaves_a_usable_terminal_and_a_resume_has_the_options(w
     script = ['"$@"; echo ended; exec cat', "sh", world.executable, harness, "-name", "api", *OPTIONS[harness]]
     prompt = agent.brain.task()
     agent.pane = world.tmux.open(["sh", "-c", *script, *agent.opening(prompt)], agent.workspace)
-    until(lambda: agent.ready().brain.turns, "turn of the opening prompt")
+    agent.ready()
+    until(lambda: agent.brain.turns, "turn of the opening prompt")
     agent.rest()
     agent.ask("remember the word heron")
     mode = agent.info()["permission_mode"]
