@@ -352,3 +352,8 @@ def test_a_turn_that_has_gone_over_the_budget_can_be_interrupted(broker, web):
     web.show(state="busy", meter=meter(1))
     broker.person.call("interrupt", name="web")
     assert web.pushes[-1]["command"] == "interrupt"
+
+
+def test_an_agent_whose_turn_has_failed_is_not_idle_while_it_cannot_be_woken(broker, web):
+    web.end_turn("failed", cause="sign_in").show(problem="it keeps sending the refused wake.")
+    assert (broker.info("web")["state"], broker.info("web")["ready"]) == ("failed", False)

@@ -194,7 +194,8 @@ def _apart_from_policy(broker: Broker, agent: Agent) -> Availability:
         return Availability(State.DETACHED, False, because(Why.DETACHED))
     state = State.STARTING if launch.showing is None else presence.state
     if presence.lease and (problem := presence.view.get("problem")):
-        return Availability(state, False, because(Why.CANNOT_WAKE, problem))
+        has_failed = agent.failure and state is State.IDLE
+        return Availability(State.FAILED if has_failed else state, False, because(Why.CANNOT_WAKE, problem))
     if not presence.lease and launch.showing is not None:
         away = because(Why.WAKER_AWAY) if launch.waker else because(Why.BRIDGE_GONE, launch.remedy)
         return Availability(state, False, presence.revival or away)
