@@ -114,7 +114,7 @@ def test_the_person_resolves_stuck_mail_and_rebinds(box, web):
     folder = stand_in.runs(box, 1)[0]["env"]["AX_LAUNCH"]
     McpClient(box.start("_bridge", folder, env=route)).request("tools/list")
     for session, state in ((b"one", "idle"), (b"two", "detached")):
-        box.ax("_hook", folder, stdin=b'{"session_id": "%s"}' % session)
+        box.ax("_hook", folder, stdin=b'{"hook_event_name": "SessionStart", "session_id": "%s"}' % session)
         until(lambda state=state: box.info("api")["state"] == state, state)
     box.send("user", "not stuck")
 

@@ -113,7 +113,7 @@ def test_claudes_channel_route_at_the_mcp_level(box):
     (run,) = stand_in.runs(box, 1)
     assert "--dangerously-load-development-channels=server:ax" in run["args"]
     folder = run["env"]["AX_LAUNCH"]
-    box.ax("_hook", folder, stdin=b'{"session_id": "one"}')
+    box.ax("_hook", folder, stdin=b'{"hook_event_name": "SessionStart", "session_id": "one"}')
     bridge = McpClient(box.start("_bridge", folder, env=route))
     assert "claude/channel" in bridge.request("initialize")["result"]["capabilities"]["experimental"]
     bridge.request("tools/list")

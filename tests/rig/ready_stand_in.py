@@ -13,7 +13,8 @@ def become_ready():
 
     server = json.loads(value_of("--mcp-config"))["mcpServers"]["ax"]
     command = [server["command"], *server["args"]]
-    event = {"session_id": value_of("--resume", "--session-id") or str(uuid.uuid4()), "cwd": os.getcwd()}
+    conversation = value_of("--resume", "--session-id") or str(uuid.uuid4())
+    event = {"hook_event_name": "SessionStart", "session_id": conversation, "cwd": os.getcwd()}
     subprocess.run([*command[:-2], "_hook", command[-1]], input=json.dumps(event).encode(), stdout=subprocess.DEVNULL)
     env = os.environ | {"AX_CLAUDE_WAKE": "channel"}
     bridge = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
