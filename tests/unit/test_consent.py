@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from agent_exchange._protocol.links import Route
 from tests.rig.exchange import Broker
 from tests.rig.wire import Wire
 
@@ -156,6 +157,16 @@ def test_a_far_agent_passes_only_to_one_that_is_shared_by_name(broker, devbox, h
     assert ("ax allow" in str(broker.notices("high"))) is not passes
     allow(devbox, "high@laptop", "builder")
     assert builder.offered() == [message]
+
+
+@pytest.mark.parametrize(("route", "passes"), [("accepted", True), ("dialled", False)])
+def test_the_far_person_passes_only_from_the_machine_that_has_logged_in(broker, devbox, route, passes):
+    builder = devbox.launch("builder").show(level="unguarded")
+    wire = Wire(laptop=broker, devbox=devbox)
+    devbox.mailbox.machines.set_route("laptop", Route(route), "{}")
+    message = broker.person.send("builder@devbox")
+    wire.settle()
+    assert builder.offered() == [message] * passes
 
 
 @pytest.mark.parametrize("release", ["allow", "retry"])

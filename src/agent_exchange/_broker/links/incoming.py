@@ -13,7 +13,7 @@ from agent_exchange._mailbox.machines import Machine
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol import crossing_rules as rules
 from agent_exchange._protocol import delivery_rules, envelopes
-from agent_exchange._protocol.addresses import Address, Kind
+from agent_exchange._protocol.addresses import USER, Address, Kind
 from agent_exchange._protocol.envelopes import (
     Envelope,
     Gap,
@@ -26,6 +26,7 @@ from agent_exchange._protocol.envelopes import (
     Withdrawal,
 )
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.links import Route
 from agent_exchange._protocol.messages import Event, Hold, Message, Request, Standing
 from agent_exchange._protocol.reasons import Notice, Reason, Why
 from agent_exchange._protocol.sessions import Level
@@ -198,7 +199,10 @@ def _draft(broker: Broker, machine: Machine, body: Mail, recipient: Agent, age: 
         body = replace(body, expects_reply=False)
     draft = rules.arrived(body, sender.id, recipient.id, also_to, age, broker.now())
     # To share an agent by name is to consent to that machine's mail.
-    if str(recipient.address).lower() not in map(str.lower, shared_with(broker, machine) or ()):
+    is_shared_by_name = str(recipient.address).lower() in map(str.lower, shared_with(broker, machine) or ())
+    # Only a machine that has logged in here is believed when it says that the person is writing.
+    is_the_person = sender.name == USER and machine.route is Route.ACCEPTED
+    if not (is_shared_by_name or is_the_person):
         draft = delivery_rules.sent_at_level(draft, Level.ORDINARY)
     ttl = min(body.ttl, age + broker.config.limits.ttl_seconds)
     return delivery_rules.expiring(draft, ttl, is_own=body.has_own_ttl)
