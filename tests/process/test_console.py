@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import threading
 import time
 from contextlib import asynccontextmanager
 from unittest import mock
@@ -50,13 +49,8 @@ class Person:
 @asynccontextmanager
 async def console(box, size=(160, 30)):
     with Client(Home.at(box.state)) as client:
-        listener = Client(client.home)
-        try:
-            async with Inbox(client, listener).run_test(size=size, notifications=True) as pilot:
-                yield Person(pilot), client
-        finally:
-            # Its thread lasts as long as the process, and would start a new broker after the sandbox is gone.
-            listener.connect = threading.Event().wait
+        async with Inbox(client, Client(client.home)).run_test(size=size, notifications=True) as pilot:
+            yield Person(pilot), client
 
 
 def test_it_shows_mail_as_it_comes_asks_nothing_meanwhile_and_moves_none(box, web):

@@ -19,7 +19,7 @@ def test_the_launcher_becomes_the_harness_and_holds_the_name_as_long_as_it_lives
     native = ["--model", "-name", 'it\'s $(a) "prompt"\n', "", "--", "--new", "-n"]
     harness = box.start("claude", *native[:2], "--name=api", *native[2:])
     (run,) = stand_in.runs(box, 1)
-    assert (run["pid"], run["args"][4:]) == (harness.pid, native)
+    assert (run["pid"], run["args"][stand_in.ADDED :]) == (harness.pid, native)
     assert "spawn_agent" not in " ".join(run["args"])
     box.kill_broker()
     assert f"already running (claude, pid {harness.pid}" in box.refusal("claude", "-n", "api")

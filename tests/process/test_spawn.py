@@ -78,7 +78,7 @@ def test_arguments_and_directory_arrive_untouched_and_never_cross_the_terminal(b
     native = ["--permission-mode", "plan", AWKWARD, ";", ""]
     spawn(box, here, "peer", f"--cwd={folder}", *native)
     (run,) = stand_in.runs(box, 1)
-    assert (run["cwd"], run["args"][4:]) == (str(folder), native)
+    assert (run["cwd"], run["args"][stand_in.ADDED :]) == (str(folder), native)
     command = shlex.split(panes(tmux, "#{pane_start_command}")[-1])
     assert (command[0], command[-2], Path(command[-1]).parent) == (sys.executable, "_pane", box.state / "tickets")
 
@@ -91,7 +91,7 @@ def test_a_peer_gets_the_callers_settings_but_not_its_secrets_identity_or_bypass
     bridge = McpClient(box.start("_bridge", root["env"]["AX_LAUNCH"], env={"MY_API_KEY": "hunter2"}, cwd="/"))
     bridge.call("spawn_agent", harness="claude", name="peer", args=[AWKWARD])
     peer = stand_in.runs(box, 2)[1]
-    assert (peer["cwd"], peer["args"][4:]) == (root["cwd"], [AWKWARD])
+    assert (peer["cwd"], peer["args"][stand_in.ADDED :]) == (root["cwd"], [AWKWARD])
     assert all(peer["env"][name] == root["env"][name] for name in ("CLAUDE_CONFIG_DIR", "PATH", "AX_HOME"))
     assert {"MY_API_KEY", "CODEX_HOME"} & peer["env"].keys() == set()
     assert peer["env"]["AX_LAUNCH"] != root["env"]["AX_LAUNCH"]
@@ -282,7 +282,7 @@ def test_a_members_peer_joins_its_team_with_a_role_and_a_worktree(box, here):
     shell = shell_of(stand_in.runs(box, 1)[0])
     assert spawn(box, shell, "qa", "--role", "Tests", "--branch", "qa")["name"] == "shop/qa"
     run = stand_in.runs(box, 2)[1]
-    assert (run["cwd"], run["args"][4:]) == (str(box.root / ".ax-worktrees/qa"), [])
+    assert (run["cwd"], run["args"][stand_in.ADDED :]) == (str(box.root / ".ax-worktrees/qa"), [])
     assert (box.info("shop/qa")["role"], box.info("shop/qa")["branch"]) == ("Tests", "qa")
 
 
@@ -290,4 +290,7 @@ def test_a_detached_session_is_used_only_when_it_is_asked_for(box):
     needs("tmux")
     assert "--detached" in spawn(box, {}, "peer")["message"]
     assert spawn(box, {}, "peer", "--detached")["phase"] in ("pane_created", "started")
-    assert (stand_in.runs(box, 1)[0]["args"][4:], box.default_tmux("list-sessions", "-F", "#S")) == ([], "ax\n")
+    assert (stand_in.runs(box, 1)[0]["args"][stand_in.ADDED :], box.default_tmux("list-sessions", "-F", "#S")) == (
+        [],
+        "ax\n",
+    )

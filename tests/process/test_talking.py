@@ -18,7 +18,7 @@ def test_several_scripts_ask_at_once_and_each_gets_its_own_reply(box, web):
         asker.stdin.close()
     for _ in askers:
         letter = web.wake()
-        assert (letter["sender"], "one final reply" in letter["note"]) == ("ci", True)
+        assert (letter["sender"], letter["expects_reply"]) == ("ci", True)
         web.call("reply", message_id=letter["message_id"], text=letter["text"].upper())
     printed = [(asker.stdout.read(), asker.stderr.read(), asker.wait()) for asker in askers]
     assert printed == [(b"QUESTION %d\n\nA\r\nB\n" % number, b"", 0) for number in range(4)]

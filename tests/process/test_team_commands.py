@@ -48,7 +48,7 @@ def conversations(box):
 
 
 def own_args(run):
-    return [word for word in run["args"][4:] if not word.startswith("--session-id=")]
+    return [word for word in run["args"][stand_in.ADDED :] if not word.startswith("--session-id=")]
 
 
 def test_a_team_comes_up_goes_down_and_comes_back_without_its_opening_prompt(box, project):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .terminal import until
 
+ADDED = 5  # how many arguments AX puts before the person's own, for a new conversation of Claude Code
 _SOURCE = """\
 #!{python} -S
 import json, os, sys, time

@@ -31,27 +31,33 @@ def _position_before(client: Client, wanted: Log, count: int) -> int:
     return (oldest or 1) - 1
 
 
-def follow_changes(listener: Client, on_change: Callable[[], object]) -> None:
-    """On a thread of its own, for a screen that draws everything anew. It calls once at the start too."""
+def follow_changes(listener: Client, on_change: Callable[[], object]) -> Callable[[], None]:
+    """On a thread of its own, for a screen that draws everything anew. It calls once at the start too.
+
+    After a call of the result, it starts no broker again.
+    """
     import threading  # here, so that `ax log` starts sooner
 
+    is_over = threading.Event()
+
     def listen() -> None:
-        while True:
+        while not is_over.is_set():
             with suppress(AxError):  # whoever is called meets the same error, and shows it
-                for _ in watch(listener):
+                for _ in watch(listener, is_over.is_set):
                     on_change()
             on_change()
             time.sleep(2)
 
     threading.Thread(target=listen, daemon=True).start()
+    return is_over.set
 
 
-def watch(client: Client) -> Iterator[list[str] | None]:
+def watch(client: Client, is_over: Callable[[], bool] = lambda: False) -> Iterator[list[str] | None]:
     """After each change, the ids of the messages that it touched. None after each connection: any may have changed.
 
     `client` is of no other use meanwhile.
     """
-    while True:
+    while not is_over():
         client.call(About())
         connection = client.connect()
         with suppress(OSError):

@@ -105,7 +105,10 @@ class Board(Screen[None]):
     def on_mount(self) -> None:
         self.run_worker(self._redraw_when_stale())
         self.set_interval(_AGEING_SECONDS, self._draw)
-        follow_changes(self._listener, lambda: self.post_message(Changed()))
+        self._stop_following = follow_changes(self._listener, lambda: self.post_message(Changed()))
+
+    def on_unmount(self) -> None:
+        self._stop_following()
 
     async def use(self, work: Callable[[Client], T]) -> T:
         async with self._client_in_use:
