@@ -81,7 +81,8 @@ def test_a_codex_override_is_the_toml_of_its_value(value):
 def test_the_parts_of_a_long_text_fit_and_add_up(piece, times, limit):
     letter, parts = {"message_id": "msg_1", "text": piece * times}, [{"next_offset": 0, "text": ""}]
     while "next_offset" in parts[-1]:
-        parts.append(part_of(letter, parts[-1]["next_offset"], limit))
+        offset = parts[-1]["next_offset"]
+        parts.append(part_of(letter | {"text": letter["text"][offset:]}, offset, limit))
         assert parts[-1]["text"]
         assert len(compact(parts[-1]).encode()) <= limit
     assert "".join(part["text"] for part in parts) == letter["text"]
