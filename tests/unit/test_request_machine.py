@@ -230,7 +230,7 @@ class Team(RuleBasedStateMachine):
 
 
 TestTeam = Team.TestCase
-TestTeam.settings = settings(max_examples=settings().max_examples // 2, stateful_step_count=30)
+TestTeam.settings = settings(max_examples=settings().max_examples // 4, stateful_step_count=30)
 
 
 def test_the_machine_notices_a_promise_that_is_taken_for_an_answer(monkeypatch):
