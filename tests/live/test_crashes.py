@@ -121,22 +121,21 @@ def test_a_native_call_that_has_gone_is_named_and_the_harness_still_runs(install
     until(lambda: agent.brain.turns, "turn")
 
 
-def test_a_reinstall_needs_no_closed_session(installed):
+def test_a_reinstall_of_the_same_version_needs_no_closed_session(installed):
     installation, world = installed
     claude, codex = world.launch("claude", "api"), world.launch("codex", "web")
     gate = codex.occupy()
-    confirmed = world.send("web", "confirmed before the upgrade")
+    confirmed = world.send("web", "confirmed before the reinstall")
     world.reach(confirmed, "accepted")
 
-    installation.reinstall("99.0.0")
-    world.ax("agents")
-    assert world.json("broker", "status")["version"] == "99.0.0"
+    installation.reinstall()
+    world.kill_broker()
     until(lambda: claude.info()["ready"] and codex.info()["ready"], "reconnection")
     assert world.events(confirmed) == ["queued", "offered", "accepted"]
     gate.open()
     codex.read_once(confirmed)
-    claude.tell(Call("send_message", {"target": "web", "text": "across the upgrade"}))
-    until(lambda: "web read: across the upgrade" in claude.brain.texts(), "reply")
+    claude.tell(Call("send_message", {"target": "web", "text": "across the reinstall"}))
+    until(lambda: "web read: across the reinstall" in claude.brain.texts(), "reply")
 
 
 def test_running_harnesses_carry_on_through_a_repair_and_a_restore(world):

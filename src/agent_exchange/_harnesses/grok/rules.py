@@ -27,12 +27,15 @@ class Rules:
         self._mended: set[str] = set()  # Grok's files lag behind a compaction
         self.restored()
 
-    def restore_if_lost(self, session: str) -> None:
-        if self._link.turn is None and session not in self._mended and are_lost(self._home, session):
-            self._mended.add(session)
-            self._link.show(deferred=_RESTORING)
-            self._link.later(_PATIENCE_SECONDS, self.restored)
-            self._rpc.send({"id": CALL_ID, "method": "_x.ai/compact_conversation", "params": {"sessionId": session}})
+    def restore_if_lost(self, session: str) -> bool:
+        """Whether it has begun to."""
+        if self._link.turn is not None or session in self._mended or not are_lost(self._home, session):
+            return False
+        self._mended.add(session)
+        self._link.show(deferred=_RESTORING)
+        self._link.later(_PATIENCE_SECONDS, self.restored)
+        self._rpc.send({"id": CALL_ID, "method": "_x.ai/compact_conversation", "params": {"sessionId": session}})
+        return True
 
     def restored(self) -> None:
         self._link.show(deferred="")

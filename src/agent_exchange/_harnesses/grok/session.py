@@ -271,7 +271,7 @@ class GrokSession(Session):
             return Outcome.DECLINED
         offered_at = self._level
         self._ask_for_mode()
-        if self._level.exceeds(offered_at):
+        if self._level.exceeds(offered_at) or self._rules.restore_if_lost(wake.conversation):
             return Outcome.DECLINED
         if wake.urgent and self._turns.takes_input:
             return self._deliveries.interject(wake)
