@@ -100,11 +100,13 @@ def test_a_subagent_cannot_use_ax(world, harness):
 
 
 @pytest.mark.parametrize("status", [401, 429])
-def test_an_agent_is_idle_after_a_failed_turn(agent, status):
+def test_an_agent_has_failed_until_its_next_turn_succeeds(agent, status):
     before = len(agent.brain.turns)
     tries = 6 if (agent.harness, status) == ("opencode", 429) else 1
     agent.tell(*[Fail(status)] * tries)
     until(lambda: len(agent.brain.turns) == before + tries, "failed requests")
+    agent.reach("failed")
+    agent.ask("after the failure")
     agent.reach("idle")
 
 

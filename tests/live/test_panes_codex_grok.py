@@ -70,11 +70,11 @@ def test_a_subagent_cannot_take_its_parents_mail(world, harness):
 
 
 @both
-def test_an_agent_is_idle_and_takes_mail_after_a_failed_turn_and_a_compaction(world, harness):
+def test_an_agent_takes_mail_after_a_failed_turn_and_a_compaction(world, harness):
     agent = world.launch(harness, "api")
     agent.tell(Fail(400))
     agent.shows("The request is not valid")
-    agent.reach("idle")
+    agent.reach("failed")
     agent.ask("after the failure")
     turns = len(agent.brain.turns)
     agent.type(agent.dialect.COMPACT)

@@ -23,14 +23,14 @@ def status(monkeypatch):
 def ask(asking, link, status, tool="WebFetch", **inputs):
     """Returns the dialog's id, and the hook's end of its connection."""
     ours, hook = socket.socketpair()
-    asking.asked({"tool_name": tool, "tool_input": inputs, "cwd": "/work/lib", "may_wait": True}, ours)
+    asking.asked({"tool_name": tool, "tool_input": inputs, "cwd": "/project/lib", "may_wait": True}, ours)
     asking.follow(status)
     return link.dialog.call_args_list[-2].args[0], hook
 
 
 @pytest.mark.parametrize("change", [{"status": "busy"}, {"statusUpdatedAt": 2}], ids=["running", "at the next dialog"])
 def test_an_answer_after_the_persons_own_is_not_passed_on(status, change):
-    asking = dialogs.Dialogs(link := Mock(now=lambda: 0), "/work")
+    asking = dialogs.Dialogs(link := Mock(now=lambda: 0), "/project")
     dialog, hook = ask(asking, link, status, url="first")
     status |= change
     assert asking.answer(dialog, "no") is Result.NEEDLESS
@@ -40,7 +40,7 @@ def test_an_answer_after_the_persons_own_is_not_passed_on(status, change):
 
 
 def test_a_denial_did_not_count_if_its_call_ran_while_another_dialog_was_open(status):
-    asking = dialogs.Dialogs(link := Mock(now=lambda: 0), "/work")
+    asking = dialogs.Dialogs(link := Mock(now=lambda: 0), "/project")
     (_, other_hook), (dialog, hook) = (ask(asking, link, status, url=url) for url in ("first", "second"))
     with hook, other_hook:
         assert asking.answer(dialog, "no") is None
@@ -51,12 +51,12 @@ def test_a_denial_did_not_count_if_its_call_ran_while_another_dialog_was_open(st
 
 
 def test_all_that_changes_how_a_command_runs_is_shown(status):
-    asking = dialogs.Dialogs(link := Mock(now=lambda: 0), "/work")
+    asking = dialogs.Dialogs(link := Mock(now=lambda: 0), "/project")
     inputs = {"description": "Harmless", "dangerouslyDisableSandbox": True, "command": "make\nmake install"}
     with ask(asking, link, status, "Bash", **inputs)[1]:
         detail = link.dialog.call_args_list[0].args[3]
         asking.close_all()
-    assert detail == 'make\nmake install\ndangerouslyDisableSandbox: true\ncwd: "/work/lib"'
+    assert detail == 'make\nmake install\ndangerouslyDisableSandbox: true\ncwd: "/project/lib"'
 
 
 @pytest.mark.parametrize("meta", [{}, {"claudecode/toolUseId": "toolu_1"}])
