@@ -117,7 +117,8 @@ def test_grok_has_the_projects_rules_after_its_session_was_loaded_again_before_a
     kill_together(world.processes("--relay-on-demand"))
     agent.shows("Session restored")
     agent.ready().ask("what are the rules?")
-    assert "the-rules-of-the-project" in "".join(item.text for item in agent.brain.turns[0].items)
+    agent.ask("and now?")  # Grok may write the files that show the loss only with its first turn
+    assert "the-rules-of-the-project" in agent.conversation()
 
 
 @pytest.mark.parametrize("in_config", [True, False], ids=["config", "flag"])
