@@ -132,7 +132,7 @@ class Placement:
     def _reads_whole(self) -> bool:
         """On a new connection, as the broker's own would answer from its cache."""
         with suppress(sqlite3.Error), closing(open_to_read(Path(self._mailbox))) as reader:
-            found = reader.execute("SELECT * FROM pragma_application_id, pragma_quick_check(1)").fetchone()
+            found = reader.execute("SELECT * FROM pragma_application_id, pragma_quick_check").fetchone()
             return bool(found == (self._seals[-1], "ok"))
         return False
 
