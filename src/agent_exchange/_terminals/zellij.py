@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import tempfile
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,7 @@ from .terminal import (
 )
 
 _SECONDS = 10
+_TRIES, _PAUSE_SECONDS = 5, 0.2
 # The socket is FOLDER/VERSION/SESSION.
 _SERVER = re.compile(r"(?P<executable>.*zellij[^/]*) --server (?P<folder>/.*)/[^/]+/[^/]+")
 _TAB = re.compile(r'^ {4}tab name="(?:[^"\\]|\\.)*"(.*)', re.MULTILINE)
@@ -87,7 +89,12 @@ class Zellij(Terminal):
         if not self._server.alive():
             raise AxError("terminal_gone", f'the zellij session "{self._session}" is gone.')
         client = [self._location["executable"], f"--session={self._session}", "action"]
-        done = run_client([*client, *action], _SECONDS, {"ZELLIJ_SOCKET_DIR": self._location["sockets"]})
+        for _ in range(_TRIES):
+            done = run_client([*client, *action], _SECONDS, {"ZELLIJ_SOCKET_DIR": self._location["sockets"]})
+            # Under load a client can overlook a running server. It has then sent nothing.
+            if not (done.returncode and "no active session" in done.stderr):
+                break
+            time.sleep(_PAUSE_SECONDS)
         if done.returncode and done.stderr.startswith("Session "):
             rename = shlex.join(["zellij", "action", "rename-session", self._session])
             fact = f'zellij has no session named "{self._session}".'
