@@ -13,7 +13,7 @@ from agent_exchange._system.toml import to_toml
 
 from ._arguments import Arguments
 from ._harness import ASK_TO_SPAWN, DENY_SUBAGENT, MESSAGING_TOOLS, SPAWN_TOOL, Harness, Intent, Plan
-from ._launch import Launch
+from ._launch import Launch, Pipes
 from ._session import BridgeSession, Link, Missing, Session, Unavailable, Wake
 from ._settings import parse_settings
 
@@ -36,6 +36,7 @@ __all__ = [
     "Link",
     "Missing",
     "Outcome",
+    "Pipes",
     "Plan",
     "Result",
     "Session",

@@ -94,6 +94,10 @@ class Harness:
     commands: ClassVar[Collection[Command]] = (Command.TELL,)
     # It obeys `Launch.wants_text_with_wake`, so `ax doctor` reports a text that was fetched all the same.
     offers_text_with_wake: ClassVar[bool] = False
+    # The adapter that runs it with no terminal, as `module:class`. Its plan is started with `Launch.pipes`.
+    headless: ClassVar[str] = ""
+    # False in such an adapter, and in that of a harness which AX can only run headless.
+    has_terminal: ClassVar[bool] = True
 
     def check(self, arguments: Arguments) -> Intent:
         """Raise `UsageError` for what cannot work. Nothing has been started or stored yet."""
@@ -116,6 +120,10 @@ class Harness:
         raise NotImplementedError
 
     def session(self, launch: Launch, link: Link) -> Session:
+        raise NotImplementedError
+
+    def hold(self, launch: Launch) -> None:
+        """For a headless harness that `wakes_from_bridge`: serve `launch.pipes` in the keeper, until they close."""
         raise NotImplementedError
 
     def diagnose(self) -> Iterable[str]:

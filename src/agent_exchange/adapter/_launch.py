@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.instructions import instructions
@@ -21,8 +21,17 @@ _CLAIM = "claim.json"
 MOVED = "moved.json"
 
 
+class Pipes(NamedTuple):
+    """A headless harness's standard input and output."""
+
+    input: IO[bytes]
+    output: IO[bytes]
+
+
 class Launch:
     """The launcher, the bridges and the waker each load this from the folder, which is removed at the end."""
+
+    pipes: Pipes  # only in the keeper of a headless agent, once its plan has been started
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -133,6 +142,12 @@ class Launch:
     def end_backend(self) -> None:
         if backend := self._files.backend():
             end_group(backend)
+
+    def give_up(self, reason: str) -> None:
+        """This headless harness cannot go on. It is ended, and whoever waits for it is told why."""
+        with open(open_log(self._files.backend_log), "w", errors="replace") as log:
+            print(reason, file=log)
+        self.end_backend()
 
     def backend_alive(self) -> bool:
         backend = self._files.backend()

@@ -45,6 +45,15 @@ def load(adapter: str) -> Harness:
     return harness
 
 
+def headless(adapter: str) -> str:
+    """The adapter that runs this one's harness with no terminal."""
+    if not (harness := load(adapter)).has_terminal:
+        return adapter
+    if not harness.headless:
+        raise UsageError(f"AX cannot run {harness.title} headless. Launch it in a terminal, or choose another harness.")
+    return harness.headless
+
+
 def fill_in_names(example: str) -> str:
     """Put installed harnesses in the place of `{first}` and `{second}`."""
     built_in = [name for name, adapter in installed().items() if adapter.startswith(_BUILT_IN)]
