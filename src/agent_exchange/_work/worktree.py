@@ -1,0 +1,201 @@
+"""One linked worktree: making it ready to work in, committing what is left in it, and changing its branch."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.work import WorkSettings
+
+from .commands import Confine, failure_of
+from .git import FOLDER, MERGE, Git, locked
+
+_INCLUDES = ".worktreeinclude"
+_MARKERS = "-G^(<{7,}|>{7,})( |$)"
+
+
+class Worktree:
+    def __init__(self, root: Path, lock: int | None = None) -> None:
+        self.root = root
+        self.git = Git(root, lock)
+
+    @classmethod
+    def around(cls, folder: str) -> "Worktree":
+        root = Path(Git(folder).ask("rev-parse", "--show-toplevel", fault="the worktree is gone"))
+        if Path(folder).is_relative_to(root / FOLDER):  # git has found the project itself
+            raise AxError("no_worktree", f"{folder} is no longer in a worktree. `ax resume` makes that again.")
+        return cls(root)
+
+    @property
+    def is_ours(self) -> bool:
+        return FOLDER in self.root.parts
+
+    @contextmanager
+    def held(self, *, waits: bool = True) -> Iterator["Worktree"]:
+        """Against AX's other processes."""
+        with locked(self.git.own_folder / "ax.lock", waits=waits) as lock:
+            yield Worktree(self.root, lock)
+
+    def recall(self, subject: str) -> Any:
+        with suppress(FileNotFoundError, ValueError):
+            return json.loads((self.git.own_folder / f"ax-{subject}.json").read_bytes())
+        return None
+
+    def note(self, subject: str, facts: object) -> None:
+        """Where no commit takes it along, and no sandboxed agent can write."""
+        with open(draft := self.git.own_folder / f"ax-{subject}.new", "w") as file:
+            json.dump(facts, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(draft.with_suffix(".json"))
+
+    # Making it ready.
+
+    def copy_in(self, settings: WorkSettings, *, replaces: bool = False) -> None:
+        source, wanted = files_to_copy(settings)
+        if not wanted:
+            return
+        if not (earlier := self._copied()).issuperset(wanted):
+            self.note("copied", sorted(earlier.union(wanted)))  # first, so that no kill leaves one unknown
+        tracked = set(self.git.paths("ls-files"))
+        for path in wanted:
+            original, copy = source / path, self.root / path
+            is_stale = not os.path.lexists(copy) or (replaces and copy.lstat().st_mtime != original.lstat().st_mtime)
+            # A link that a branch has in place of a folder could lead anywhere.
+            if is_stale and path not in tracked and copy.parent.resolve().is_relative_to(self.root):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.unlink(missing_ok=True)
+                shutil.copy2(original, copy, follow_symlinks=False)
+
+    def _copied(self) -> set[str]:
+        return set(self.recall("copied") or ())
+
+    def update_submodules(self) -> None:
+        if (self.root / ".gitmodules").exists():
+            Git(self.root).ask("submodule", "update", "--init", "--recursive", fault="cannot fetch the submodules")
+
+    def is_set_up(self, settings: WorkSettings) -> bool:
+        return bool(self.recall("setup") == settings["setup"])
+
+    def set_up(self, settings: WorkSettings) -> str:
+        """Returns the output of a setup that fails."""
+        self.update_submodules()
+        if not (failure := self.run(settings["setup"], settings)):
+            self.note("setup", settings["setup"])
+        return failure
+
+    def run(self, command: str, settings: WorkSettings, confine: Confine | None = None) -> str:
+        if not command:
+            return ""
+        folder = self.root / Git(settings["folder"]).ask("rev-parse", "--show-prefix")
+        in_sandbox = confine and (lambda argv, _: confine(argv, self.root))
+        return failure_of(command, folder, settings["timeout_seconds"], in_sandbox)
+
+    # What is in it.
+
+    def uncommitted(self) -> list[str]:
+        """Without the files that AX has copied in."""
+        entries, copied = self.git.paths("status", "--porcelain", "--no-renames", "-uall"), self._copied()
+        return [entry[3:] for entry in entries if entry[3:] not in copied or entry[0] not in "?A"]
+
+    @property
+    def merging(self) -> str:
+        """The commit whose merge has been begun here."""
+        return self.git.commit_of("MERGE_HEAD")
+
+    def unresolved(self) -> list[str]:
+        """The files with conflict markers that neither side has."""
+        if merging := self.merging:
+            suspects = self.git.changed(_MARKERS, merging)
+        else:
+            suspects = self.git.changed("--diff-filter=U")
+        return sorted(set(suspects).intersection(self.git.changed(_MARKERS, "HEAD"))) if suspects else []
+
+    def _stage(self) -> str:
+        """Returns the tree. A repository inside this one ends in a slash, and is left out."""
+        files = "".join(f"{path}\0" for path in self.uncommitted() if not path.endswith("/"))
+        self.git.ask("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=files)
+        if copied := self._copied():
+            added = copied.intersection(self.git.changed("--cached", "--diff-filter=A", "HEAD"))
+            self.git.ask("update-index", "--force-remove", "-z", "--stdin", given="".join(f"{one}\0" for one in added))
+        return self.git.ask("write-tree")
+
+    def commit(self, message: str) -> None:
+        """All that is left, once nothing is `unresolved`. That concludes a merge."""
+        if self._stage() != self.git.ask("rev-parse", "HEAD^{tree}") or self.merging:
+            words = ("commit", "--quiet", "--cleanup=whitespace", "--file=-")
+            self.git.ask(*self.git.identity, *words, given=message, fault="cannot commit")
+
+    def begin_merge(self, name: str) -> None:
+        """For a member whose sandbox keeps it from git's index. It then has only to edit the files."""
+        if self.merging:
+            return
+        done = self.git.run(*self.git.identity, *MERGE, "--no-commit", "--no-ff", name)
+        if done.returncode and not self.merging:
+            raise self.git.failure(done, "cannot begin the merge")
+        with suppress(AxError):  # they may be what conflicts
+            self.update_submodules()
+
+    # Changing its branch.
+
+    def leave_branch(self, member_branch: str) -> None:
+        """A merge that is half done is kept as a tree, as no commit may have its markers."""
+        branch = self.git.branch()
+        if branch and (merging := self.merging):
+            self.git.ask("update-ref", f"{_unfinished(branch)}/theirs", merging)
+            self.git.ask("update-ref", f"{_unfinished(branch)}/files", self._stage())
+            self.git.ask("reset", "--quiet", "--hard")
+            return
+        if unresolved := self.unresolved():
+            raise AxError("conflict", f"{self.root / unresolved[0]} has conflict markers. Resolve them there.")
+        self.commit("Keep what was left uncommitted")
+        if not branch:
+            self.git.ask("branch", "--force", f"{member_branch}-kept-{self.git.commit_of('HEAD')[:12]}")
+
+    def take_merge_up(self, branch: str) -> None:
+        kept = _unfinished(branch)
+        if not self.git.run("rev-parse", "--quiet", "--verify", f"{kept}/files").returncode:
+            self.begin_merge(f"{kept}/theirs")
+            self.git.ask("read-tree", "--reset", "-u", f"{kept}/files")
+            self.git.ask("update-ref", "--stdin", given=f"delete {kept}/files\ndelete {kept}/theirs\n")
+
+
+def _unfinished(branch: str) -> str:
+    return f"refs/ax/unfinished/{branch}"
+
+
+def files_to_copy(settings: WorkSettings) -> tuple[Path, list[str]]:
+    """The person's checkout, and those of its untracked files that `copy` or `.worktreeinclude` names."""
+    git = Git(settings["folder"])
+    if (top := git.run("rev-parse", "--show-toplevel")).returncode:  # a bare repository has no files
+        return git.folder, []
+    root = Path(top.stdout.removesuffix("\n"))
+    found = git.paths("ls-files", "--others", "--full-name", "--", *settings["copy"]) if settings["copy"] else []
+    if (root / _INCLUDES).is_file():
+        found += Git(root).paths("ls-files", "--others", "--ignored", f"--exclude-from={_INCLUDES}")
+    return root, [path for path in found if not path.endswith("/")]
+
+
+def branch_for(member_branch: str, thread: str) -> str:
+    """Not below the member's branch, which git would not allow."""
+    return f"{member_branch}-{thread}"
+
+
+def switch_to(folder: str, member_branch: str, thread: str, base: str | None) -> str:
+    """Put this worktree on the thread's branch, and return that. With no `base`, it is the main checkout's branch."""
+    branch = branch_for(member_branch, thread)
+    with Worktree.around(folder).held() as worktree:
+        git = worktree.git
+        if git.branch() != branch:
+            is_new = not git.commit_of(f"refs/heads/{branch}")
+            target = ["--create", branch, git.tip(base or git.default_base())] if is_new else [branch]
+            worktree.leave_branch(member_branch)
+            git.ask("switch", "--quiet", "--no-guess", *target, fault=f"cannot switch to {branch}")
+            worktree.update_submodules()
+        worktree.take_merge_up(branch)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return branch
