@@ -113,8 +113,7 @@ def test_an_agent_has_failed_until_its_next_turn_succeeds(agent, status):
 def test_an_agent_is_idle_after_an_esc_at_a_dialog(agent):
     made = agent.open_dialog()
     agent.reach("waiting")
-    time.sleep(1)
-    agent.keys("Escape")
+    agent.press_at(agent.dialect.DIALOG, "Escape")
     until(lambda: agent.info()["state"] == "idle", "idle state", 5)
     assert not made.exists()
 

@@ -34,6 +34,7 @@ OTHERS = tuple(name for name in HARNESSES if name not in MAIN)
 CHOSEN = tuple(os.environ.get("AX_TEST_WITH", "").split()) or MAIN
 INSTALLED = Path(os.environ.get("AX_TEST_HARNESSES") or Path(__file__).parents[2] / ".cache/harnesses")
 _WORKSPACES = 40
+_ASKS_FOR_AX = "Allow (Ax)"
 _NAMING = re.compile(r'(?:In AX you are|Your name is) "(.+?)"')
 
 
@@ -178,6 +179,7 @@ class Agent:
         self.world.tmux.keys(self.pane, *keys)
 
     def type(self, text):
+        self._close_stale_dialog()
         try:
             self.world.tmux.submit(self.pane, text)
         except TimeoutError:
@@ -214,9 +216,21 @@ class Agent:
         return made
 
     def approve(self, dialog=None):
-        self.shows(dialog or self.dialect.DIALOG)
-        time.sleep(1)  # a dialog ignores keys for its first moments
-        self.keys(*self.dialect.APPROVE)
+        self.press_at(dialog or self.dialect.DIALOG, *self.dialect.APPROVE)
+
+    def press_at(self, dialog, *keys):
+        self.shows(dialog)
+        time.sleep(1)  # a dialog ignores keys for its first moments, even an Esc
+        self.keys(*keys)
+
+    def _close_stale_dialog(self):
+        """Grok's leader can lose the frame that tells the TUI of AX's answer. Nobody but the person can mend that."""
+        if self.harness != "grok" or _ASKS_FOR_AX not in self.screen():
+            return
+        time.sleep(1)  # the TUI or AX may only be behind
+        if self.info()["state"] == "idle" and _ASKS_FOR_AX in self.screen():
+            self.keys(*self.dialect.APPROVE)
+            until(lambda: _ASKS_FOR_AX not in self.screen(), "end of a stale dialog", 10)
 
     def clear_draft(self):
         self.keys("C-e", "C-u")
@@ -238,6 +252,7 @@ class Agent:
             return time.monotonic() > patience and self.info()["state"] == "idle" and self.was_dropped()
 
         until(has_ended, f"end of {self.name}'s turn")
+        self._close_stale_dialog()
 
     def ask(self, text):
         """Mail it as the person, and wait for the reply."""
