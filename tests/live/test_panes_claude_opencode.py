@@ -1,7 +1,6 @@
 """On the real Claude Code and OpenCode: a pane shows who is talking, and only the main agent has AX."""
 
 import json
-import time
 
 import pytest
 
