@@ -74,7 +74,11 @@ TOOLS = [
         "spawn_agent",
         "Open a new agent, only if the person asked for one in so many words, never to split up work or for a peer.",
         {"harness": _field("string", "One that `ax help` lists"), "name": _TEXT},
-        {"cwd": _field("string", "Absolute"), "args": _field("array", "Flags, never the task", items=_TEXT)},
+        {
+            "cwd": _field("string", "Absolute"),
+            "args": _field("array", "Flags, never the task", items=_TEXT),
+            "headless": _field("boolean", "No pane; ends with you"),
+        },
         annotations={},
         # A client that would leave the approval to a classifier then asks the person.
         _meta={"anthropic/requiresUserInteraction": True},

@@ -20,7 +20,7 @@ from agent_exchange._system.process import Condition, poll
 from agent_exchange._system.release import VERSION
 from agent_exchange._system.settings import config_in_force, read_config
 
-from . import agents
+from . import agents, sleep
 from .background import Background
 from .core import Alert, Broker, Need
 from .exchange import Exchange
@@ -150,7 +150,9 @@ class Daemon:
                 self._server.rests_until = 0 if more else time.monotonic() + self._upkeep.rest_seconds()
 
     def _stop_if_unused(self) -> None:
-        if self._broker.agents.launched_ids():
+        """A sleeping agent needs no broker until it gets mail, and whoever sends that starts one."""
+        launches = len(self._broker.agents.launched_ids()) - len(self._broker.agents.headless_launches())
+        if launches or sleep.needs_ticks(self._broker):
             self._server.last_needed = time.monotonic()
         unused_for = time.monotonic() - self._server.last_needed
         if unused_for > self._broker.config.broker.idle_seconds and not self._server.streams:

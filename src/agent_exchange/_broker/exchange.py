@@ -15,7 +15,7 @@ from agent_exchange._protocol.pushes import Changed
 from agent_exchange._system.log import Complaints, log_failure
 from agent_exchange._system.release import RANK, VERSION
 
-from . import agents, files, listing, mail, requests  # noqa: F401 (`listing` only answers calls)
+from . import agents, files, listing, mail, requests, sleep  # noqa: F401 (`listing` only answers calls)
 from .core import (
     HANDLERS,
     NAMELESS,
@@ -184,6 +184,7 @@ class Exchange:
                     self._ask_again(waiting)
             agent_ids = {topic for topic in dirty if type(topic) is int}
             requests.fall_back(broker, agent_ids)
+            sleep.follow_up(broker, agent_ids)
             for agent_id in agent_ids:
                 files.lend_warnings(broker, agent_id)  # first, as a letter may wait for the turn's end
                 mail.offer_next(broker, agent_id)

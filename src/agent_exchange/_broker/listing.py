@@ -64,6 +64,10 @@ def _with_detail(broker: Broker, info: AgentInfo, agent: Agent, reader: Caller) 
     presence, launch = agents.presence_of(broker, agent.id), broker.agents.launch(agent.id)
     is_running = info["state"] is not State.OFFLINE
     info |= {"backlog": broker.messages.backlog(agent.id), "policy": agent.policy}
+    if agent.is_headless:
+        info["headless"] = True
+    if members := agents.members_of(broker, agent):
+        info["members"] = [member.address.seen_from(reader.team) for member in members]
     if agent.team:
         info["team"] = agent.team
     if since := (presence.state_since or (launch and launch.started_at)) if is_running else agent.offline_since:

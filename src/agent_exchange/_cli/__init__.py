@@ -91,6 +91,6 @@ def _run(command: str, words: list[str]) -> int:
     if command in (adapters := installed()):
         from agent_exchange._launch.launcher import run_command_line
 
-        run_command_line(adapters, command, words)
+        return run_command_line(adapters, command, words)
     refuse_unwakeable(command)
     raise no_such_command(command, [*adapters, *COMMANDS])

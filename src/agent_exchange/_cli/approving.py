@@ -41,7 +41,7 @@ def _answer(options: Namespace, denial: str | None) -> int:
 
 def _agreed_dialog(client: Client, name: str, denial: str | None) -> str:
     """A name alone could mean a dialog that has opened since the person looked."""
-    (session,) = client.call(Sessions([name]))
+    session, *_ = client.call(Sessions([name]))
     with person(in_team=False) as whole_names:
         agents = whole_names.call(Agents(detail=True))["agents"]
     if not (dialog := next((one.get("dialog") for one in agents if one["name"] == session["address"]), None)):

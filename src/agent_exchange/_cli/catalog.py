@@ -23,7 +23,8 @@ GROUPS = {
         "role": ("team.role:run", "say what an agent is for"),
     },
     "Add agents": {
-        "spawn": ("adding.spawn:run", "open an agent in a new pane"),
+        "run": ("adding.run:run", "ask a new agent one thing, with no terminal"),
+        "spawn": ("adding.spawn:run", "open an agent in a new pane, or headless"),
         "spawn-status": ("adding.spawn_status:run", "show how far a spawned agent has got"),
         "attach": ("adding.attach:run", "be the MCP server of any other client"),
     },

@@ -30,6 +30,12 @@ def _waker(folder: str, *flags: str) -> int:
     return serve(LaunchFolder(Path(folder)), has_lock="--locked" in flags)
 
 
+def _keeper(folder: str, *words: str) -> int:
+    from agent_exchange._headless.keeper import serve
+
+    return serve(Path(folder), list(words))
+
+
 def _gateway(home: str, link: str) -> int:
     from agent_exchange._gateway.dialler import serve
 
@@ -85,5 +91,5 @@ def _complete(*words: str) -> int:
 
 INTERNAL_COMMANDS: dict[str, Callable[..., int]] = {
     command.__name__: command
-    for command in (_broker, _bridge, _waker, _gateway, _hook, _spawn, _pane, _attend, _notify, _complete)
+    for command in (_broker, _bridge, _waker, _keeper, _gateway, _hook, _spawn, _pane, _attend, _notify, _complete)
 }

@@ -10,12 +10,12 @@ from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.working_folder import working_folder
 from agent_exchange.adapter import BridgeSession, Harness, Launch, Link, Outcome, Session, Wake, channel
 
-from .enrolling import enroll, new_record
+from .enrolling import enroll, new_launch_path, new_record
 
 
 def attach(home: Home, name: str, *, pulls: bool, new: bool = False) -> LaunchFolder:
     record = new_record(str(check_new_address(name)), ATTACH_LABEL, f"{__name__}:{Attached.__name__}", _folder())
-    folder, _, lock = enroll(home, Attached(), record._replace(pulls=pulls), partial(Enroll, new=new))
+    folder, _, lock = enroll(new_launch_path(home), Attached(), record._replace(pulls=pulls), partial(Enroll, new=new))
     os.close(lock)
     return folder
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from agent_exchange._client import Client
@@ -32,10 +33,14 @@ def new_record(name: str, harness: str, adapter: str, workspace: str) -> LaunchR
     return LaunchRecord(name, harness, adapter, workspace, os.urandom(24).hex(), Process.of(os.getpid()), VERSION)
 
 
-def enroll(home: Home, harness: Harness, record: LaunchRecord, asked: Callable[..., Enroll]) -> Enrollment:
+def new_launch_path(home: Home) -> Path:
+    return home.launch_folder(os.urandom(6).hex())
+
+
+def enroll(path: Path, harness: Harness, record: LaunchRecord, asked: Callable[..., Enroll]) -> Enrollment:
     """`asked` has the arguments of `Enroll` that the record lacks."""
-    path = home.launch_folder(os.urandom(6).hex())
-    waker = None if harness.wakes_from_bridge else ax_command("_waker", str(path))
+    home = Home(path.parent.parent)
+    waker = None if harness.wakes_from_bridge and not record.is_headless else ax_command("_waker", str(path))
     record = record._replace(waker=waker, remedy=harness.bridge_remedy)
     check_storable(record.workspace)
     if not record.is_attached:
@@ -50,6 +55,7 @@ def enroll(home: Home, harness: Harness, record: LaunchRecord, asked: Callable[.
         pulls=record.pulls,
         waker=waker,
         remedy=record.remedy,
+        headless=record.is_headless,
     )
     with Client(home) as client:
         answer = client.call(call)

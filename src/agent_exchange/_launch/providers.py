@@ -5,7 +5,7 @@ Their values are secrets. They are compared by short salted digests, and only th
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TypedDict
 
 from agent_exchange.adapter import _registry
@@ -44,16 +44,19 @@ def provider_digests(salt: str, passed: Sequence[str] = ()) -> dict[str, str]:
     return {name: blake2s(os.fsencode(salt + value), digest_size=4).hexdigest() for name, value in found.items()}
 
 
-def refusal_here(callers: Providers) -> str:
-    """Why this process must not become the peer. Empty if it has the caller's provider."""
+def refusal_here(callers: Providers, prefixes: Collection[str] = ()) -> str:
+    """Why this process must not become the peer. Empty if it has the caller's provider. See `Harness.providers`."""
     theirs, ours = callers["digests"], provider_digests(callers["salt"], callers["passed"])
-    if not (names := sorted(name for name in {*theirs, *ours} if theirs.get(name) != ours.get(name))):
+    names = sorted(name for name in {*theirs, *ours} if theirs.get(name) != ours.get(name))
+    if prefixes:
+        names = [name for name in names if name.startswith(tuple(prefixes)) or name.upper().endswith("_PROXY")]
+    if not names:
         return ""
     listed = ", ".join(names[:_MOST_NAMED]) + (" and others" if names[_MOST_NAMED:] else "")
     remedy = "The person can list them in `pass_env` under [spawn] in AX's config.toml, and launch the caller again."
     if set(names) <= set(callers["passed"]):
-        remedy = "They are in `pass_env`, but did not reach the pane. Launch the caller again, or use its spawn_agent."
+        remedy = "They are in `pass_env`, but did not reach it. Launch the caller again, or use its spawn_agent."
     return (
         "The peer was not started, as it could use another provider or account than its caller. "
-        f"These variables differ in its pane: {listed}. {remedy}"
+        f"These variables differ for it: {listed}. {remedy}"
     )

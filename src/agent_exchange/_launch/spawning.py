@@ -3,7 +3,6 @@
 import json
 import os
 import termios
-from collections.abc import Sequence
 from contextlib import chdir, suppress
 from pathlib import Path
 from typing import NoReturn
@@ -11,12 +10,13 @@ from typing import NoReturn
 from agent_exchange._client import Client
 from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.errors import AxError, UsageError
-from agent_exchange._protocol.operations import Opened, Reserve
+from agent_exchange._protocol.operations import Opened, Reservations, Reserve
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.results import Spawned
 from agent_exchange._protocol.text import as_line
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange._system.process import clean_environment
 from agent_exchange._system.settings import config_in_force
 from agent_exchange._system.working_folder import check_storable
 from agent_exchange._terminals import (
@@ -31,9 +31,11 @@ from agent_exchange._terminals import (
 )
 from agent_exchange.adapter import _registry
 
+from .headless import await_start, launch_headless
 from .inheritance import inherit, inherited_env
 from .launcher import launch_agent, passes_through
 from .options import read_arguments
+from .preparing import adapter_for, check_arguments
 from .providers import Providers, provider_digests, refusal_here
 from .tickets import Ticket, awaiting_pane, expecting_report, meet_spawner, report_to_opener, take_ticket, write_ticket
 from .versions import find_executable
@@ -41,26 +43,28 @@ from .worktrees import worktree_for
 
 _MAX_ARGUMENT_BYTES = 65_536
 _PANE_SECONDS = 10
+_START_SECONDS = 45  # some harnesses give a tool a minute
+_FOR_ANY_PEER = ("AX_HOME", "SHELL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 
 
 def spawn(
     home: Home, caller: LaunchFolder | None, ticket: Ticket, *, conversation: str | None = None, detached: bool = False
 ) -> Spawned:
     """This takes on the caller's settings, so it is for a process that does nothing else."""
-    adapters = _registry.installed()
+    adapters, os.environ["AX_HOME"] = _registry.installed(), str(home.root)
     if caller and caller.record.inherited_env is not None:
         location, variables = caller.record.terminal, caller.record.inherited_env
     else:  # nothing launched an attached client, so it is where this process is
         location, variables = locate_pane(os.environ), inherited_env(adapters)
     inherit(variables)
-    cwd = check_launch(adapters, ticket.harness, ticket.name, ticket.cwd, ticket.args)
+    cwd = check_launch(adapters, ticket)
     desktop, settings = (caller and caller.record.desktop_env) or desktop_env(os.environ), config_in_force(home).spawn
-    if not (location or settings.command or detached):
+    if not (location or settings.command or detached or ticket.headless):
         raise AxError(
             "no_terminal",
-            f"AX cannot open a pane, as this session did not start in {KNOWN_TERMINALS}. The person can run "
-            f"`ax {ticket.harness} -name {ticket.name}` in another terminal, or use `ax spawn` with --detached. "
-            f"{advice_for(desktop)}",
+            f"AX cannot open a pane, as this session did not start in {KNOWN_TERMINALS}. To go on without one, ask "
+            f"for `headless` (--headless for `ax spawn`). Or the person can run `ax {ticket.harness} -name "
+            f"{ticket.name}` in another terminal, or use `ax spawn` with --detached. {advice_for(desktop)}",
         )
     place = DETACHED if detached else Place(location, settings.window, settings.command, desktop)
     role = ticket.role and check_role(ticket.role)
@@ -72,13 +76,16 @@ def spawn(
         if not spawned.pop("created"):
             return spawned
         ticket = ticket._replace(name=spawned["name"], cwd=cwd, role=role, environment=variables)
+        if ticket.headless:
+            return _start_headless(client, reservation, ticket, project, caller, settings.pass_env)
         return _open_pane(client, reservation, ticket, project, caller, place, settings.pass_env)
 
 
-def check_launch(adapters: dict[str, str], harness_name: str, name: str, cwd: str, args: Sequence[str]) -> str:
+def check_launch(adapters: dict[str, str], ticket: Ticket) -> str:
     """A mistake that shows here costs no name and no budget. Returns the real directory."""
+    name, cwd, args = ticket.name, ticket.cwd, ticket.args
     check_new_address(name)
-    harness = _registry.load(_registry.find(adapters, harness_name))
+    harness = _registry.load(adapter_for(adapters, ticket.harness, headless=ticket.headless))
     if "\0" in cwd or not os.path.isabs(cwd) or not os.path.isdir(cwd):
         raise UsageError(f"cwd must be the absolute path of a directory that exists, and {cwd[:200]!r} is not.")
     if any("\0" in word for word in args) or len(json.dumps(args)) > _MAX_ARGUMENT_BYTES:
@@ -89,9 +96,35 @@ def check_launch(adapters: dict[str, str], harness_name: str, name: str, cwd: st
     if passes_through(harness, arguments):
         raise UsageError(f"with those arguments {harness.title} starts no session, so {name} could take no mail.")
     with chdir(cwd):
-        harness.check(arguments)
+        check_arguments(harness, arguments)
         find_executable(harness)
     return check_storable(os.path.realpath(cwd))
+
+
+def _start_headless(
+    client: Client, reservation: str, ticket: Ticket, project: str, caller: LaunchFolder | None, pass_env: list[str]
+) -> Spawned:
+    try:
+        if ticket.branch is not None:
+            worktree_for(project, ticket.branch)
+        if caller:
+            _drop_secrets(_providers_of(caller, pass_env), ticket)
+        os.chdir(ticket.cwd)
+        launch_headless(_registry.installed(), ticket, os.environ, reservation=reservation)
+    except (AxError, OSError) as error:
+        return client.call(Opened(reservation, Phase.FAILED, note=as_line(str(error))))
+    with suppress(AxError):  # the result says how it failed
+        await_start(client, ticket.name, _START_SECONDS)
+    return client.call(Reservations(ticket.name))[0]
+
+
+def _drop_secrets(providers: Providers, ticket: Ticket) -> None:
+    """This process's environment becomes the peer's."""
+    kept = {**clean_environment(), **ticket.environment, **_passed_variables(providers)}
+    inherit({name: None for name in os.environ if name not in _FOR_ANY_PEER} | kept)
+    harness = _registry.load(_registry.installed()[ticket.harness])
+    if refusal := refusal_here(providers, harness.providers):
+        raise AxError("other_provider", refusal)
 
 
 def _open_pane(

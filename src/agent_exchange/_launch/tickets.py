@@ -34,6 +34,7 @@ class Ticket(NamedTuple):
     args: list[str]
     role: str | None = None
     branch: str | None = None
+    headless: bool = False
     environment: Mapping[str, str | None] = {}  # None unsets a variable
     providers: Providers | None = None  # of the caller of a spawn
 

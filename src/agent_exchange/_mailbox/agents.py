@@ -22,6 +22,7 @@ class AgentTable:
         self._ids: dict[tuple[str, ...], int] = database.new_cache()
         self._launches: dict[int, Launch | None] = database.new_cache()
         self._teams: dict[str, Team | None] = database.new_cache()
+        self._lists: dict[str, list[int]] = database.new_cache()  # by query
 
     def __getitem__(self, agent_id: int) -> Agent:
         if agent_id not in self._agents:
@@ -48,6 +49,17 @@ class AgentTable:
     def enrolled(self, machine: str = "") -> list[Agent]:
         source = "agents WHERE kind NOT IN (?, ?) AND machine = ? AND NOT forgotten ORDER BY team, name"
         return self._db.rows(Agent, source, Kind.PERSON, Kind.AX, machine)
+
+    def transient(self) -> list[Agent]:
+        """Those that end with a process."""
+        return [
+            self[one] for one in self._listed("SELECT id FROM agents WHERE ends_with IS NOT NULL AND NOT forgotten")
+        ]
+
+    def _listed(self, query: str) -> list[int]:
+        if query not in self._lists:
+            self._lists[query] = [agent_id for (agent_id,) in self._db.run(query)]
+        return self._lists[query]
 
     def add(self, address: Address, kind: Kind, harness: str) -> Agent:
         query = "INSERT INTO agents (name, team, machine, kind, harness) VALUES (?, ?, ?, ?, ?)"
@@ -98,6 +110,13 @@ class AgentTable:
     def set_starter(self, agent_id: int, started_by: int | None) -> None:
         self._change(agent_id, started_by=started_by)
 
+    def set_headless(self, agent_id: int, is_headless: bool, ends_with: str | None) -> None:
+        self._lists.clear()
+        self._change(agent_id, is_headless=is_headless, ends_with=ends_with)
+
+    def take_up(self, agent_id: int, thread: str, conversation: str | None) -> None:
+        self._change(agent_id, thread=thread, conversation=conversation)
+
     def next_epoch(self, agent_id: int) -> Agent:
         return self._change(agent_id, epoch=self[agent_id].epoch + 1)
 
@@ -112,6 +131,7 @@ class AgentTable:
 
     def forget(self, agent_id: int) -> None:
         self._ids.clear()
+        self._lists.clear()
         self._change(agent_id, forgotten=True)
 
     def set_clock_back(self, seconds: float) -> None:
@@ -137,7 +157,12 @@ class AgentTable:
     def launched_ids(self) -> list[int]:
         return [agent_id for (agent_id,) in self._db.run("SELECT agent FROM launches")]
 
+    def headless_launches(self) -> list[Launch]:
+        return list(filter(None, map(self.launch, self._listed("SELECT agent FROM launches WHERE sleep IS NOT NULL"))))
+
     def save_launch(self, launch: Launch) -> Launch:
+        if bool(launch.sleep) != bool((earlier := self.launch(launch.agent)) and earlier.sleep):
+            self._lists.clear()
         self._db.put("launches", launch)
         self._launches[launch.agent] = launch
         return launch
@@ -145,6 +170,7 @@ class AgentTable:
     def end_launch(self, agent_id: int, now: float) -> None:
         self._db.run("DELETE FROM launches WHERE agent = ?", (agent_id,))
         self._launches[agent_id] = None
+        self._lists.clear()
         self._change(agent_id, offline_since=now)
 
     # Spawned names, and what each root session has spent on them. What was spent is never given back.

@@ -5,7 +5,7 @@ from msgspec import Struct
 from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.sessions import Cause, Level, Tokens
-from agent_exchange._protocol.states import Policy
+from agent_exchange._protocol.states import Policy, Sleep
 from agent_exchange._system.process import Process
 
 PERSON_ID = 1
@@ -38,6 +38,9 @@ class Agent(Struct, frozen=True, array_like=True):
     resets_at: float | None  # when the limit that it has met ends, if its harness says
     level: Level | None  # as its latest launch last reported it
     started_by: int | None  # the agent that spawned it, or in whose shell it began
+    is_headless: bool  # at its latest launch
+    thread: str  # that the conversation of a `fresh` member is for
+    ends_with: str | None  # as JSON, the `Process` at whose end it is stopped and forgotten
 
     @property
     def address(self) -> Address:
@@ -71,6 +74,10 @@ class Launch(Struct, frozen=True, array_like=True):
     showing: str | None = None  # the conversation on screen
     milestone: int = 0  # the number of the last that was applied
     meter: str = "null"  # its waker's last `Meter`, as JSON
+    # The rest is for a headless agent. Its process is its keeper.
+    sleep: Sleep | None = None
+    is_tried: bool = False  # its harness is known to start
+    is_blank: bool = False  # its conversation is new, and has been offered no mail
 
     @property
     def process(self) -> Process:

@@ -26,6 +26,7 @@ class Kind(StrEnum):
     PULLER = "puller"  # a program or an MCP client that asks for its mail
     CHANNEL = "channel"  # an MCP client that is woken through a Channel
     HARNESS = "harness"  # launched through an adapter
+    POOL = "pool"  # it stands for the first of its members that is free
     FAR = "far"  # anyone on another machine, its person included
 
     @property
@@ -45,6 +46,7 @@ class Kind(StrEnum):
 # What stands in the place of a harness's name for the kinds that have none.
 ATTACH_LABEL = "attach"
 SCRIPT_LABEL = "script"
+POOL_LABEL = "pool"
 
 
 class Address(NamedTuple):

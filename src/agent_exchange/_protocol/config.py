@@ -27,6 +27,8 @@ class Limits(_Section, frozen=True):
     overdue_seconds: Seconds = 1_800
     retry_seconds: Seconds = 60
     tokens_per_day: TokenCount | None = None
+    running: Positive = 4
+    sleep_seconds: Annotated[float, Meta(ge=0, le=1e10)] = 300
     retention_days: Annotated[float, Meta(ge=0, le=1e6)] = 30
 
 

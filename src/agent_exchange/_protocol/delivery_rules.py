@@ -96,7 +96,8 @@ def may_release(message: Message, policy: Policy, now: float) -> bool:
     """Whether its recipient, who has this policy, may have the text."""
     if (status := message.delivery.status) is not Status.QUEUED:
         return status not in FAILED
-    return message.delivery.hold not in LASTING_HOLDS and policy is not Policy.HOLD and not has_run_out(message, now)
+    is_held = message.delivery.hold in LASTING_HOLDS or message.delivery.hold is Hold.CONVERSATION
+    return not is_held and policy is not Policy.HOLD and not has_run_out(message, now)
 
 
 def has_run_out(message: Message, now: float) -> bool:
@@ -184,6 +185,12 @@ def fall_back(message: Message, recipient: int, ttl_seconds: float, now: float) 
     """No person has chosen this, so it needs the consent that its sender would need."""
     moved = forward(message, recipient, ttl_seconds, now)
     return moved and noted(sent_at_level(moved, message.delivery.sender_level), Event.FELL_BACK, now)
+
+
+def pass_on(message: Message, recipient: int, now: float) -> Message | None:
+    """Between a pool and its member. It keeps its time to live, and needs the consent that its sender would need."""
+    moved = advance(message, Event.FORWARDED, now)
+    return moved and _changed(replace(moved, recipient=recipient), forwarded_from=message.recipient)
 
 
 def set_back(message: Message, setback: Event, now: float) -> Message | None:

@@ -72,12 +72,13 @@ class Hold(StrEnum):
     GATHER = "gather"  # it is one of several answers that are to arrive together
     MACHINE = "machine"  # the person holds all mail from its sender's machine
     CONSENT = "consent"  # its recipient has wider permissions than its sender had
+    CONVERSATION = "conversation"  # it is for another conversation than the one that its `fresh` recipient is in
 
 
 # Only the person ends these.
 LASTING_HOLDS = frozenset({Hold.DEPTH, Hold.RESTORED, Hold.MOVED, Hold.MACHINE, Hold.CONSENT})
 # Later mail does not wait for these.
-PASSED_OVER = LASTING_HOLDS | {Hold.GATHER}
+PASSED_OVER = LASTING_HOLDS | {Hold.GATHER, Hold.CONVERSATION}
 
 
 class Standing(StrEnum):

@@ -102,12 +102,26 @@ class Enroll(Operation["results.Enrolled"], allowed=Who.ANYONE):
     earlier_paths: tuple[Line, ...] = ()  # of this very folder
     resumes_elsewhere: bool = False  # its harness can take a conversation to another folder
     needs_same_path: bool = False  # its harness does not find a conversation through a link
+    headless: bool = False  # `process` is its keeper
+    ends_with: tuple[Pid, Word] | None = None  # a headless agent is stopped and forgotten once this process has ended
 
 
 class Leave(Operation[None], allowed=Who.LAUNCH):
     """End the caller's launch, though its process lives on."""
 
     failure: Line = ""  # why the harness could not be started
+
+
+class Keep(Operation["results.Keeping"], allowed=Who.LAUNCH):
+    """A keeper asks what to do. While its harness `is_running`, this is answered only once that is to end."""
+
+    is_running: bool
+
+
+class Dismiss(Operation[None], allowed=Who.ANYONE):
+    """Stop and forget a headless agent that `ends_with` a process, now. Answered once it has gone."""
+
+    name: Word
 
 
 class Agents(Operation["results.Listing"], allowed=Who.ANYONE):

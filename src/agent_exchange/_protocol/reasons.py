@@ -32,6 +32,13 @@ _CAUSES = {
 class Why(Enum):
     # About an agent.
     OFFLINE = "{name} is offline; mail waits for `ax {detail} -name {name}`."
+    OFFLINE_MEMBER = "{name} is offline; mail waits for `ax up`."
+    OFFLINE_HEADLESS = "{name} is offline; mail waits for `ax resume {name}`."
+    HARNESS_FAILED = "Its harness has failed. `ax spawn-status {name}` has its last output{detail}."
+    WAKING = "{name} is being started."
+    NO_PLACE = "{name} is asleep until another agent rests, as {detail} headless agents may be running at once."
+    POOL_BUSY = "it waits for the first member of {name} that is free."
+    AFTER_TASK = "{name} will take it in a conversation of its own, once its present request has ended."
     NOT_ATTACHED = "{name} is offline; mail waits for it to attach."
     NOT_COLLECTED = "{name} is a script, which nothing wakes; mail waits for `ax wait` or `ax log`."
     STARTING = "{name} is starting; mail waits. Its terminal may show a dialog."
@@ -173,6 +180,7 @@ class Reason(NamedTuple):
 LASTING = {
     *(Why.AT_DIALOG, Why.SUSPENDED, Why.TURN_FAILED, Why.OVER_BUDGET, Why.UNCERTAIN, Why.BEHIND_UNCERTAIN),
     *(Why.AWAY, Why.NOT_ATTACHED, Why.OFFLINE, Why.OTHER_VERSION, Why.OTHER_VERSION_ATTACHED),
+    *(Why.OFFLINE_MEMBER, Why.OFFLINE_HEADLESS),
     *(Why.CANNOT_WAKE, Why.DETACHED, Why.WAKER_UNSTARTABLE),
     *(Why.MACHINE_ON_HOLD, Why.MOVED, Why.NEEDS_CONSENT, Why.ON_HOLD, Why.RESTORED, Why.TOO_DEEP),
 }

@@ -1,6 +1,6 @@
 """What the broker answers. The tools and `--json` print these keys as they are, so none is ever renamed."""
 
-from typing import TYPE_CHECKING, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict
 
 from .phases import Phase
 from .sessions import Dialog, Tokens
@@ -35,6 +35,7 @@ class SavedSession(TypedDict):
     address: str
     harness: str
     is_attached: bool
+    is_headless: bool
     workspace: str
     folder: str  # where it really works
     options: Options
@@ -52,6 +53,8 @@ class Terms(TypedDict):
     address: str
     fallback: NotRequired[str]  # an address
     tokens_per_day: NotRequired[int]
+    pool: NotRequired[str]  # the address that stands for it and its like
+    fresh: NotRequired[bool]
 
 
 class TeamApproval(TypedDict):
@@ -75,6 +78,16 @@ class Enrolled(TypedDict):
     moved: NotRequired[bool]  # the conversation is to be taken to the launch's folder
 
 
+class Keeping(TypedDict):
+    """What a keeper is to do."""
+
+    step: Literal["run", "sleep", "leave"]
+    conversation: NotRequired[str | None]  # to reopen
+    branch: NotRequired[str]  # of a `fresh` member, from which each thread's branch has its name
+    thread: NotRequired[str]
+    failure: NotRequired[str]  # why it is to leave, if its harness is at fault
+
+
 # `with` is the other agent. `kind` is "overwrite" in one checkout, and "merge_conflict" in two worktrees.
 Collision = TypedDict("Collision", {"path": str, "with": str, "kind": str})
 
@@ -93,6 +106,8 @@ class AgentInfo(TypedDict):
     shares_checkout: NotRequired[list[str]]  # with these running agents
     # The rest is for people. A model is spared the tokens.
     team: NotRequired[str]
+    headless: NotRequired[bool]
+    members: NotRequired[list[str]]  # of a pool
     state_since: NotRequired[str]
     unused: NotRequired[bool]  # it has no conversation and no unfinished mail
     backlog: NotRequired[int]

@@ -53,12 +53,21 @@ class ReplyOutcome(StrEnum):
 
 class State(StrEnum):
     STARTING = "starting"
+    ASLEEP = "asleep"  # it is headless, and its harness is started when mail comes
     IDLE = "idle"
     BUSY = "busy"
     WAITING = "waiting"
     FAILED = "failed"  # it is between turns, and the last one failed
     DETACHED = "detached"
     OFFLINE = "offline"
+
+
+class Sleep(StrEnum):
+    """What the keeper of a headless agent is to have running."""
+
+    AWAKE = "awake"
+    FALLING = "falling"  # its harness is being ended, and gets no more mail
+    ASLEEP = "asleep"
 
 
 class Policy(StrEnum):

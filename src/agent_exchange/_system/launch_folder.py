@@ -7,6 +7,7 @@
 import fcntl
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -17,6 +18,8 @@ from .process import Process, end_group
 
 # Set for the harness and all that it starts. It names the launch's folder.
 LAUNCH_VARIABLE = "AX_LAUNCH"
+BELL = "bell"  # the pipe on which a keeper waits
+LOAN = "loan.json"  # the process in whose terminal the person opens a headless agent
 _RECORD = "launch.json"
 _BACKEND = "backend.json"
 _BRIDGES = "bridges.lock"
@@ -42,6 +45,8 @@ class LaunchRecord(NamedTuple):
     waker: list[str] | None = None  # the command that restarts its waker, unless that runs in the bridge
     remedy: str = ""  # what the person can do when that bridge has died
     role: str = ""
+    is_headless: bool = False  # `process` is then its keeper, and the harness is its backend
+    keeper: Process | None = None  # that has lent its agent to this terminal, and takes it back afterwards
     tty: Tty | None = None
     # The rest is for the peers that it opens. An attached client has none of it.
     terminal: dict[str, str] | None = None
@@ -55,6 +60,12 @@ class LaunchRecord(NamedTuple):
         return not self.executable
 
 
+def ring(folder: Path) -> None:
+    """Have the keeper of this launch look at what it is to do. A ring too many does no harm."""
+    with suppress(OSError), open(os.open(folder / BELL, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as bell:
+        bell.write(b"\n")
+
+
 class LaunchFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -65,7 +76,12 @@ class LaunchFolder:
             remedy = "Start the agent again with `ax`. To speak as yourself, use a terminal of your own."
             raise AxError("unauthorized", f"the launch that this process belongs to has ended. {remedy}")
         saved["process"] = Process(*saved["process"])
+        saved["keeper"] = saved.get("keeper") and Process(*saved["keeper"])
         self.record = LaunchRecord(**{field: saved[field] for field in LaunchRecord._fields if field in saved})
+
+    @staticmethod
+    def exists(path: Path) -> bool:
+        return (path / _RECORD).exists()
 
     @classmethod
     def create(cls, path: Path, record: LaunchRecord) -> "LaunchFolder":
@@ -85,7 +101,8 @@ class LaunchFolder:
         return Process(*(self.read(_PROCESS) or self.record.process))
 
     def set_harness_process(self, process: Process) -> None:
-        self.write(_PROCESS, process)
+        if not self.record.is_headless:
+            self.write(_PROCESS, process)
 
     def look_behind_wrapper(self, command: str) -> Process:
         """The harness itself, which can outlive the wrapper script that started it."""
@@ -111,6 +128,16 @@ class LaunchFolder:
         if (lock := try_lock(self.path / _BRIDGES)) is not None:
             os.close(lock)
         return lock is None
+
+    def empty(self) -> None:
+        """Between two runs of a headless agent's harness."""
+        import shutil
+
+        for path in self.path.iterdir():
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.name not in (_RECORD, BELL, LOAN, self.waker_log.name):
+                path.unlink(missing_ok=True)
 
     def clear_up(self) -> None:
         import shutil

@@ -148,7 +148,13 @@ def broker_environment() -> dict[str, str]:
 
 
 def start_detached(
-    argv: Sequence[str], env: Mapping[str, str], *, output: int, cwd: str = "/", keep: Sequence[int] = ()
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    *,
+    output: int,
+    cwd: str = "/",
+    keep: Sequence[int] = (),
+    stdin: int | None = None,
 ) -> int:
     """Start a process that is nobody's child: a harness that ends its own process tree must not take it along.
 
@@ -169,7 +175,7 @@ def start_detached(
             argv,
             env=env,
             cwd=cwd,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.DEVNULL if stdin is None else stdin,
             stdout=output,
             stderr=output,
             pass_fds=keep,

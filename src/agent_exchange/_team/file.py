@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -44,6 +44,9 @@ class _Table(msgspec.Struct):
     branch: str | None = None
     fallback: str | None = None
     tokens_per_day: TokenCount | None = None
+    headless: bool = False
+    count: Annotated[int, msgspec.Meta(ge=1, le=100)] | None = None
+    fresh: bool = False
 
 
 class Member(NamedTuple):
@@ -54,7 +57,13 @@ class Member(NamedTuple):
     args: list[str]
     role: str | None
     branch: str | None
+    headless: bool
     terms: Terms
+
+    @property
+    def table(self) -> str:
+        """Its name in the file."""
+        return self.terms.get("pool", self.address).rpartition("/")[2]
 
 
 class TeamFile(NamedTuple):
@@ -73,18 +82,20 @@ def load(given: Path | None) -> TeamFile:
     team, tables = team_named_in(path, settings), settings.get("agents", {})
     if not isinstance(tables, dict):
         raise bad_team_file(path, "write each agent as a table, as in [agents.lead].")
-    members = [_member(path, team, name, table) for name, table in tables.items()]
-    names = [member.name.lower() for member in members]
+    members = [member for name, table in tables.items() for member in _members(path, team, name, table)]
+    names = [name.lower() for name in (*tables, *(member.name for member in members if "pool" in member.terms))]
     if twice := next((name for name in names if names.count(name) > 1), None):
-        raise bad_team_file(path, f"[agents.{twice}] is there twice, as names ignore case. Rename one.")
+        raise bad_team_file(
+            path, f"[agents.{twice}] is there twice, as names ignore case, and `count` makes some. Rename one."
+        )
     for member in members:
         others = [other.address.lower() for other in members if other is not member]
         if "fallback" in member.terms and member.terms["fallback"].lower() not in others:
-            raise bad_team_file(path, f"in [agents.{member.name}]: fallback has to name another agent of this file.")
+            raise bad_team_file(path, f"in [agents.{member.table}]: fallback has to name one other agent of this file.")
     return TeamFile(path, team, hashlib.sha256(saved).hexdigest(), members)
 
 
-def _member(path: Path, team: str, name: str, table: object) -> Member:
+def _members(path: Path, team: str, name: str, table: object) -> list[Member]:
     where = f"in [agents.{name[:60]}]"
     if not isinstance(table, dict):
         raise bad_team_file(path, f"{name[:60]!r} in [agents] is no table. Write each agent as in [agents.lead].")
@@ -92,11 +103,14 @@ def _member(path: Path, team: str, name: str, table: object) -> Member:
     try:
         wanted = msgspec.convert(table, _Table)
         address = check_new_address(f"{team}/{name}")
+        check_new_address(f"{address}-{wanted.count}" if wanted.count else str(address))
         role = wanted.role and check_role(wanted.role)
     except (msgspec.ValidationError, AxError) as error:
         raise bad_team_file(path, f"{where}: {str(error).replace('`$.', '`')}") from None
     if "\0" in wanted.cwd:
         raise bad_team_file(path, f"{where}: cwd holds a NUL character.")
+    if wanted.fresh and not wanted.headless:
+        raise bad_team_file(path, f"{where}: AX cannot open a new conversation in a terminal. Add headless = true.")
     cwd = os.path.realpath(path.parent / os.path.expanduser(wanted.cwd))
     # As a shell would, for the paths among them.
     args = [os.path.expanduser(word) if re.match(r"~(/|$)", word) else word for word in wanted.args]
@@ -105,7 +119,16 @@ def _member(path: Path, team: str, name: str, table: object) -> Member:
         terms["tokens_per_day"] = wanted.tokens_per_day
     if fallback := wanted.fallback:
         terms["fallback"] = fallback if "/" in fallback else f"{team}/{fallback}"
-    return Member(name, str(address), wanted.harness, cwd, args, role, wanted.branch or None, terms)
+    if wanted.fresh:
+        terms["fresh"] = True
+    member = Member(name, str(address), wanted.harness, cwd, args, role, wanted.branch or None, wanted.headless, terms)
+    return [_numbered(member, number + 1) for number in range(wanted.count)] if wanted.count else [member]
+
+
+def _numbered(pool: Member, number: int) -> Member:
+    address, branch = f"{pool.address}-{number}", pool.branch and f"{pool.branch}-{number}"
+    terms = pool.terms | {"address": address, "pool": pool.address}
+    return pool._replace(name=f"{pool.name}-{number}", address=address, branch=branch, terms=terms)
 
 
 def _check_keys(path: Path, where: str, table: Mapping[str, Any], known: Iterable[str]) -> None:
@@ -127,6 +150,7 @@ def compose(folder: Path, team: str, sessions: list[SavedSession]) -> tuple[str,
             "role": session["role"],
             "cwd": "" if cwd == "." else cwd,
             "branch": session["branch"],
+            "headless": session["is_headless"],
             "args": earlier.outline(),
         }
         lines = [f"[agents.{name}]", *(f"{key} = {to_toml(value)}" for key, value in settings.items() if value)]

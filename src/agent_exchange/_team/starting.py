@@ -4,13 +4,14 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, chdir, suppress
 from enum import StrEnum
 from itertools import filterfalse
 from typing import NamedTuple
 
 from agent_exchange._client import Client
 from agent_exchange._launch.attending import LAST_OUTPUT
+from agent_exchange._launch.headless import launch_headless
 from agent_exchange._launch.tickets import Ticket, expecting_report, hand_over
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
@@ -30,6 +31,7 @@ from agent_exchange._terminals import (
     pane_id,
     terminal_from,
 )
+from agent_exchange.adapter import _registry
 
 # A harness that is not ready, and whose screen has been still for this long, is asking the person something.
 _STILL_SECONDS = 10
@@ -59,6 +61,7 @@ class Starter:
         self._client = client
         self._anchors = dict(anchors)
         self._detached = detached
+        self._headless: set[str] = set()
         self._screens: dict[str, tuple[str, float, float]] = {}  # its text, when that changed, and when it was read
 
     def start(self, tickets: list[Ticket], seconds: float, say: Callable[[str], object]) -> Iterator[Report]:
@@ -81,7 +84,7 @@ class Starter:
                     yield report
                 if time.monotonic() > hint_at:
                     hint_at = math.inf
-                    for name in filterfalse(self._can_read_screen, awaited):
+                    for name in filterfalse(self._can_read_screen, set(awaited) - self._headless):
                         say(f"{name}: not ready yet. AX cannot see its screen, so look there for a dialog.")
 
     def _open(self, ticket: Ticket, handovers: ExitStack) -> None:
@@ -92,6 +95,11 @@ class Starter:
         if not spawned["created"]:
             return
         try:
+            if ticket.headless:
+                self._headless.add(ticket.name)
+                with chdir(ticket.cwd):
+                    launch_headless(_registry.installed(), ticket, os.environ, reservation=reservation)
+                return
             command = handovers.enter_context(hand_over(self._client.home, reservation, ticket))
             with expecting_report(self._client.home, reservation, ticket.name, command) as new:
                 location = self._open_pane(new)
@@ -127,6 +135,7 @@ class Starter:
             return None
         fact = "It seems to wait at a dialog." if is_still or spawned["ready"] else "It is not ready yet."
         remedy = f"Go to it with `ax focus {name}`." if name in self.panes else "Look at its terminal."
+        remedy = "See `ax agents`." if name in self._headless else remedy
         screen = self._screens.get(name, ("",))[0]
         return Report(name, Verdict.WAITING, f"{fact} {remedy}\n{screen}".rstrip())
 

@@ -6,8 +6,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
+from agent_exchange._client import Client
 from agent_exchange._launch import tty
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Leave
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.process import Condition, Process, poll
 from agent_exchange.adapter import _registry
@@ -31,6 +33,8 @@ def stop_all(folders: list[LaunchFolder]) -> Stopped:
     # Before the end, after which its children are nobody's.
     started = offspring({one.path.name: [*filter(None, [one.harness_process(), one.backend()])] for one in folders})
     for folder, process in zip(folders, processes, strict=True):
+        if folder.record.keeper:  # or the agent would come back headless
+            _signal(folder.record.keeper, signal.SIGKILL)
         # Before the end, as afterwards the terminal is its shell's. That is already so while it is suspended.
         if process.condition() is Condition.RUNNING and _leaves_terminal_raw(folder):
             tty.restore(folder.record.tty)
@@ -43,18 +47,22 @@ def stop_all(folders: list[LaunchFolder]) -> Stopped:
             tty.restore(folder.record.tty)
             _signal(process, signal.SIGKILL)
             killed.append(folder.record.name)
-    poll(lambda: not any(folder.record.waker and folder.path.exists() for folder in folders), _WAKER_SECONDS)
+    with_waker = [folder for folder in folders if folder.record.waker and not folder.record.is_headless]
+    poll(lambda: not any(folder.path.exists() for folder in with_waker), _WAKER_SECONDS)
     for folder in folders:
         if folder.record.waker or folder.backend():  # its waker is dead or stopped
             folder.clear_up()
+        if folder.record.is_headless:  # nobody watches a keeper whose agent sleeps
+            with suppress(AxError), Client(folder.home, folder.record.token) as client:
+                client.call(Leave())
     # A harness that still runs is not the process that AX knew, and what it has started is still in use.
     ended = {
         one.path.name: one.record.name for one, process in zip(folders, processes, strict=True) if process in started
     }
-    return Stopped(killed, [ended[launch] for launch in _end_offspring(ended, started)])
+    return Stopped(killed, [ended[launch] for launch in end_offspring(ended, started)])
 
 
-def _end_offspring(launches: Collection[str], left: dict[Process, str]) -> set[str]:
+def end_offspring(launches: Collection[str], left: dict[Process, str]) -> set[str]:
     """Each round looks again, as a process may start another as it ends. Returns the launches that still have one."""
 
     def look() -> dict[Process, str]:

@@ -10,6 +10,9 @@ from .waker import Waker
 
 def serve(folder: LaunchFolder, *, has_lock: bool) -> int:
     """The launcher hands its lock over, still held. A waker that the broker starts has to take it."""
+    if folder.record.is_headless:  # its waker is in its keeper, which has been killed
+        folder.clear_up()
+        return 0
     if not has_lock and try_lock(folder.home.waker_lock(folder.record.name)) is None:
         return 0
     log_to(folder.waker_log)

@@ -54,7 +54,12 @@ class Waker:
     """The `Link` of its session."""
 
     def __init__(
-        self, folder: LaunchFolder, harness: Harness, loop: Loop | None = None, lease: Lease | None = None
+        self,
+        folder: LaunchFolder,
+        harness: Harness,
+        loop: Loop | None = None,
+        lease: Lease | None = None,
+        launch: Launch | None = None,
     ) -> None:
         self.bound: str | None = None
         self._folder = folder
@@ -82,7 +87,7 @@ class Waker:
         self._session_timers: set[Callback] = set()
         self._interrupts = Interrupts(self._loop, self._interrupt_is_over)
         self._reconnections = Backoff(0.02, 1)
-        self.session = harness.session(Launch(folder.path), self)
+        self.session = harness.session(launch or Launch(folder.path), self)
 
     def run(self) -> None:
         """Returns after `stop`, or once the harness has ended. The caller holds the name's lock."""

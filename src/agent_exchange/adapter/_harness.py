@@ -80,6 +80,8 @@ class Harness:
     passthrough: ClassVar[Collection[str]] = ("-h", "--help", "--version")
     # The variables that locate its login and settings. A spawned peer gets them, so none may hold a secret.
     settings_variables: ClassVar[Collection[str]] = ()
+    # The prefixes of the variables that can choose its provider or account. With none, any provider's can.
+    providers: ClassVar[Collection[str]] = ()
     # In these permission modes nothing can make it ask the person, so its model may not spawn.
     unasking_modes: ClassVar[Collection[str]] = ()
     # The harness cuts a longer tool result short, so `get_message` gives a long text in parts.

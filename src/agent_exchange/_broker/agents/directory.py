@@ -13,6 +13,7 @@ from ..core import Broker, Caller
 from .presence import availability
 
 _MOST_LISTED = 12
+_NOT_IN_ALL = (Kind.SCRIPT, Kind.POOL)
 
 
 def recipients(broker: Broker, caller: Caller, target: str) -> tuple[list[Agent], bool]:
@@ -35,7 +36,7 @@ def _everyone(broker: Broker, caller: Caller, typed: str) -> list[Agent] | None:
     others = [
         agent
         for agent in broker.agents.enrolled()
-        if agent.team.lower() == team.lower() and agent.id != caller.agent and agent.kind is not Kind.SCRIPT
+        if agent.team.lower() == team.lower() and agent.id != caller.agent and agent.kind not in _NOT_IN_ALL
     ]
     # A member that has never had a conversation is a launch that failed.
     members = [

@@ -11,13 +11,17 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Enroll, Leave
 from agent_exchange._protocol.phases import MAY_FOLLOW, OWN_ROOT, Phase
 from agent_exchange._protocol.results import Enrolled
+from agent_exchange._protocol.states import Sleep
 from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange._system.process import Process
 from agent_exchange._system.release import VERSION
 
 from ..core import Broker, Caller, Signal, answers
 from . import folders, presence
 from .callers import current_launch, hashed
+from .terms import members_of
 
+ending = Signal[Broker, Launch]()  # it is about to end, or to be replaced
 vacated = Signal[Broker, int]()  # its launch has ended, or a new one is taking its place
 launch_ended = Signal[Broker, int]()
 
@@ -49,7 +53,11 @@ def _enroll(broker: Broker, call: Enroll, version: str) -> Enrolled:
             agent = broker.agents.bind(agent.id, None)
         return Enrolled(name=str(agent.address), conversation=agent.conversation, role=agent.role)
     check_offline(broker, agent, "Choose another name, or end that session first.")
-    agent = folders.follow_rename(broker, agent, call)
+    if members := members_of(broker, agent):
+        raise AxError("name_in_use", f'"{agent.address}" stands for a pool. Launch a member, as {members[0].address}.')
+    if earlier:
+        ending(broker, earlier)
+    agent = folders.follow_rename(broker, broker.agents[agent.id], call)
     conversation = None if call.new else agent.conversation
     if conversation is not None:
         folders.check_same_conversation(broker, agent, call)
@@ -79,9 +87,21 @@ def _enroll(broker: Broker, call: Enroll, version: str) -> Enrolled:
         root=call.launch if root == OWN_ROOT else root,
         depth=depth,
         version=version,
+        sleep=Sleep.ASLEEP if call.headless else None,
     )
     broker.agents.save_launch(launch)
+    ends_with = (call.ends_with or _owner_of(broker, agent, root)) if call.headless else None
+    broker.agents.set_headless(agent.id, call.headless, json.dumps(ends_with) if ends_with else None)
     return enrolled | {"conversation": agent.conversation, "role": agent.role}
+
+
+def _owner_of(broker: Broker, agent: Agent, root: str) -> Process | None:
+    """Of a spawned agent: its root session. Where that is a pane of the person's, it is the agent that spawned it."""
+    if root == OWN_ROOT or not agent.started_by:
+        return None
+    owner = next((one for one in broker.agents.harness_launches() if one.id == root), None)
+    owner = owner or broker.agents.launch(agent.started_by)
+    return owner.process if owner else None
 
 
 def _take_over(broker: Broker, agent: Agent, call: Enroll, *, is_fresh: bool) -> Agent:
@@ -139,6 +159,7 @@ def adopt(broker: Broker, folder: LaunchFolder) -> None:
         pulls=record.pulls,
         waker=record.waker,
         remedy=record.remedy,
+        headless=record.is_headless,
     )
     _enroll(broker, call, record.version)
 
@@ -154,6 +175,7 @@ def leave(broker: Broker, caller: Caller, call: Leave) -> None:
 
 
 def end(broker: Broker, launch: Launch) -> None:
+    ending(broker, launch)
     broker.agents.end_launch(launch.agent, broker.now())
     _vacate(broker, launch.agent)
     launch_ended(broker, launch.agent)

@@ -3,7 +3,7 @@
 import json
 
 from agent_exchange._mailbox.rows import Agent, Team
-from agent_exchange._protocol.addresses import Address, Kind, check_role
+from agent_exchange._protocol.addresses import POOL_LABEL, Address, Kind, check_role
 from agent_exchange._protocol.errors import person_only
 from agent_exchange._protocol.operations import Approval, Forget, Sessions, SetPolicy, SetRole
 from agent_exchange._protocol.phases import Phase
@@ -14,6 +14,7 @@ from ..core import Broker, Caller, Signal, answers
 from .directory import find_enrolled
 from .launches import check_offline
 from .presence import availability
+from .terms import approved_members, members_of, pools_in
 
 # For so long, a program that has watched a launch still sees it go offline.
 _FAREWELL_SECONDS = 60
@@ -47,11 +48,15 @@ def forget(broker: Broker, caller: Caller, call: Forget) -> Forgotten:
     agent = find_enrolled(broker, caller, call.name)
     check_offline(broker, agent, "End that session first.")
     refused = broker.messages.backlog(agent.id)
-    broker.agents.delete_reservation(agent.id)
-    broker.agents.forget(agent.id)
-    forgotten(broker, agent.id)
-    broker.agent_changed(agent.id)
+    free_name(broker, agent.id)
     return Forgotten(name=agent.address.seen_from(caller.team), refused=refused)
+
+
+def free_name(broker: Broker, agent_id: int) -> None:
+    broker.agents.delete_reservation(agent_id)
+    broker.agents.forget(agent_id)
+    forgotten(broker, agent_id)
+    broker.agent_changed(agent_id)
 
 
 @answers(Approval)
@@ -60,6 +65,7 @@ def approval(broker: Broker, caller: Caller, call: Approval) -> TeamApproval | N
         for fallback in filter(None, (one.get("fallback") for one in given["members"])):
             Address.parse(fallback)  # or a wrong one would fail each later change of a member
         broker.agents.save_team(Team(call.team, given["file"], given["digest"], json.dumps(given["members"])))
+        _set_up_pools(broker, call.team)
         for member in filter(None, (broker.agents.at(Address.parse(one["address"])) for one in given["members"])):
             broker.agents.set_starter(member.id, None)
             team_approved(broker, member.id)
@@ -67,6 +73,20 @@ def approval(broker: Broker, caller: Caller, call: Approval) -> TeamApproval | N
     if not (team := broker.agents.team(call.team)):
         return None
     return TeamApproval(file=team.file, digest=team.approved, members=json.loads(team.members))
+
+
+def _set_up_pools(broker: Broker, team: str) -> None:
+    """A member that becomes a pool keeps its mail, and so does a pool that becomes a member."""
+    for address in map(Address.parse, pools := pools_in(broker, team)):
+        pool = broker.agents.at(address) or broker.agents.add(address, Kind.POOL, POOL_LABEL)
+        check_offline(broker, pool, f"To make a pool of it, run `ax stop {address}` first.")
+        broker.agents.run_by(pool.id, Kind.POOL, POOL_LABEL)
+        broker.agents.bind(pool.id, None)
+        broker.agent_changed(pool.id)
+    wanted = {*approved_members(broker, team), *map(str.lower, pools)}
+    for agent in broker.agents.ever_in(team):
+        if agent.kind is Kind.POOL and not agent.forgotten and str(agent.address).lower() not in wanted:
+            free_name(broker, agent.id)
 
 
 @answers(Sessions)
@@ -77,7 +97,9 @@ def sessions(broker: Broker, caller: Caller, call: Sessions) -> list[SavedSessio
     found = named or [
         one for one in broker.agents.enrolled() if caller.kind.acts_for_person or one.started_by == caller.agent
     ]
-    return [_session(broker, agent) for agent in found]
+    # A pool's name stands for its members.
+    each = (one for agent in found for one in (members_of(broker, agent) if agent.kind is Kind.POOL else [agent]))
+    return [_session(broker, agent) for agent in {one.id: one for one in each}.values()]
 
 
 def _session(broker: Broker, agent: Agent) -> SavedSession:
@@ -87,6 +109,7 @@ def _session(broker: Broker, agent: Agent) -> SavedSession:
         address=str(agent.address),
         harness=agent.harness,
         is_attached=agent.kind is not Kind.HARNESS,
+        is_headless=agent.is_headless,
         workspace=agent.workspace,
         folder=agent.folder,
         options=json.loads(agent.options),
@@ -100,7 +123,9 @@ def _session(broker: Broker, agent: Agent) -> SavedSession:
 
 
 def is_unused(broker: Broker, agent: Agent) -> bool:
-    if agent.conversation is not None or availability(broker, agent).state is not State.OFFLINE:
+    if agent.conversation is not None or agent.kind is Kind.POOL:
+        return False
+    if availability(broker, agent).state is not State.OFFLINE:
         return False
     return not broker.messages.oldest(agent.id, UNFINISHED) and not broker.messages.awaited_by(agent.id)
 

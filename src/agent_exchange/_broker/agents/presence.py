@@ -10,12 +10,12 @@ from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.reasons import Explanation, Reason, Why, word_delay, word_failure, word_time
 from agent_exchange._protocol.sessions import Command, View
-from agent_exchange._protocol.states import Policy, State
+from agent_exchange._protocol.states import Policy, Sleep, State
 from agent_exchange._system.process import Condition
 from agent_exchange._system.release import VERSION
 
 from ..core import Broker, Caller, Connection, Remembered, Signal, clock_set_back, hung_up
-from .terms import spent_budget
+from .terms import approved_members, members_of, spent_budget
 
 # Longer than any terminal is given to open a pane.
 OPENING_SECONDS = 60
@@ -106,6 +106,12 @@ def vacate(broker: Broker, agent_id: int) -> None:
     _PRESENCES.of(broker).discard(agent_id)
 
 
+def fall_asleep(broker: Broker, agent_id: int) -> None:
+    """Its keeper's connections stay."""
+    lose_lease(broker, agent_id)
+    _change(broker, agent_id, view={}, state_since=broker.now())
+
+
 @clock_set_back.listen
 def _move_times_back(broker: Broker, seconds: float) -> None:
     broker.agents.set_clock_back(seconds)
@@ -166,6 +172,8 @@ def _apart_from_policy(broker: Broker, agent: Agent) -> Availability:
         return Availability(broker.far.sighting(agent).state, ready=False)
     if agent.kind in (Kind.PERSON, Kind.AX):
         return Availability(State.IDLE, ready=True)
+    if agent.kind is Kind.POOL:
+        return _of_pool(broker, agent)
     presence, launch = presence_of(broker, agent.id), broker.agents.launch(agent.id)
 
     def because(why: Why, detail: str = "") -> Reason:
@@ -173,23 +181,27 @@ def _apart_from_policy(broker: Broker, agent: Agent) -> Availability:
 
     if is_suspended(broker, agent):
         return Availability(State.WAITING, False, because(Why.SUSPENDED))
-    if is_ready(agent, presence):
+    is_asleep = launch and launch.sleep is Sleep.ASLEEP and launch.version == VERSION and is_running(broker, agent.id)
+    is_untried = launch and launch.sleep and not launch.is_tried
+    if (is_ready(agent, presence) or is_asleep) and not is_untried:
         if presence.state is State.WAITING:
             return Availability(State.WAITING, True, because(Why.AT_DIALOG))
         is_at_work = presence.state is State.BUSY or presence.is_in_background
         if budget := spent_budget(broker, agent):
             obstacle = because(Why.OVER_BUDGET, str(budget))
             return Availability(State.BUSY if is_at_work else State.WAITING, is_at_work, obstacle)
-        return Availability(State.BUSY if is_at_work else State.FAILED if agent.failure else State.IDLE, ready=True)
+        at_rest = State.FAILED if agent.failure else State.ASLEEP if is_asleep else State.IDLE
+        return Availability(State.BUSY if is_at_work else at_rest, ready=True)
     if not launch and _is_opening(broker, agent):
         return Availability(State.STARTING, False, because(Why.STARTING))
     if not launch or not is_running(broker, agent.id):
-        why = {Kind.HARNESS: Why.OFFLINE, Kind.SCRIPT: Why.NOT_COLLECTED}.get(agent.kind, Why.NOT_ATTACHED)
-        return Availability(State.OFFLINE, False, because(why, agent.harness))
+        return Availability(State.OFFLINE, False, because(_why_offline(broker, agent), agent.harness))
     if launch.version != VERSION:
         return Availability(State.WAITING, False, other_version(agent))
     if not agent.kind.is_woken:
         return Availability(State.IDLE, ready=True)
+    if launch.sleep and not presence.view.get("problem"):
+        return Availability(State.STARTING, ready=False)
     if is_detached(agent, launch):
         return Availability(State.DETACHED, False, because(Why.DETACHED))
     state = State.STARTING if launch.showing is None else presence.state
@@ -200,6 +212,22 @@ def _apart_from_policy(broker: Broker, agent: Agent) -> Availability:
         away = because(Why.WAKER_AWAY) if launch.waker else because(Why.BRIDGE_GONE, launch.remedy)
         return Availability(state, False, presence.revival or away)
     return Availability(State.STARTING, False, because(Why.STARTING))
+
+
+def _why_offline(broker: Broker, agent: Agent) -> Why:
+    if agent.kind is not Kind.HARNESS:
+        return Why.NOT_COLLECTED if agent.kind is Kind.SCRIPT else Why.NOT_ATTACHED
+    if str(agent.address).lower() in approved_members(broker, agent.team):
+        return Why.OFFLINE_MEMBER
+    return Why.OFFLINE_HEADLESS if agent.is_headless else Why.OFFLINE
+
+
+def _of_pool(broker: Broker, pool: Agent) -> Availability:
+    """That of the member which is nearest to taking a request."""
+    order = [State.IDLE, State.ASLEEP, State.BUSY, State.STARTING]
+    found = [availability(broker, member) for member in members_of(broker, pool)]
+    nobody = Availability(State.OFFLINE, False, Reason(Why.OFFLINE_MEMBER, str(pool.address)))
+    return min(found, key=lambda one: [*order, one.state].index(one.state) + bool(one.obstacle), default=nobody)
 
 
 def _is_opening(broker: Broker, agent: Agent) -> bool:
@@ -214,6 +242,9 @@ def troubles(broker: Broker, agent: Agent) -> Explanation:
     if agent.kind is Kind.FAR:
         return broker.far.sighting(agent).troubles
     _, ready, obstacle = availability(broker, agent)
+    reservation = broker.agents.reservation(agent.id) if obstacle and agent.is_headless else None
+    if obstacle and reservation and reservation.phase is Phase.FAILED:
+        return obstacle, Reason(Why.HARNESS_FAILED, str(agent.address), provider_says=reservation.remark)
     if obstacle or not (ready and agent.failure):
         return (obstacle,) if obstacle else ()
     name = str(agent.address)

@@ -95,6 +95,8 @@ def _check_free(broker: Broker, agent: Agent, *, reserved: bool) -> None:
     if agent.conversation is not None:
         resume = f"The person can resume it with `{resume_command(broker, agent)}`."
         raise AxError("name_in_use", f'"{agent.address}" already has a conversation. {resume} {forget}')
+    if agent.kind is Kind.POOL:
+        raise AxError("name_in_use", f'"{agent.address}" stands for a pool. Send it a message, or choose another name.')
     if agent.kind is Kind.SCRIPT:
         raise AxError("name_in_use", f'"{agent.address}" is the name of a script, whose replies go there. {forget}')
     if reserved:
@@ -145,6 +147,11 @@ def _may_see(broker: Broker, caller: Caller, reservation: Reservation) -> bool:
     )
 
 
+def _has_started(broker: Broker, agent: Agent) -> bool:
+    launch = broker.agents.launch(agent.id)
+    return launch.is_tried if launch and launch.sleep else is_ready(agent, presence_of(broker, agent.id))
+
+
 def _describe(broker: Broker, reservation: Reservation) -> Spawned:
     agent, phase = broker.agents[reservation.agent], reservation.phase
     if phase is Phase.RESERVED and broker.now() - reservation.reserved_at > OPENING_SECONDS:
@@ -154,7 +161,7 @@ def _describe(broker: Broker, reservation: Reservation) -> Spawned:
     spawned = Spawned(
         name=str(agent.address),
         phase=phase,
-        ready=phase is Phase.STARTED and is_ready(agent, presence_of(broker, agent.id)),
+        ready=phase is Phase.STARTED and _has_started(broker, agent),
         launches_left=LAUNCH_BUDGET - broker.agents.spent(reservation.root),
     )
     if reservation.pane:

@@ -1,11 +1,11 @@
-"""What the person has laid down for an agent, in its team's file or for all: its budget, and who stands in for it."""
+"""What the person has laid down for an agent, in its team's file or for all: its budget, its pool and its stand-in."""
 
 import json
 from collections.abc import Mapping
 from functools import lru_cache
 
 from agent_exchange._mailbox.rows import Agent
-from agent_exchange._protocol.addresses import Address
+from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.results import Terms
 
 from ..core import Broker
@@ -40,3 +40,22 @@ def fallbacks_in(broker: Broker, team: str) -> list[tuple[Agent, Agent]]:
         if terms.get("fallback")
     )
     return [(member, fallback) for member, fallback in pairs if member and fallback and not fallback.started_by]
+
+
+def terms_of(broker: Broker, agent: Agent) -> Terms:
+    name = str(agent.address)
+    return approved_members(broker, agent.team).get(name.lower()) or Terms(address=name)
+
+
+def pools_in(broker: Broker, team: str) -> set[str]:
+    """Their addresses."""
+    return {terms["pool"] for terms in approved_members(broker, team).values() if "pool" in terms}
+
+
+def members_of(broker: Broker, pool: Agent) -> list[Agent]:
+    """In the order of their numbers. An agent cannot become one by starting another under its name."""
+    if pool.kind is not Kind.POOL:
+        return []
+    listed = approved_members(broker, pool.team).values()
+    named = (one["address"] for one in listed if one.get("pool", "").lower() == str(pool.address).lower())
+    return [one for name in named if (one := broker.agents.at(Address.parse(name))) and not one.started_by]

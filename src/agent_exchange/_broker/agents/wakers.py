@@ -185,8 +185,9 @@ hung_up.listen(lambda broker, caller: _fail_unanswered(broker))
 
 
 def unattended(broker: Broker) -> list[int]:
-    """The agents whose end no closed connection would announce."""
-    return [agent_id for agent_id in broker.agents.launched_ids() if not _is_attended(broker, agent_id)]
+    """The agents whose end no closed connection would announce, but for those that have a keeper."""
+    kept = {launch.agent for launch in broker.agents.headless_launches()}
+    return [one for one in broker.agents.launched_ids() if one not in kept and not _is_attended(broker, one)]
 
 
 def _is_attended(broker: Broker, agent_id: int) -> bool:

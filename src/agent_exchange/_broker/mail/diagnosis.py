@@ -7,7 +7,7 @@ from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.delivery_rules import Parties, is_spare_reply
 from agent_exchange._protocol.messages import LASTING_FAILURES, Event, Hold, Message, Request, Standing
 from agent_exchange._protocol.reasons import Explanation, Reason, Why, stored_reason, word_failure, word_reasons
-from agent_exchange._protocol.states import FAILED, OPEN, Policy, State, Status
+from agent_exchange._protocol.states import FAILED, OPEN, Policy, Sleep, State, Status
 
 from .. import agents
 from ..core import Broker
@@ -74,6 +74,8 @@ def obstacles(broker: Broker, message: Message) -> Explanation:
 def delays(broker: Broker, agent: Agent) -> Explanation:
     """Why an agent with no trouble may be slow, for a machine that sees none of its other mail."""
     name, presence = str(agent.address), agents.presence_of(broker, agent.id)
+    if agent.kind is Kind.POOL:
+        return (Reason(Why.POOL_BUSY, name),)
     if not agent.kind.is_woken:
         return (Reason(Why.IN_INBOX if agent.kind is Kind.PERSON else Why.NOT_PULLED, name),)
     if uncertain := broker.messages.oldest(agent.id, {Status.UNCERTAIN}):
@@ -147,12 +149,19 @@ def _turn_to_come(broker: Broker, message: Message, recipient: Agent) -> Explana
         return (Reason(Why.IN_TRANSIT, recipient.machine),)
     if recipient.kind is Kind.FAR:
         return Reason(Why.ARRIVED, recipient.machine), *broker.far.sighting(recipient).delays
+    if hold is Hold.CONVERSATION or recipient.kind is Kind.POOL:
+        return (Reason(Why.AFTER_TASK if hold else Why.POOL_BUSY, name),)
     if hold:
         return (Reason(Why.BEING_CLAIMED if hold is Hold.CLAIM else Why.BEING_GATHERED, name),)
     if not recipient.kind.is_woken:
         return delays(broker, recipient)
     if ahead := broker.messages.barrier(message):
         return (Reason(Why.BEHIND, message_id=ahead.id), *explain(broker, ahead))
+    if launch := broker.agents.launch(recipient.id):
+        if launch.sleep is Sleep.ASLEEP:
+            return (Reason(Why.NO_PLACE, name, detail=str(broker.config.limits.running)),)
+        if launch.sleep is Sleep.FALLING or (launch.sleep and not agents.availability(broker, recipient).ready):
+            return (Reason(Why.WAKING, name),)
     deferred = agents.presence_of(broker, recipient.id).view.get("deferred")
     return (Reason(Why.ADAPTER_SAYS, detail=deferred) if deferred else Reason(Why.DECLINED, name),)
 

@@ -4,13 +4,14 @@ Whoever is affected and did not ask for it is told: a recipient that has read it
 """
 
 from agent_exchange._protocol import delivery_rules as rules
+from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.messages import Event, Hold, Message, Standing
 from agent_exchange._protocol.operations import Cancel, Forward, Interrupt, Resolve, Send
 from agent_exchange._protocol.reasons import News, Why, word_reasons
 from agent_exchange._protocol.results import Acknowledged, Interrupted, Sent
 from agent_exchange._protocol.sessions import Command, Result
-from agent_exchange._protocol.states import FAILED, Status
+from agent_exchange._protocol.states import FAILED, Sleep, Status
 
 from .. import agents
 from ..core import Broker, Caller, Deferred, answers
@@ -110,7 +111,10 @@ def interrupt(broker: Broker, caller: Caller, call: Interrupt) -> Deferred:
     instead = f"Nothing was sent. To reach it all the same, run `ax send {name} --urgent TEXT`."
     if not ready:
         raise AxError("not_ready", f"{word_reasons(obstacle)} {instead}")
-    if Command.INTERRUPT not in agents.presence_of(broker, agent.id).commands:
+    if agent.kind is Kind.POOL:
+        raise AxError("bad_request", f"{name} stands for a pool. Name the member to interrupt: see `ax agents`.")
+    is_asleep = (launch := broker.agents.launch(agent.id)) is not None and launch.sleep not in (None, Sleep.AWAKE)
+    if not is_asleep and Command.INTERRUPT not in agents.presence_of(broker, agent.id).commands:
         raise AxError("unsupported", f"AX has no way to interrupt {name}, so do that in its terminal. {instead}")
     interrupted = Interrupted(name=name, result=Result.FAILED)
     if call.text is not None:
@@ -124,5 +128,8 @@ def interrupt(broker: Broker, caller: Caller, call: Interrupt) -> Deferred:
         broker.answer(caller.connection, interrupted | {"result": result})
 
     BEING_INTERRUPTED.of(broker)[agent.id] = None
-    agents.order(broker, agent.id, Command.INTERRUPT, finish)
+    if is_asleep:
+        finish(Result.NEEDLESS)
+    else:
+        agents.order(broker, agent.id, Command.INTERRUPT, finish)
     return Deferred()

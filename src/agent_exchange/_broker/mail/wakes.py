@@ -11,7 +11,7 @@ from agent_exchange._protocol.operations import Receipt
 from agent_exchange._protocol.pushes import Offer
 from agent_exchange._protocol.reasons import News, Notice, is_plain
 from agent_exchange._protocol.results import Letter
-from agent_exchange._protocol.states import UNSEEN, Outcome, Status
+from agent_exchange._protocol.states import UNSEEN, Outcome, Sleep, Status
 
 from .. import agents
 from ..core import Broker, Caller, Remembered, Signal, answers
@@ -64,6 +64,8 @@ def _next_due(broker: Broker, agent: Agent) -> Message | None:
     presence = agents.presence_of(broker, agent.id)
     is_paused = agent.id in _DECLINED.of(broker) or agent.id in BEING_INTERRUPTED.of(broker)
     if is_paused or not presence.has_reported or not agents.is_ready(agent, presence):
+        return None
+    if (launch := broker.agents.launch(agent.id)) and launch.sleep not in (None, Sleep.AWAKE):
         return None
     if not (message := broker.messages.next_to_offer(agent.id)):
         return None

@@ -6,7 +6,7 @@ from agent_exchange._cli.catalog import DONE, FAILED
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_json
 from agent_exchange._client.speaker import enclosing_launch
-from agent_exchange._launch.launcher import NAME_FLAGS, OWN_FLAGS
+from agent_exchange._launch.launcher import HEADLESS_FLAG, NAME_FLAGS, OWN_FLAGS
 from agent_exchange._launch.options import read_arguments
 from agent_exchange._launch.spawning import spawn
 from agent_exchange._launch.tickets import Ticket
@@ -23,12 +23,12 @@ _CWD_FLAGS = ("-cwd", "--cwd")
 def run(words: list[str]) -> int:
     parser = Parser(
         "spawn",
-        "HARNESS -name NAME [-cwd DIR] [--role TEXT] [--branch BRANCH] [--detached] [--json] "
-        "[the harness's own arguments]",
+        "HARNESS -name NAME [-cwd DIR] [--role TEXT] [--branch BRANCH] [--headless] [--detached] "
+        "[--json] [the harness's own arguments]",
         _registry.fill_in_names("ax spawn {second} -name reviewer"),
         _registry.fill_in_names("ax spawn {first} -name api -cwd ../api --model MODEL"),
-        about=f"It needs {KNOWN_TERMINALS}.\n"
-        "Elsewhere, set `command` under [spawn] in the config, or use --detached for tmux.\n"
+        about=f"A pane needs {KNOWN_TERMINALS}.\n"
+        "Elsewhere, use --headless, or --detached for tmux, or set `command` under [spawn] in the config.\n"
         "Send the task as mail, which waits while the agent starts.",
     )
     parser.add_argument("harness", metavar="HARNESS")
@@ -43,8 +43,10 @@ def run(words: list[str]) -> int:
         parser.error("give the agent a name with -name")
     home = Home.locate()
     caller = enclosing_launch(home)
-    args = rest.without("--json", "--detached").words
-    ticket = Ticket(options.harness, name, os.path.abspath(cwd or "."), args, role, branch)
+    args = rest.without("--json", "--detached", HEADLESS_FLAG).words
+    ticket = Ticket(
+        options.harness, name, os.path.abspath(cwd or "."), args, role, branch, bool(rest.find(HEADLESS_FLAG))
+    )
     result = spawn(home, caller, ticket, detached=bool(rest.find("--detached")))
     if options.json or rest.find("--json"):
         print_json(result)

@@ -85,21 +85,21 @@ def _print_reply(client: Client, message_id: str, options: Namespace) -> int:
             error.message += choices if error.code in ("timeout", "broker_unavailable", "broker_full") else ""
             raise
         if options.json:
-            print_json({**_as_json(error, options), **_cost(client, message_id)})
+            print_json({**_as_json(error, options), **cost_of(client, message_id)})
         else:
-            _write(error.details["text"])
+            write_answer(error.details["text"])
             print(f"ax: {_what_next(error, options)}", file=sys.stderr)
         return ASKED_BACK if error.code == "question" else FAILED
     if options.json:
-        print_json({**reply, **_cost(client, message_id)})
+        print_json({**reply, **cost_of(client, message_id)})
         return DONE
     if first := reply.get("in_place_of"):
         print(f"ax: {reply['sender']} has answered in place of {first}, which met a limit.", file=sys.stderr)
-    _write(reply["text"])
+    write_answer(reply["text"])
     return DONE
 
 
-def _cost(client: Client, message_id: str) -> results.Cost:
+def cost_of(client: Client, message_id: str) -> results.Cost:
     """Part of a turn would be a wrong figure, so there is none if the turn goes on."""
     with suppress(AxError):  # the answer matters more
         return client.wait_for(Cost(message_id), _TURN_END_SECONDS) or {}
@@ -139,12 +139,12 @@ def _print_replies(client: Client, copies: list[SentCopy], options: Namespace) -
         for copy, one in zip(copies, outcomes, strict=True)
     ]
     if options.json:
-        answered = ({**one, **_cost(client, one["message_id"])} if "text" in one else one for one in replies)
+        answered = ({**one, **cost_of(client, one["message_id"])} if "text" in one else one for one in replies)
         print_json({"replies": list(answered)})
     for reply in () if options.json else replies:
         if "text" in reply:
             by = f", answered by {reply['answered_by']}" if "answered_by" in reply else ""
-            _write(f"{reply['target']}{by}:\n{textwrap.indent(reply['text'], '  ')}")
+            write_answer(f"{reply['target']}{by}:\n{textwrap.indent(reply['text'], '  ')}")
         if "error" in reply:
             print(f"ax: {reply['target']}: {visible(reply['message'])}", file=sys.stderr)
     errors = {reply["error"] for reply in replies if "error" in reply}
@@ -161,13 +161,17 @@ def _as_json(error: AxError, options: Namespace) -> dict[str, str]:
     return error.as_json() | ({"message": _what_next(error, options)} if "text" in error.details else {})
 
 
-def _write(text: str) -> None:
+def write_answer(text: str) -> None:
     """A pipe gets the very bytes that were sent, whatever the locale."""
     text = text if text.endswith("\n") else text + "\n"
     if sys.stdout.isatty():
         sys.stdout.write(visible(text))
     else:
         sys.stdout.buffer.write(text.encode())
+
+
+def word_remark(remark: Letter) -> str:
+    return f"{remark['sender']} ({remark['outcome']}): " + remark["text"].replace("\n", "\n    ")
 
 
 @contextmanager
@@ -182,10 +186,7 @@ def spinner() -> Iterator[Callable[[Progress], object]]:
 
     def say_remarks(step: Progress) -> None:
         for remark in step.get("remarks", ()):
-            say(
-                remark["message_id"],
-                f"{remark['sender']} ({remark['outcome']}): " + remark["text"].replace("\n", "\n    "),
-            )
+            say(remark["message_id"], word_remark(remark))
 
     def log(step: Progress) -> None:
         say_remarks(step)

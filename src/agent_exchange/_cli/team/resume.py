@@ -6,7 +6,7 @@ import sys
 
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._client.speaker import person
-from agent_exchange._launch.launcher import launch_agent
+from agent_exchange._launch.launcher import HEADLESS_FLAG, launch_agent
 from agent_exchange._launch.options import EarlierOptions
 from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
@@ -36,13 +36,14 @@ def run(words: list[str]) -> int:
     adapters, tickets, known = _registry.installed(), [], []
     with person(in_team=not options.all) as client:
         for session in {one["address"]: one for one in settled_sessions(client, options.names)}.values():
-            if options.all and (session["is_attached"] or session["launch"] or not session["has_conversation"]):
+            is_resumable = session["has_conversation"] or session["is_headless"]
+            if options.all and (session["is_attached"] or session["launch"] or not is_resumable):
                 continue
             if session["launch"]:
                 known.append(report_running(session))
                 continue
             try:
-                tickets.append(ticket := _ticket(adapters, session))
+                tickets.append(ticket := ticket_for(adapters, session))
             except AxError as error:
                 if opens_here:
                     raise
@@ -51,7 +52,7 @@ def run(words: list[str]) -> int:
                 say(_describe(ticket), options)
         if not tickets and not known:
             say("There is no agent to resume.", options)
-    if not (opens_here and tickets):
+    if not (opens_here and len(tickets) == 1 and not known and not tickets[0].headless):
         with person(in_team=False) as client:  # or a plain name could stand for a member of the team
             return start_and_report(client, tickets, known, options)
     sys.stdout.flush()
@@ -60,7 +61,7 @@ def run(words: list[str]) -> int:
     return launch_agent(adapters, tickets[0])
 
 
-def _ticket(adapters: dict[str, str], session: SavedSession) -> Ticket:
+def ticket_for(adapters: dict[str, str], session: SavedSession) -> Ticket:
     name, harness = session["address"], session["harness"]
     if session["is_attached"]:
         raise AxError("not_launched", f"AX did not launch {name}, so it cannot resume it. Start its own program.")
@@ -69,8 +70,10 @@ def _ticket(adapters: dict[str, str], session: SavedSession) -> Ticket:
         remedy = f"If you have moved it, run `{launch}` in its new place. Or start afresh with `{launch} --new`."
         raise AxError("no_folder", f"{session['workspace']} is gone. {remedy}")
     args = EarlierOptions(_registry.load(_registry.find(adapters, harness)), session).exactly()
-    return Ticket(harness, name, check_launch(adapters, harness, name, cwd, args), args)
+    ticket = Ticket(harness, name, cwd, args, branch=session["branch"] or None, headless=session["is_headless"])
+    return ticket._replace(cwd=check_launch(adapters, ticket))
 
 
 def _describe(ticket: Ticket) -> str:
-    return f"cd {shlex.quote(ticket.cwd)} && {shlex.join(['ax', ticket.harness, '-name', ticket.name, *ticket.args])}"
+    words = ["ax", ticket.harness, "-name", ticket.name, *[HEADLESS_FLAG] * ticket.headless, *ticket.args]
+    return f"cd {shlex.quote(ticket.cwd)} && {shlex.join(words)}"

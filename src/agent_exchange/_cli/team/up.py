@@ -9,6 +9,7 @@ from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import confirm
 from agent_exchange._client import Client
 from agent_exchange._client.speaker import person
+from agent_exchange._launch.launcher import HEADLESS_FLAG
 from agent_exchange._launch.options import EarlierOptions, read_arguments, without_opening
 from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
@@ -43,7 +44,7 @@ def run(words: list[str]) -> int:
     for member in team.members:
         if member.harness not in adapters:
             fault = f"there is no harness {member.harness[:60]!r}. Choose from: {', '.join(adapters)}."
-            raise bad_team_file(team.path, f"in [agents.{member.name}]: {fault}")
+            raise bad_team_file(team.path, f"in [agents.{member.table}]: {fault}")
     with person(in_team=False) as client:
         sessions = {session["address"].lower(): session for session in settled_sessions(client, [])}
         # A plain agent of its name becomes the member.
@@ -59,20 +60,23 @@ def run(words: list[str]) -> int:
             try:
                 tickets.append(_ticket(adapters, member, earlier[member.name]))
             except AxError as error:
-                known.append(Report(member.address, Verdict.FAILED, f"[agents.{member.name}]: {error.message}"))
+                known.append(Report(member.address, Verdict.FAILED, f"[agents.{member.table}]: {error.message}"))
         return start_and_report(client, tickets, known, options)
 
 
 def _chosen(team: TeamFile, names: list[str]) -> list[Member]:
     if not team.members:
         raise bad_team_file(team.path, "it lists no agent. Add a table such as [agents.lead], with a harness.")
-    known = {form.lower(): member for member in team.members for form in (member.name, member.address)}
-    if unknown := [name for name in names if name.removeprefix("@").lower() not in known]:
+    wanted = {name.removeprefix("@").lower(): name for name in names}
+
+    def forms(member: Member) -> set[str]:
+        return {form.lower() for form in (member.name, member.address, member.table, member.terms.get("pool", ""))}
+
+    if unknown := [name for form, name in wanted.items() if not any(form in forms(one) for one in team.members)]:
         raise UsageError(
             f"{team.path} has no {unknown[0][:60]!r}. It has: {', '.join(one.name for one in team.members)}."
         )
-    chosen = [known[name.removeprefix("@").lower()] for name in names]
-    return [member for member in team.members if member in chosen or not names]
+    return [member for member in team.members if not names or forms(member) & wanted.keys()]
 
 
 def _loss(adapters: dict[str, str], member: Member, session: SavedSession | None) -> str:
@@ -110,6 +114,7 @@ def _get_approval(
         ours = [
             *(["--role", member.role] if member.role else []),
             *(["--branch", member.branch] if member.branch else []),
+            *([HEADLESS_FLAG] if member.headless else []),
         ]
         command = shlex.join(["ax", member.harness, "-name", member.address, *ours, *member.args])
         say(f"  cd {shlex.quote(member.cwd)} && {command}".replace("\n", "\\n"), options)
@@ -127,11 +132,14 @@ def _get_approval(
 
 
 def _ticket(adapters: dict[str, str], member: Member, session: SavedSession | None) -> Ticket:
-    cwd, args = check_launch(adapters, member.harness, member.name, member.cwd, member.args), member.args
+    ticket = Ticket(
+        member.harness, member.address, member.cwd, member.args, member.role, member.branch, member.headless
+    )
+    cwd, args = check_launch(adapters, ticket), member.args
     cwd = worktree_for(cwd, member.branch, session) if member.branch else cwd
     if session and session["has_conversation"] and (session["harness"], session["workspace"]) == (member.harness, cwd):
         harness = _registry.load(adapters[member.harness])
         EarlierOptions(harness, session).check_variables()
         args = without_opening(harness, read_arguments(harness, args))
         cwd = session["folder"] if Path(session["folder"]).is_dir() else cwd
-    return Ticket(member.harness, member.address, cwd, args, member.role, member.branch)
+    return ticket._replace(cwd=cwd, args=args)

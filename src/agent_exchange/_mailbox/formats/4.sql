@@ -156,6 +156,13 @@ DROP TABLE agents;
 ALTER TABLE new_agents RENAME TO agents;
 CREATE UNIQUE INDEX agents_by_address ON agents (name, team, machine) WHERE NOT forgotten;
 
+ALTER TABLE agents ADD COLUMN is_headless INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE agents ADD COLUMN thread TEXT NOT NULL DEFAULT '';
+ALTER TABLE agents ADD COLUMN ends_with TEXT;
+ALTER TABLE launches ADD COLUMN sleep TEXT;
+ALTER TABLE launches ADD COLUMN is_tried INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE launches ADD COLUMN is_blank INTEGER NOT NULL DEFAULT 0;
+
 CREATE TABLE consents (
     sender INTEGER NOT NULL REFERENCES agents,
     recipient INTEGER NOT NULL REFERENCES agents,
