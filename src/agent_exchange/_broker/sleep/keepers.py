@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from agent_exchange._mailbox.rows import Agent, Launch
 from agent_exchange._protocol.addresses import Address
-from agent_exchange._protocol.errors import AxError, person_only
+from agent_exchange._protocol.errors import person_only
 from agent_exchange._protocol.operations import Dismiss, Keep
 from agent_exchange._protocol.results import Keeping
 from agent_exchange._protocol.states import UNFINISHED, Sleep
@@ -30,9 +30,7 @@ _GONE = Remembered[str, int]()
 @answers(Keep)
 def keep(broker: Broker, caller: Caller, call: Keep) -> Keeping | Parked:
     agent, launch = broker.agents[caller.agent], agents.current_launch(broker, caller)
-    if not launch.sleep:
-        raise AxError("bad_request", f"{agent.address} is not headless.")
-    if _is_dismissed(broker, agent):
+    if not launch.sleep or _is_dismissed(broker, agent):
         return Keeping(step="leave")
     if _UNREADY.of(broker).get(launch.id, 0) > START_SECONDS:
         problem = agents.presence_of(broker, agent.id).view.get("problem", "")
