@@ -70,10 +70,15 @@ GROUPS = {
         "broker": ("setup.broker:run", "show or stop the broker"),
         "completion": ("setup.completion:run", "print a shell's completion script"),
         "version": ("setup.version:run", "print AX's version"),
-        "help": ("setup.help:run", "show this, or a command's help"),
+        "help": ("setup.help:run", "show the daily commands, all, or one's help"),
     },
 }
 COMMANDS = {name: summary for group in GROUPS.values() for name, (_, summary) in group.items()}
+# The first screen of help has only these.
+DAILY = {
+    *("init", "up", "down", "resume", "stop", "focus", "run", "send", "ask", "reply"),
+    *("status", "agents", "inbox", "log", "approve", "deny", "branches", "land", "demo", "doctor"),
+}
 
 
 class HelpWanted(Exception):
