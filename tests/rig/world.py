@@ -1,5 +1,6 @@
 """A sandbox with the real harnesses in it: one home, one tmux server, and a scripted model for each harness."""
 
+import json
 import os
 import re
 import shutil
@@ -57,7 +58,9 @@ class World(Sandbox):
         places = (found[0] for item in turn.items if (found := mention.search(item.text)))
         # In a session that a wake opens, Claude Code and Grok may name no workspace.
         names = (found[1] for item in turn.items if (found := _NAMING.search(item.text)))
-        brain = self._brains.get((harness, next(names, None) or next(places, None)))
+        name = next(names, "")
+        keys = (name, next(places, ""), name.rpartition("-")[0])  # `ax run` makes a name up, as in run-1a2b3c4d
+        brain = next((self._brains[harness, key] for key in keys if (harness, key) in self._brains), None)
         if not brain and len(self.agents) == 1:
             brain = self.agents[0].brain
         return brain(turn) if brain else Say("I do not know which agent I am.")
@@ -79,21 +82,22 @@ class World(Sandbox):
         (folder := self._unused.pop(0)).mkdir()
         return folder
 
-    def expect(self, harness, name, workspace=None):
-        """An agent that is still to be launched, by the test or by another agent."""
-        agent = Agent(self, harness, name, workspace or self.workspace())
+    def expect(self, harness, name, workspace=None, *, headless=False):
+        """An agent that is still to be launched, by the test or by another agent. Name that of `ax run` "run"."""
+        agent = (HeadlessAgent if headless else Agent)(self, harness, name, workspace or self.workspace())
         self._brains[harness, str(agent.workspace)] = self._brains[harness, name] = agent.brain
         self.agents.append(agent)
         return agent
 
-    def launch(self, harness, name, *words, **options):
-        return self.expect(harness, name).start(*words, **options).ready()
+    def launch(self, harness, name, *words, headless=False, **options):
+        return self.expect(harness, name, headless=headless).start(*words, **options).ready()
 
     def report(self):
         """What a failed test shows."""
         parts = [f"{agent.name}'s screen:\n{_squeezed(agent.screen())}" for agent in self.agents if agent.pane]
         parts += [f"{agent.name}'s last results: {str(agent.brain.results[-3:])[-1500:]}" for agent in self.agents]
         logs = [self.state / "broker.log", *self.state.glob("launches/*/waker.log")]
+        logs += self.state.glob("launches/*/backend.log")
         parts += [f"{log}:\n{log.read_text()[-3000:]}" for log in logs if log.exists()]
         parts += [str(agent) for agent in self.call("agents", detail=True)["agents"]]
         for entry in self.call("log", limit=16):
@@ -298,3 +302,46 @@ class Agent:
         self.type(self.dialect.EXIT)
         until(self.has_ended, f"exit of {self.name}")
         self.reach("offline")
+
+
+class HeadlessAgent(Agent):
+    """One with no pane. Its tasks come as the person's mail, and its dialogs are answered through AX."""
+
+    def start(self, *words, env=None):
+        self.world.ax(self.adapter, "-name", self.name, "--headless", *words, cwd=self.workspace, env=env)
+        return self
+
+    def ready(self):
+        self.reach("asleep")
+        return self
+
+    def tell(self, *actions):
+        return self.world.send(self.name, self.brain.task(*actions))
+
+    def call(self, action, *, approving=False):
+        before, message = len(self.brain.results), self.tell(action)
+        if approving:
+            self.approve()
+        self.world.reach(message, "acknowledged")
+        self.rest()
+        return [text for _, text in self.brain.results[before:]][-2]  # the last is that of its reply
+
+    def dialog(self):
+        return until(lambda: self.info().get("dialog"), f"dialog of {self.name}")
+
+    def open_dialog(self):
+        made = self.workspace / f"approved-{len(self.brain.turns)}"
+        self.tell(Shell(f"python3 -c \"open('{made.name}', 'w')\""))
+        self.dialog()
+        return made
+
+    def approve(self):
+        self.world.ax("approve", self.dialog()["id"])
+
+    def rest(self):
+        until(lambda: self.info()["state"] in ("idle", "asleep"), f"end of {self.name}'s turn")
+
+    def process(self):
+        """Its keeper."""
+        records = (json.loads(path.read_text()) for path in self.world.state.glob("launches/*/launch.json"))
+        return psutil.Process(next(record["process"][0] for record in records if record["name"] == self.name))

@@ -17,7 +17,7 @@ from queue import SimpleQueue
 from typing import IO, TYPE_CHECKING, NoReturn, cast
 
 from agent_exchange._client import Client
-from agent_exchange._launch.headless import asleep_command, launch_headless
+from agent_exchange._launch.headless import WARNINGS, asleep_command, launch_headless
 from agent_exchange._launch.options import read_arguments
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.errors import AxError
@@ -123,6 +123,7 @@ class Keeper:
 
             switch_to(launch.workspace, keeping["branch"], keeping["thread"], None)
         plan = self._harness.plan(launch, read_arguments(self._harness, self._words), keeping["conversation"])
+        self._folder.write(WARNINGS, plan.warnings)
         os.environ.update(plan.environment)
         with open(open_log(self._folder.backend_log), "wb") as log:
             child = subprocess.Popen(

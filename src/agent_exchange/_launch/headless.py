@@ -17,8 +17,10 @@ from agent_exchange._system.launch_folder import BELL, LAUNCH_VARIABLE, LaunchFo
 from agent_exchange._system.process import Process, start_detached
 from agent_exchange._system.release import ax_command
 
-from .preparing import Preparation
+from .preparing import Preparation, warn
 from .tickets import Ticket
+
+WARNINGS = "warnings.json"
 
 # A shell takes a tenth of the memory of the smallest Python.
 _WAIT_FOR_BELL = 'read -r ring && exec "$@"'
@@ -66,9 +68,16 @@ def await_start(client: Client, name: str, seconds: float) -> bool:
         if not session or not session["launch"]:
             raise AxError("harness_failed", f"{name} did not start. {failure_of(client, name)}".strip())
         if session["state"] != State.STARTING:
+            repeat_warnings(client.home.launch_folder(session["launch"]))
             return True
         time.sleep(_LOOK_SECONDS)
     return False
+
+
+def repeat_warnings(folder: Path) -> None:
+    """The keeper makes the plan, and has no terminal to show them in."""
+    with suppress(AxError):  # the launch has ended
+        warn(*LaunchFolder(folder).read(WARNINGS) or ())
 
 
 def failure_of(client: Client, name: str) -> str:

@@ -80,6 +80,11 @@ class Arguments:
         """The first positional word, which may just as well be a prompt."""
         return next(iter(self.positionals), None)
 
+    @property
+    def has_prompt(self) -> bool:
+        """Whether a word belongs to no option. It may also be a subcommand."""
+        return sum(map(len, self.options())) < len(self.words)
+
     def find(self, *flags: str) -> str | None:
         """The first of `flags` that is there."""
         return next((token.flag for token in self._tokens if token.flag in flags), None)

@@ -8,7 +8,7 @@ import sys
 import termios
 import time
 from argparse import Namespace
-from contextlib import chdir, suppress
+from contextlib import ExitStack, chdir, suppress
 
 from agent_exchange._cli.approving import word_dialog
 from agent_exchange._cli.catalog import ASKED_BACK, DONE, FAILED
@@ -18,7 +18,7 @@ from agent_exchange._cli.text import print_json, read_text
 from agent_exchange._client import Client, copies_in
 from agent_exchange._client.asking import await_reply
 from agent_exchange._client.speaker import speaker
-from agent_exchange._launch.headless import failure_of, launch_headless
+from agent_exchange._launch.headless import failure_of, launch_headless, repeat_warnings
 from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.errors import AxError
@@ -58,13 +58,12 @@ def run(words: list[str]) -> int:
     text, is_piped = read_text(options.text)
     for number in (signal.SIGTERM, signal.SIGHUP):  # as when a CI job is cancelled
         signal.signal(number, signal.default_int_handler)
-    with speaker(in_team=False) as client:
-        try:
-            with chdir(cwd):
-                launch_headless(adapters, ticket, os.environ, ends_with=Process.of(os.getpid()))
-            return _ask(client, Send(ticket.name, text, awaited=True, is_piped=is_piped), options)
-        finally:
-            client.wait_for(Dismiss(ticket.name), _EXIT_SECONDS)
+    with speaker(in_team=False) as client, ExitStack() as afterwards:
+        afterwards.callback(client.wait_for, Dismiss(ticket.name), _EXIT_SECONDS)
+        with chdir(cwd):
+            folder = launch_headless(adapters, ticket, os.environ, ends_with=Process.of(os.getpid()))
+        afterwards.callback(repeat_warnings, folder.path)
+        return _ask(client, Send(ticket.name, text, awaited=True, is_piped=is_piped), options)
 
 
 def _ask(client: Client, send: Send, options: Namespace) -> int:

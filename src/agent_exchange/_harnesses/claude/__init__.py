@@ -79,11 +79,13 @@ class Claude(Harness):
         kill logs mcp plugin plugins purge respawn rm setup-token stop ultrareview update upgrade""".split()
     )
     settings_variables = ("CLAUDE_CONFIG_DIR", ROUTE_VARIABLE)
+    providers = ("ANTHROPIC_", "CLAUDE_", "AWS_", "GOOGLE_APPLICATION_", "GOOGLE_CLOUD_")
     resumes_elsewhere = True
     result_bytes = 45_000
     wakes_from_bridge = True
     bridge_remedy = "Claude Code does not restart an MCP server: type `/mcp reconnect ax` in it."
     commands = (Command.INTERRUPT,)
+    headless = f"{__name__}.headless:HeadlessClaude"
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)
@@ -106,7 +108,7 @@ class Claude(Harness):
         launch.write("plugin/.claude-plugin/plugin.json", {"name": "ax"})
         launch.write(MODE_FILE, starting_mode(arguments))
         launch.write(GIVEN_HOOKS_FILE, policy.gives_permission_hook(arguments))
-        launch.write("plugin/hooks/hooks.json", {"hooks": _hooks(launch)})
+        launch.write("plugin/hooks/hooks.json", {"hooks": _hooks(launch, self.has_terminal)})
         unreadable = {"denyRead": [*launch.private_paths, str(launch.folder.parent)], "allowRead": [str(launch.folder)]}
         # These add to the person's own, where --settings would replace them. With a space for the `=` they would
         # swallow a prompt that follows.
@@ -117,7 +119,7 @@ class Claude(Harness):
             f"--allowedTools={','.join(PREFIX + tool for tool in MESSAGING_TOOLS)}",
             f"--managed-settings={json.dumps({'sandbox': {'filesystem': unreadable}})}",
         ]
-        if os.environ.get(ROUTE_VARIABLE) == "channel":
+        if os.environ.get(ROUTE_VARIABLE) == "channel" and self.has_terminal:
             ours.append("--dangerously-load-development-channels=server:ax")
         if conversation:
             ours.append(f"{'--resume' if has_had_a_turn(conversation) else '--session-id'}={conversation}")
@@ -149,11 +151,13 @@ def _is_path_or_rules(value: str) -> bool:
         return False
 
 
-def _hooks(launch: Launch) -> dict[str, Any]:
+def _hooks(launch: Launch, has_terminal: bool) -> dict[str, Any]:
     """Most call the running bridge, and so start no process."""
     command, *rest = launch.hook_command
     process = {"type": "command", "command": command, "args": rest}
-    hooks: dict[str, Any] = {"SessionStart": process, "PermissionRequest": process | {"timeout": _DIALOG_SECONDS}}
+    hooks: dict[str, Any] = {"SessionStart": process}
+    if has_terminal:
+        hooks["PermissionRequest"] = process | {"timeout": _DIALOG_SECONDS}
     for event, fields in HOOKS.items():
         edit_fields = EDIT_FIELDS if event == "PostToolUse" and launch.watches_files else ()
         inputs = {field: f"${{{field}}}" for field in (*_HOOK_FIELDS, *fields, *edit_fields)}

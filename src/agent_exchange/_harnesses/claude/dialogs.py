@@ -16,10 +16,10 @@ from .framing import PREFIX
 from .settings import live_status
 
 PLAN_TOOL = "ExitPlanMode"
+QUESTION_TOOL = "AskUserQuestion"
 
-_QUESTION_TOOL = "AskUserQuestion"
 # Claude takes no plain yes from a hook for these.
-_NEEDING_THE_PERSON = (PLAN_TOOL, _QUESTION_TOOL, PREFIX + SPAWN_TOOL)
+_NEEDING_THE_PERSON = (PLAN_TOOL, QUESTION_TOOL, PREFIX + SPAWN_TOOL)
 # The status file and the hook can be this far apart, either way round.
 _LAG_SECONDS = 2
 _UNTOLD = "untold"  # the id of a dialog that no hook has told of
@@ -51,18 +51,19 @@ class Dialogs:
         waits = event["may_wait"] and not call[0] and call[1] not in _NEEDING_THE_PERSON and live_status()
         if not waits:
             hook.close()
-        self._open[os.urandom(8).hex()] = _Asked(call, self._detail(event), hook if waits else None, self._link.now())
+        detail = self._detail(event["tool_name"], event["tool_input"], event["cwd"])
+        self._open[os.urandom(8).hex()] = _Asked(call, detail, hook if waits else None, self._link.now())
 
-    def _detail(self, event: Mapping[str, Any]) -> str:
-        inputs = dict(event["tool_input"])
-        if event["tool_name"] == _QUESTION_TOOL:
+    def _detail(self, tool: str, given: Mapping[str, Any], folder: str) -> str:
+        inputs = dict(given)
+        if tool == QUESTION_TOOL:
             return "\n".join(
                 f"{one['question']} ({' / '.join(option['label'] for option in one.get('options', ()))})"
                 for one in inputs["questions"]
             )
-        if event["tool_name"] == "Bash":
+        if tool == "Bash":
             inputs.pop("description", None)  # the model's own account, which changes nothing that runs
-            inputs |= {"cwd": event["cwd"]} if event["cwd"] != self._workspace else {}
+            inputs |= {"cwd": folder} if folder != self._workspace else {}
         return hooks.describe_call(inputs)
 
     def answer(self, dialog: str, denial: str | None) -> Result | None:

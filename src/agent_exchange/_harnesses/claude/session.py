@@ -28,7 +28,7 @@ GIVEN_HOOKS_FILE = "given-hooks.json"
 # The events that call the bridge, and the fields that each adds to the common ones.
 HOOKS = {
     "UserPromptSubmit": ("prompt",),
-    "PreToolUse": ("tool_name", "tool_use_id"),
+    "PreToolUse": ("tool_name", "tool_use_id", "cwd"),
     "PostToolUse": ("tool_name", "tool_use_id", "tool_input"),
     "PostToolUseFailure": ("tool_name", "tool_use_id", "tool_input"),
     "SessionEnd": (),
@@ -61,12 +61,12 @@ _BLOCKED_HOOK_SECONDS = 2
 
 
 class ClaudeSession(BridgeSession):
-    def __init__(self, launch: Launch, link: Link) -> None:
+    def __init__(self, launch: Launch, link: Link, dialogs: Dialogs | None = None) -> None:
         super().__init__(launch, link)
         self._by_channel = os.environ.get(ROUTE_VARIABLE) == "channel"
         self.capabilities = channel.CAPABILITIES if self._by_channel else {}
         self._inbox = Inbox(link)
-        self._dialogs = Dialogs(link, launch.workspace)
+        self._dialogs = Dialogs(link, launch.workspace) if dialogs is None else dialogs
         self._turns = Turns(link, self._dialogs, Meter(launch, link))
         self._posts = Posts(launch.name, link, self._inbox, self._turns)
         self._listener: hooks.Listener | None = None

@@ -39,6 +39,7 @@ class Turns:
         self._began_at = 0.0
         self._seemed_idle = False
         self._background: set[str] = set()  # the kinds of work that outlived the last turn
+        self._is_told_of_background = False
         self._limited_at = self._moved_at = -math.inf
 
     @property
@@ -81,7 +82,7 @@ class Turns:
             self._end(Ending.COMPLETED)
         elif event == "StopFailure":
             words = fields["last_assistant_message"]
-            self._end(Ending.FAILED, cause_of(fields["error"], words), words)
+            self.fail(cause_of(fields["error"], words), words)
 
     def cut_short(self) -> None:
         """The turn is over, and no hook has said so."""
@@ -90,6 +91,15 @@ class Turns:
             self._end(Ending.FAILED, Cause.HOOK, self._meter.denial)
         elif self.prompts:
             self._end(Ending.INTERRUPTED)
+
+    def fail(self, cause: Cause, words: str) -> None:
+        self._meter.read()
+        self._end(Ending.FAILED, cause, words)
+
+    def background_changed(self, is_at_work: bool) -> None:
+        """Only a headless Claude says so. Its status file calls it idle all the while."""
+        self._is_told_of_background = is_at_work
+        self._link.later(_BACKGROUND_SECONDS, self._check_background)
 
     def look(self) -> None:
         self._meter.read()
@@ -132,7 +142,7 @@ class Turns:
         status = live_status()
         idle_seconds = time.time() - status.get("statusUpdatedAt", 0) / 1000
         has_ended = status.get("status") == "idle" and idle_seconds > _BACKGROUND_SECONDS
-        self._show_background(set() if has_ended else self._background)
+        self._show_background(set() if has_ended and not self._is_told_of_background else self._background)
 
     def _run(self, prompt_id: str) -> None:
         self._moved_at = -math.inf

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from agent_exchange.adapter import Arguments, Command, Harness, Intent, Launch, Link, Plan, Session
+from agent_exchange.adapter import VERSION, Arguments, Command, Harness, Intent, Launch, Link, Plan, Session
 
 # A bridge writes this file. Its start shows that the TUI has reached the backend and opened a thread.
 TUI_ARRIVED = "tui-arrived"
@@ -11,6 +11,15 @@ SERVER_NAME = "server-name.json"
 TEXT_WITH_WAKE = "text-with-wake.json"
 # The waker keeps the person's `tool_output_token_limit` here.
 TOKEN_LIMIT = "token-limit.json"
+
+# A thread's subscriber would otherwise be sent every token that the model writes.
+_UNWANTED = """item/agentMessage/delta item/commandExecution/outputDelta item/fileChange/outputDelta
+    item/fileChange/patchUpdated item/plan/delta item/reasoning/summaryPartAdded item/reasoning/summaryTextDelta
+    item/reasoning/textDelta thread/queue/changed thread/sample/textDelta turn/diff/updated turn/plan/updated""".split()
+GREETING = {
+    "clientInfo": {"name": "ax", "version": VERSION},
+    "capabilities": {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED},
+}
 
 _PRESETS = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me")
 
@@ -49,10 +58,12 @@ class Codex(Harness):
         remote-control review sandbox unarchive update""".split()
     )
     settings_variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
+    providers = ("CODEX_", "OPENAI_", "AZURE_OPENAI_")
     resumes_elsewhere = True
     result_bytes: ClassVar[int] = 36_000
     commands = (Command.INTERRUPT,)
     offers_text_with_wake = True
+    headless = f"{__name__}.headless:HeadlessCodex"
 
     def check(self, arguments: Arguments) -> Intent:
         from .flags import check

@@ -8,13 +8,9 @@ from typing import Any, Self
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import unix_connect
 
-from agent_exchange.adapter import VERSION
 from agent_exchange.adapter.rpc import Json, check
 
-# A thread's subscriber would otherwise be sent every token that the model writes.
-_UNWANTED = """item/agentMessage/delta item/commandExecution/outputDelta item/fileChange/outputDelta
-    item/fileChange/patchUpdated item/plan/delta item/reasoning/summaryPartAdded item/reasoning/summaryTextDelta
-    item/reasoning/textDelta thread/queue/changed thread/sample/textDelta turn/diff/updated turn/plan/updated""".split()
+from . import GREETING
 
 
 class AppServer:
@@ -31,9 +27,8 @@ class AppServer:
             self._socket = self._open.enter_context(connection)
         except WebSocketException as error:
             raise ConnectionError(error) from error
-        capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
         try:
-            about = self.ask("initialize", clientInfo={"name": "ax", "version": VERSION}, capabilities=capabilities)
+            about = self.ask("initialize", **GREETING)
             self.send({"method": "initialized"})
         except BaseException:
             self.close()

@@ -17,6 +17,19 @@ _REQUEST_SECONDS = 0.5
 _UNKNOWN = ""
 _SYSTEM_SHELL = re.compile(r"(/usr)?/bin/(ba|z)?sh -l?c")
 _ELICITATION = "mcpServer/elicitation/request"
+_REFUSALS: dict[str, Json] = {
+    "item/commandExecution/requestApproval": {"decision": "decline"},
+    "item/fileChange/requestApproval": {"decision": "decline"},
+    "item/permissions/requestApproval": {"permissions": {}},
+    _ELICITATION: {"action": "decline"},
+}
+_NO_SCREEN = (
+    "You run with no terminal, so nobody can see this. Go on without it, or put your question to whoever gave you "
+    "the task, with AX's reply tool and the outcome question."
+)
+_ONLY_SINGLE_CALLS = (
+    "You run with no terminal, so only a single command or patch can be approved. Ask for each by itself."
+)
 
 
 class _Question(NamedTuple):
@@ -99,18 +112,44 @@ class Dialogs:
         request, question = self._open[dialog]
         decision = "accept" if denial is None else "decline"  # `cancel` would end the turn
         if denial:
-            self._give_reason(denial, question.tool)
+            self._give_reason(request, f"I denied your {question.tool} call: {denial}")
         is_elicitation = request["method"] == _ELICITATION
         result = {"action": decision, "content": {}} if is_elicitation else {"decision": decision}
         self._rpc.send({"id": request["id"], "result": result})
         return None
 
-    def _give_reason(self, reason: str, tool: str) -> None:
+    def _give_reason(self, request: Json, reason: str) -> None:
         """A denial takes none. This reaches the model just after the call's result."""
-        text = {"type": "input_text", "text": f"I denied your {tool} call: {reason}"}
+        text = {"type": "input_text", "text": reason}
         with suppress(Refused):  # the denial itself matters more
             item = {"type": "message", "role": "user", "content": [text]}
-            self._rpc.call("thread/inject_items", threadId=self._thread, items=[item])
+            self._rpc.call("thread/inject_items", threadId=request["params"]["threadId"], items=[item])
+
+
+class Requests(Dialogs):
+    """With no TUI. AX can then answer for a subagent too, and has to refuse whatever it cannot put to the person."""
+
+    def asked(self, request: Json) -> None:
+        question = self._question(request["method"], request["params"])
+        if question and question.answerable:
+            self._open[str(request["id"])] = request, question
+            self._report()
+        else:
+            self._rpc.send({"id": request["id"], **self._refusal(request)})
+
+    def _refusal(self, request: Json) -> Json:
+        method = request["method"]
+        if method == "item/tool/requestUserInput":
+            return {
+                "result": {"answers": {one["id"]: {"answers": [_NO_SCREEN]} for one in request["params"]["questions"]}}
+            }
+        if method not in _REFUSALS:
+            return {"error": {"code": -32601, "message": _NO_SCREEN}}
+        self._give_reason(request, _NO_SCREEN if method == _ELICITATION else _ONLY_SINGLE_CALLS)
+        return {"result": _REFUSALS[method]}
+
+    def status_changed(self, thread: str, status: Json) -> None:
+        """Every request comes here, so there is no dialog that only a status shows."""
 
 
 def _command(asked: Json, folder: str) -> _Question:

@@ -7,11 +7,8 @@ from . import SERVER_NAME, TEXT_WITH_WAKE, Codex, backend, flags, profile, sandb
 
 def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
     remote = f"unix://{launch.socket(backend.SOCKET)}"
-    launch.write(SERVER_NAME, name := flags.free_server_name(arguments, launch.workspace))
-    launch.write(TEXT_WITH_WAKE, launch.wants_text_with_wake)
     profile.note_flags(launch, arguments)
-    words = ["app-server", "--listen", remote, *flags.for_backend(arguments), *_ax_server(launch, name)]
-    words += sandbox.define_denials(launch, arguments)
+    words = ["app-server", "--listen", remote, *backend_options(launch, arguments)]
     launch.write(backend.COMMAND, [launch.executable, *words])
     backend.start(launch)
     reopens = conversation or arguments.subcommand in flags.REOPENING or profile.may_apply(launch, arguments)
@@ -20,9 +17,17 @@ def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan
     return Plan(_tui_words(launch, arguments, conversation))
 
 
-def _ax_server(launch: Launch, name: str) -> list[str]:
+def backend_options(launch: Launch, arguments: Arguments, *, needs_server: bool = False) -> list[str]:
+    """With `needs_server`, a thread opens only once AX's server has started."""
+    launch.write(SERVER_NAME, name := flags.free_server_name(arguments, launch.workspace))
+    launch.write(TEXT_WITH_WAKE, launch.wants_text_with_wake)
+    server = flags.override(f"mcp_servers.{name}", _ax_server(launch) | {"required": needs_server})
+    return [*flags.for_backend(arguments), *server, *sandbox.define_denials(launch, arguments)]
+
+
+def _ax_server(launch: Launch) -> flags.Json:
     command, *rest = launch.bridge_command
-    server = {
+    return {
         "command": command,
         "args": rest,
         "omit_tools_from": ["deferred"],  # or the model sees no tool names, and 250 characters of the instructions
@@ -34,7 +39,6 @@ def _ax_server(launch: Launch, name: str) -> list[str]:
             "get_message": {"output_token_limit": Codex.result_bytes // 3},
         },
     }
-    return flags.override(f"mcp_servers.{name}", server)
 
 
 def _plan_past_wrapper(

@@ -7,10 +7,14 @@ where no command can be approved.
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agent_exchange.adapter import Arguments, Launch
 
-from . import backend, flags
+from . import flags
+
+if TYPE_CHECKING:
+    from agent_exchange.adapter.rpc import Rpc
 
 _PROFILE = "ax-private"
 _IS_DEFINED = "denies-paths.json"
@@ -51,16 +55,13 @@ def _siblings_of(folder: Path) -> list[str]:
     return [f"{folder.parent}/{folder.name[:index]}[!{letter}]*/*.json" for index, letter in enumerate(folder.name)]
 
 
-def deny(launch: Launch, thread: str) -> None:
+def deny(launch: Launch, rpc: "Rpc", thread: str) -> None:
     """A thread keeps a profile's denials when its own sandbox is put back."""
     if not (defined := launch.read(_IS_DEFINED)):
         return
-    from .app_server import AppServer
-
-    with AppServer(launch.socket(backend.SOCKET)) as server:
-        settings = server.ask("thread/resume", threadId=thread, excludeTurns=True)
-        approves_nothing = defined["approves_nothing"] and settings["approvalPolicy"] == "never"
-        sandbox = settings["sandbox"]
-        if sandbox["type"] in ("readOnly", "workspaceWrite") and (approves_nothing or sandbox["networkAccess"]):
-            server.ask("thread/settings/update", threadId=thread, permissions=_PROFILE)
-            server.ask("thread/settings/update", threadId=thread, sandboxPolicy=sandbox)
+    settings = rpc.call("thread/resume", threadId=thread, excludeTurns=True)
+    approves_nothing = defined["approves_nothing"] and settings["approvalPolicy"] == "never"
+    sandbox = settings["sandbox"]
+    if sandbox["type"] in ("readOnly", "workspaceWrite") and (approves_nothing or sandbox["networkAccess"]):
+        rpc.call("thread/settings/update", threadId=thread, permissions=_PROFILE)
+        rpc.call("thread/settings/update", threadId=thread, sandboxPolicy=sandbox)

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from agent_exchange.adapter import AxError, Launch, Level, Link, Outcome, Result, Session, Unavailable, Wake
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 from . import SERVER_NAME, TEXT_WITH_WAKE, TOKEN_LIMIT, TUI_ARRIVED, Codex, backend, profile, sandbox
-from .app_server import AppServer
 from .background import Background
 from .dialogs import Dialogs
 from .queue import Queue
 from .tokens import Spending
 from .turns import Turns
+
+if TYPE_CHECKING:
+    from .app_server import AppServer
 
 _THREADS = "threads.json"
 _TOOL_CHECK_SECONDS = 2
@@ -23,6 +26,7 @@ _NO_BACKEND = "its app server has ended, and only a relaunch can give a new one 
 
 
 class CodexSession(Session):
+    _dialogs_class = Dialogs
     # Those of the thread on screen, once there is one.
     _turns: Turns
     _queue: Queue
@@ -55,6 +59,8 @@ class CodexSession(Session):
         return self._roots[-1] if self._roots else None
 
     def connect(self) -> None:
+        from .app_server import AppServer
+
         if not self.launch.backend_alive():
             self._restart_backend()
         # The first client names the backend to OpenAI, and that should be the TUI.
@@ -146,7 +152,7 @@ class CodexSession(Session):
         self.launch.write(_THREADS, self._roots)
         self.link.show(conversation=thread_id, folder=thread["cwd"], tools=False, takes_warnings=True)
         self._turns = Turns(self.link, self._rpc, thread_id)
-        self._dialogs = Dialogs(self.link, self._rpc, thread_id, thread["cwd"])
+        self._dialogs = self._dialogs_class(self.link, self._rpc, thread_id, thread["cwd"])
         self._background = Background(self.link, self._rpc, thread_id)
         self._show_status(thread_id, thread["status"])
         self._queue = Queue(self.link, self._rpc, thread_id, self._server_name)
@@ -181,7 +187,7 @@ class CodexSession(Session):
         self._queue.drop_stale()
         self._check_tools()
         if self._shown == self.link.bound:
-            sandbox.deny(self.launch, self._shown)
+            sandbox.deny(self.launch, self._rpc, self._shown)
 
     def _follow_subagents(self) -> None:
         """Codex itself subscribes AX only to those that start while it is connected."""
