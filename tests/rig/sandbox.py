@@ -65,6 +65,7 @@ class Sandbox:
         for folder in (self.home, self.bin, self.root / "tmp"):
             folder.mkdir(0o700)
         self.on_close = []
+        self._harness_tables = ""
         self.executable = str(scripts / "ax")
         tools = dict.fromkeys(str(Path(found).parent) for found in map(shutil.which, ("tmux", "node", "git")) if found)
         self.env = {
@@ -168,7 +169,19 @@ class Sandbox:
 
     def configure(self, text):
         self.state.mkdir(0o700, parents=True, exist_ok=True)
-        (self.state / "config.toml").write_text(text)
+        (self.state / "config.toml").write_text(text + self._harness_tables)
+
+    def add_scripted_harness(self, name="scripted", *flags):
+        """Make `acp_agent.py` a harness. It stays one through each later `configure`."""
+        command = [sys.executable, "-IS", str(Path(__file__).with_name("acp_agent.py")), *flags]
+        self._harness_tables += (table := f"\n[harnesses.{name}]\nacp = {json.dumps(command)}\n")
+        self.state.mkdir(0o700, parents=True, exist_ok=True)
+        with open(self.state / "config.toml", "a") as config:
+            config.write(table)
+
+    def scripted_conversations(self):
+        """By id, each that has had a prompt: its `cwd`, `flags`, `prompts`, and the `letters` that it has read."""
+        return {path.stem: json.loads(path.read_text()) for path in self.home.glob("acp-agent/*.json")}
 
     def make_repository(self, folder):
         git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]

@@ -12,7 +12,7 @@ MODULES = sorted(PACKAGE.rglob("*.py"))
 
 
 def test_no_harness_is_named_outside_the_adapters():
-    names = re.compile(rf"\b(?:{'|'.join(_registry.installed())})\b", re.IGNORECASE)
+    names = re.compile(rf"\b(?:{'|'.join(_registry.packaged())})\b", re.IGNORECASE)
     named = {
         str(path.relative_to(PACKAGE)): names.findall(path.read_text().replace("claude/channel", ""))  # MCP's own name
         for path in MODULES

@@ -11,6 +11,7 @@ from agent_exchange._protocol.instructions import instructions
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import VERSION
 from agent_exchange.adapter import Launch, _registry
+from agent_exchange.adapter._launch import TOOLS_LISTED
 
 from .guidance import describe_tools
 from .stdio import INVALID_PARAMS, Json, RpcError, Stdio, as_object
@@ -112,6 +113,8 @@ class Bridge:
     def _answered(self, method: str) -> None:
         if method != "tools/list" or not self._admitted:
             return
+        if self._folder.record.is_headless:
+            self._folder.write(TOOLS_LISTED, True)
         client = self._tools.client  # now, as an upgrade in place may have changed that code by the first call
         if self._waker:
             self._waker.tools_listed()

@@ -119,6 +119,12 @@ class Tools:
         """In a process of its own, which can afford to load every adapter and terminal."""
         import subprocess
 
+        if not self._harness.asks_before_spawn:
+            raise AxError(
+                "spawn_unapproved",
+                f"a launch needs the person's approval, and AX cannot tell whether {self._harness.title} asks for it. "
+                "Ask the person to run `ax spawn` in a terminal of their own.",
+            )
         if self._harness.unasking_modes:
             self._check_person_was_asked()
         command = ax_command("_spawn", str(self._launch.folder))

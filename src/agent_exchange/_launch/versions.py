@@ -15,6 +15,9 @@ _SECONDS = 20
 
 def find_executable(harness: Harness) -> str:
     if not (found := shutil.which(harness.command)):
+        if not harness.install:
+            remedy = f'Install it, or mend [harnesses.{harness.title}] in config.toml: `acp = ["program", "--acp"]`.'
+            raise AxError("no_harness", f"there is no program {harness.command!r} that AX can run. {remedy}")
         raise AxError("no_harness", f"{harness.title} is not on the PATH. Install it with `{harness.install}`.")
     return os.path.abspath(found)
 
@@ -46,6 +49,8 @@ def check_age(harness: Harness, version: str | None) -> None:
 
 def check_version(home: Home, harness: Harness, executable: str) -> None:
     """Asking can take over a second, so a pass is remembered for as long as the file stays the same."""
+    if not harness.oldest:
+        return
     file = os.stat(executable)
     stamp = json.dumps([os.path.realpath(executable), file.st_mtime_ns, file.st_size, harness.oldest])
     passed = home.root / "versions" / harness.command

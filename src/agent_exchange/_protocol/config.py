@@ -1,5 +1,6 @@
 """The optional `config.toml`. Every key has a default, and an unknown one is an error."""
 
+import re
 import tomllib
 from typing import Annotated
 
@@ -56,6 +57,10 @@ class Broker(_Section, frozen=True):
     idle_seconds: Seconds = 30
 
 
+class AcpCommand(_Section, frozen=True):
+    acp: list[str]
+
+
 class Config(_Section, frozen=True):
     limits: Limits = Limits()
     agents: Agents = Agents()
@@ -63,12 +68,30 @@ class Config(_Section, frozen=True):
     files: Files = Files()
     notify: Notify = Notify()
     broker: Broker = Broker()
+    harnesses: dict[str, AcpCommand] = {}
 
 
 def parse_config(saved: bytes, source: str) -> Config:
     try:
-        return msgspec.convert(tomllib.loads(saved.decode("utf-8-sig")), Config)
+        tables = tomllib.loads(saved.decode("utf-8-sig"))
+        for name, table in tables["harnesses"].items() if isinstance(tables.get("harnesses"), dict) else ():
+            if mistake := _mistake_in_harness(name, table):
+                raise AxError("bad_config", f"{source}: in [harnesses.{name[:60]}], {mistake}")
+        return msgspec.convert(tables, Config)
     except UnicodeDecodeError as error:
         raise AxError("bad_config", f"{source} is not UTF-8. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise AxError("bad_config", f"{source}: {str(error).replace('`$.', '`')}") from error
+
+
+def _mistake_in_harness(name: str, table: object) -> str:
+    """msgspec would not say which entry is wrong."""
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", name):
+        return "the name must be at most 32 small letters, digits, `-` and `_`, and begin with a letter."
+    match table:
+        case {"acp": [str(program), *words], **others} if program and not others:
+            if not all(isinstance(word, str) and "\0" not in word for word in (program, *words)):
+                return "each word of `acp` must be a text in quotes, with no NUL."
+            is_relative = "/" in program and not program.startswith(("/", "~"))
+            return f"{program} would differ with each folder. Give its whole path." if is_relative else ""
+    return 'there must be one key, with the command as a list of words: `acp = ["program", "--acp"]`.'

@@ -27,7 +27,12 @@ class Home:
 
     @classmethod
     def locate(cls) -> "Home":
-        return cls.at(os.environ.get("AX_HOME") or "~/.ax")
+        return cls.at(cls.chosen_path())
+
+    @staticmethod
+    def chosen_path() -> Path:
+        """It may not exist yet."""
+        return Path(os.path.expanduser(os.environ.get("AX_HOME") or "~/.ax"))
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "Home":

@@ -84,6 +84,8 @@ class Harness:
     providers: ClassVar[Collection[str]] = ()
     # In these permission modes nothing can make it ask the person, so its model may not spawn.
     unasking_modes: ClassVar[Collection[str]] = ()
+    # False if AX cannot tell whether it asks in any mode.
+    asks_before_spawn: ClassVar[bool] = True
     # The harness cuts a longer tool result short, so `get_message` gives a long text in parts.
     result_bytes: ClassVar[int | None] = None
     # Its plan gives the model `Launch.instructions`, and it would pass the server's on as well.

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _START_SECONDS = 30
 _CLAIM = "claim.json"
 MOVED = "moved.json"
+TOOLS_LISTED = "tools-listed.json"
 
 
 class Pipes(NamedTuple):
@@ -145,9 +146,13 @@ class Launch:
 
     def give_up(self, reason: str) -> None:
         """This headless harness cannot go on. It is ended, and whoever waits for it is told why."""
-        with open(open_log(self._files.backend_log), "w", errors="replace") as log:
-            print(reason, file=log)
+        self.log_output(f"{reason}\n".encode(errors="replace"))
         self.end_backend()
+
+    def log_output(self, output: bytes) -> None:
+        """Add to `backend_output`."""
+        with open(open_log(self._files.backend_log), "wb") as log:
+            log.write(output)
 
     def backend_alive(self) -> bool:
         backend = self._files.backend()
@@ -156,6 +161,11 @@ class Launch:
     def bridge_alive(self) -> bool:
         """Whether any bridge of this launch is running."""
         return self._files.has_bridge()
+
+    @property
+    def has_listed_tools(self) -> bool:
+        """Whether a headless harness has had the list of AX's tools from a bridge."""
+        return bool(self.read(TOOLS_LISTED))
 
     def claim(self, pid: int) -> bool:
         """Whether `pid` is the harness. The first to ask is: a nested copy can only start later."""

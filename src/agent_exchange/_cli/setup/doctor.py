@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from rich.table import Table
 
 from agent_exchange._cli.alerting import show
-from agent_exchange._cli.catalog import DONE, FAILED
+from agent_exchange._cli.catalog import COMMANDS, DONE, FAILED
 from agent_exchange._cli.display import plain, print_unpadded
 from agent_exchange._cli.machines.links import troubles
 from agent_exchange._cli.parsing import Parser, seconds
@@ -144,14 +144,19 @@ def _mail(client: Client) -> Iterator[Finding]:
 def _harness(name: str, adapter: str) -> Iterator[Finding]:
     try:
         harness = _registry.load(adapter)
-        version = read_version(find_executable(harness))
+        executable = find_executable(harness)
+        version = read_version(executable) if harness.tested else None
         check_age(harness, version)
         harness.check(Arguments([]))
     except AxError as error:
         yield Finding("note" if error.code == "no_harness" else "problem", name, error.message)
         return
     found = f"{harness.title} {version or 'of an unknown version'}, woken through {harness.route}."
-    if version and as_numbers(version) <= as_numbers(harness.tested):
+    if name in COMMANDS:
+        yield Finding("problem", name, f"`ax {name}` is a command, so it launches nothing. Rename the harness.")
+    elif not harness.tested:
+        yield Finding("ok", name, f"{executable}, headless through {harness.route}. This check does not run it.")
+    elif version and as_numbers(version) <= as_numbers(harness.tested):
         yield Finding("ok", name, found)
     else:
         yield Finding("note", name, f"{found} AX was tested with {harness.tested}, and will try this one.")
