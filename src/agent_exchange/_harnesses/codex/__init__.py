@@ -11,6 +11,10 @@ SERVER_NAME = "server-name.json"
 TEXT_WITH_WAKE = "text-with-wake.json"
 # The waker keeps the person's `tool_output_token_limit` here.
 TOKEN_LIMIT = "token-limit.json"
+# The arguments with which the waker opens a headless agent's thread.
+OPENING = "opening.json"
+# `codex exec` takes this key from the environment, but an app server has to be handed it.
+KEY_VARIABLE = "CODEX_API_KEY"
 
 # A thread's subscriber would otherwise be sent every token that the model writes.
 _UNWANTED = """item/agentMessage/delta item/commandExecution/outputDelta item/fileChange/outputDelta

@@ -4,12 +4,8 @@ import os
 
 from agent_exchange.adapter import Arguments, Intent, Launch, Link, Plan, Session, UsageError
 
-from . import Codex, flags
+from . import KEY_VARIABLE, OPENING, Codex, flags
 from .launching import backend_options
-
-OPENING = "opening.json"
-# `codex exec` takes this key from the environment, but an app server has to be handed it.
-KEY_VARIABLE = "CODEX_API_KEY"
 
 _REFUSED = {
     **dict.fromkeys(("-i", "--image"), "a headless agent has no opening prompt. Name the file in its task."),

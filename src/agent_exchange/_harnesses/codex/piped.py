@@ -10,9 +10,8 @@ from queue import SimpleQueue
 from agent_exchange.adapter import Launch, Link, Pipes, Unavailable
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
-from . import GREETING
+from . import GREETING, KEY_VARIABLE, OPENING
 from .dialogs import Requests
-from .headless import KEY_VARIABLE, OPENING
 from .session import CodexSession
 
 _SIGNED_OUT = f"Codex is not signed in. Run `codex login`, or set {KEY_VARIABLE}."
