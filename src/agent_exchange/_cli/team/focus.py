@@ -29,7 +29,7 @@ def run(words: list[str]) -> int:
         "focus",
         "NAME",
         "ax focus api",
-        about="From outside tmux, it attaches.\nIn zellij, it goes to the tab that has the agent's name.\n"
+        about="From outside tmux, it attaches.\nIn an older zellij, it goes to the tab that has the agent's name.\n"
         "A headless agent opens in this terminal, and is headless again once you exit it.",
         reports=False,
     )
