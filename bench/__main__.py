@@ -7,7 +7,7 @@ import tempfile
 
 from tests.rig.installation import Installation
 
-from . import costs, footprint, harnesses, machines, release, teams, transport
+from . import costs, footprint, harnesses, machines, presence, release, teams, transport
 from .measuring import Run
 
 PARTS = {
@@ -31,6 +31,7 @@ PARTS = {
         machines.link,
         machines.hub,
         machines.fleet,
+        presence.presence,
     )
 }
 

@@ -1,10 +1,7 @@
 """Between machines, on loopback: over a real sshd, and over a real hub with TLS. All of them share this one's cores."""
 
-import asyncio
 import time
 from contextlib import ExitStack, contextmanager
-
-import psutil
 
 from tests.rig.hub import Hub
 from tests.rig.sshd import Sshd
@@ -99,30 +96,3 @@ def fleet(run):
             until(lambda box=box: sum(one["ready"] for one in box.call("agents")["agents"]) == _FLEET, "all agents")
         rate = ring_rate(ring, run.samples(200))
         yield Row(f"{_FLEET} machines on one hub, each writing to the next", f"{rate:,.0f} messages/s")
-
-        time.sleep(20)
-        nats = psutil.Process(server.servers[0].pid)
-        gateways = [process for box in boxes.values() for process in box.ax_processes("_gateway")]
-        server.add("watcher")
-        with _idling(list(boxes.values()), [nats, *gateways]) as idle:
-            heard = asyncio.run(_overhear(server, seconds := run.samples(120)))
-        hub_load, *loads = idle["loads"]
-        yield Row("the same, idle: the hub", f"{hub_load:.2%} of a core, {megabytes(nats):.0f} MB")
-        yield Row("the same, idle: a gateway", f"{median(loads):.3%} of a core, {idle['writes']} files written")
-        yield Row(
-            "the same, idle: heartbeats that a machine hears",
-            f"{len(heard) / seconds:.1f} a second, of {median(heard):.0f} bytes",
-        )
-
-
-async def _overhear(server, seconds):
-    """The size of each one's subject and payload."""
-    sizes = []
-
-    async def note(message):
-        sizes.append(len(message.subject) + len(message.data))
-
-    async with server.signed_in("watcher") as connection:
-        await connection.subscribe("ax.live._all.*", cb=note)
-        await asyncio.sleep(seconds)
-    return sizes

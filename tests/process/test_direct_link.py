@@ -227,6 +227,31 @@ def test_a_dead_network_is_noticed_within_30_seconds_and_survived(box, devbox, n
     until(lambda: devbox.call("log", message_id=lost_on_the_way), "arrival")
 
 
+def test_a_shared_ssh_connection_that_has_died_is_passed_over(box, devbox, sshd):
+    sshd.admit(box, "devbox")
+    with (box.home / ".ssh/config").open("a") as config:
+        config.write(f"ControlMaster auto\nControlPath {(master := box.root / 'master')}\n")
+    box.ax("link", "devbox", "--as", "laptop")
+    box.reboot(), sshd.cut()
+    subprocess.Popen(["ssh", "-N", "devbox"], env=box.env, stdin=subprocess.DEVNULL)
+    until(master.exists, "the shared connection")
+    for_each(sshd.sessions(), psutil.Process.suspend)
+    box.reach_link("devbox")
+
+
+def test_only_one_copy_of_a_mailbox_holds_a_link(box, devbox, linked, more_boxes):
+    def is_kept_off(side):
+        return "Another copy of this mailbox holds the name laptop" in side.link("devbox").get("reason", "")
+
+    box.ax("backup", "backup.db")
+    (new := more_boxes()).ax("restore", str(box.root / "backup.db"))
+    until(lambda: is_kept_off(new), "the reason")
+    assert box.link("devbox")["connected"]
+    assert "connected" in follow(new, new.link("devbox")["reason"])
+    until(lambda: is_kept_off(box), "the reason on the old one")
+    round_trip(new, devbox)
+
+
 def test_large_input_is_read_there_in_parts(box, devbox, linked):
     reviewer, content = McpClient.ready(devbox, "reviewer"), "a line with é\n".encode() * 690_000
     until(lambda: box.info("reviewer@devbox"), "news of reviewer")

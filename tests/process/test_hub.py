@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import shutil
 import subprocess
 import textwrap
 import time
@@ -13,6 +14,7 @@ import nats
 import pytest
 
 from agent_exchange._gateway.hub_joining import check_stream
+from agent_exchange._gateway.hub_pieces import Pieces, cut
 from agent_exchange._protocol.errors import AxError
 from tests.conftest import needs
 from tests.rig.hub import Hub
@@ -206,6 +208,75 @@ def test_the_first_link_says_what_is_wrong(box, hub, more_boxes):
     assert "is not a hub file" in refusal(re.sub("certificate = .*", 'certificate = "none"', good))
     hub.kill()
     assert "Cannot reach the hub" in refusal(good)
+
+
+def test_a_hub_from_the_last_release_gets_its_new_permissions_by_the_advice(box, hub):
+    words = "link", "--hub", str(hub.add("laptop")), "--share", "all"
+    hub.kill()
+    users = hub.folder / "users.conf"
+    users.write_text(users.read_text().replace('"$JS.API.CONSUMER.INFO.AX.laptop", ', ""))
+    hub.start()
+    follow(hub.box, box.refusal(*words), -1)
+    box.ax(*words)
+
+
+def holds_no_name(box):
+    return "Another machine holds the name laptop" in box.link("devbox").get("reason", "")
+
+
+def test_only_one_machine_holds_a_name(box, hub, devbox, more_boxes):
+    new, words = more_boxes(), ("link", "--hub", str(hub.add("laptop")), "--share", "all")
+    assert "Another machine holds the name laptop" in new.refusal(*words)
+    box.reach_link("devbox")
+    box.ax("backup", "backup.db")
+    new.ax("restore", str(box.root / "backup.db"))
+    assert "Another machine holds the name laptop" in new.refusal(*words)
+    box.reboot()
+    new.ax(*words)
+    question = new.send("user@devbox", "asked on the new one", awaited=True)
+    until(lambda: texts(devbox), "arrival")
+    new.reboot()
+    devbox.ax("reply", question, "for the new one")
+    until(lambda: holds_no_name(box), "the reason")
+    assert re.search("problem +link devbox", box.run("doctor").stdout)
+    assert (new.ax("wait", question, "--timeout", "30"), texts(box)) == ("for the new one\n", [])
+
+
+def test_a_copy_of_the_whole_state_folder_stays_off_the_hub(box, devbox, more_boxes):
+    box.reach_link("devbox")
+    shutil.copytree(box.state, (copy := more_boxes()).state, ignore=shutil.ignore_patterns("*.sock"))
+    until(lambda: holds_no_name(copy), "the reason")
+    box.reboot(), copy.reboot()
+    until(lambda: holds_no_name(copy), "the reason, while the original is off")
+    box.reach_link("devbox")
+
+
+def test_members_go_back_to_the_hub_when_their_direct_link_ends(box, devbox):
+    box.ax("link", "devbox", "--via", devbox.as_command(), "--as", "laptop")
+    box.ax("unlink", "devbox"), devbox.ax("unlink", "laptop")
+    box.send("user@devbox", "there"), devbox.send("user@laptop", "back")
+    until(lambda: (texts(devbox), texts(box)) == (["there"], ["back"]), "arrival")
+
+
+def with_storage(size):
+    return lambda settings: settings.replace("jetstream {", f"max_payload: 16KB\njetstream {{ max_file_store: {size},")
+
+
+def test_a_small_hub_carries_large_mail(box, more_boxes):
+    needs("nats-server", "openssl")
+    hub, text = Hub(more_boxes(), change=with_storage("20MB")), "é" * 30_000
+    hub.join(devbox := more_boxes(), "devbox"), hub.join(box, "laptop")
+    message = box.send("user@devbox", text)
+    until(lambda: texts(devbox), "arrival")
+    assert devbox.call("get", message_id=message)["text"] == text
+    full = Hub(more_boxes(), change=with_storage("1MB"))
+    assert "raise `max_file_store`" in box.refusal("link", "--hub", full.add("laptop"))
+
+
+def test_a_packet_is_dropped_if_one_of_its_pieces_is_lost():
+    pieces, (first, second, *rest) = Pieces(), cut(b"{0123456789}", 4)
+    assert not any(pieces.join("a", piece) for piece in (first, *rest))
+    assert [pieces.join("a", piece) for piece in (first, first, second, *rest)][-1] == b"{0123456789}"
 
 
 def test_a_pasted_certificate_may_be_indented(box, hub):

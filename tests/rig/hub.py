@@ -23,10 +23,12 @@ async def _ignore(error):
 
 
 class Hub:
-    def __init__(self, box, size=1, host="127.0.0.1"):
+    def __init__(self, box, size=1, host="127.0.0.1", change=lambda configuration: configuration):
         self.box, self.host, self.ports = box, host, [free_port(2000) for _ in range(size)]
         made = box.json("hub", "init", *(f"{host}:{port}" for port in self.ports))
         self.folder, self.commands, self.servers = Path(made["folder"]), made["start"], {}
+        for file in self.folder.glob("server*.conf"):
+            file.write_text(change(file.read_text()))
         self.start()
 
     def start(self):

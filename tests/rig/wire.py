@@ -3,7 +3,7 @@
 import json
 
 from agent_exchange._protocol.envelopes import VERSION
-from agent_exchange._protocol.links import HUB
+from agent_exchange._protocol.links import HUB, Word
 
 
 class End:
@@ -106,9 +106,10 @@ class Wire:
 
 
 class Switchboard(Wire):
-    """A hub, which keeps parcels for a machine that is away."""
+    """A hub, which keeps parcels for a machine that is away. Each machine has a console open, unless it is `quiet`."""
 
-    def __init__(self, **machines):
+    def __init__(self, *, quiet=False, **machines):
+        self.is_quiet, self.rosters, self.followed = quiet, {}, {name: set() for name in machines}
         self.machines, self.ends, self.kept = machines, {}, {name: [] for name in machines}
         for broker in machines.values():
             broker.person.call("link", name=HUB, route="hub", dialling={"stamp": "1"})
@@ -121,8 +122,24 @@ class Switchboard(Wire):
 
     def leave(self, name):
         self.ends.pop(name).hang_up()
-        for end in self.ends.values():
-            end.relay([name, ""])
+        self._publish(name, Word.GONE)
+
+    def settle(self):
+        for name in () if self.is_quiet else self.ends:
+            self.machines[name].person.call("links")
+        super().settle()
+
+    def _publish(self, sender, roster):
+        self.rosters[sender] = roster
+        for name in self.ends.keys() - {sender}:
+            if self.followed[name] & {sender, ""}:
+                self.ends[name].relay([sender, roster])
+
+    def _follow(self, follower, machine):
+        self.followed[follower].add(machine)
+        asked = [machine] if machine else self.machines.keys() - {follower}
+        answers = [[name, word] for name in asked for word in (Word.JOINED, self.rosters.get(name, Word.GONE))]
+        self.ends[follower].relay(*answers, [machine, Word.ASKED])
 
     def join(self, name, waited=0):
         self.ends[name] = End(self.machines[name], HUB)
@@ -133,9 +150,14 @@ class Switchboard(Wire):
     def carry(self, sender):
         packets = self.ends[sender].collect()
         for to, packet in packets:
-            for name in [to] if to else self.ends.keys() - {sender}:
-                if name in self.ends:
-                    self.ends[name].relay([sender, packet])
-                else:
-                    self.kept[name].append([sender, packet])
+            if packet == Word.FOLLOW:
+                self._follow(sender, to)
+            elif packet == Word.UNFOLLOW:
+                self.followed[sender].discard(to)
+            elif not to:
+                self._publish(sender, packet)
+            elif to in self.ends:
+                self.ends[to].relay([sender, packet])
+            else:
+                self.kept[to].append([sender, packet])
         return bool(packets)

@@ -162,7 +162,7 @@ class Exchange:
         agents.check_allowed(broker, caller, call)
         if call.needs_links:
             self._open_links()
-        result = HANDLERS[type(call)](broker, caller, call)
+        result = Parked(topics) if (topics := broker.far.must_ask(call)) else HANDLERS[type(call)](broker, caller, call)
         if isinstance(result, Parked):
             self._parked[caller.connection] = _Waiting(caller, call, result.topics)
         elif call.by_tool and isinstance(result, dict):

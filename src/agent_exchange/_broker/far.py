@@ -1,11 +1,12 @@
 """All that the other packages may ask about agents on other machines. With a link, `links` gives the answers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import LinkInfo
+from agent_exchange._protocol.operations import Operation
 from agent_exchange._protocol.reasons import Explanation
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import Policy, State
@@ -22,6 +23,10 @@ class Sighting(NamedTuple):
 
 class FarAgents:
     """These are the answers of a broker that has no link."""
+
+    def must_ask(self, call: Operation[Any]) -> frozenset[str]:
+        """What the call has to wait for, while other machines are asked who is there."""
+        return frozenset()
 
     def sighting(self, agent: Agent) -> Sighting:
         return Sighting()

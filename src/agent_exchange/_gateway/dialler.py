@@ -3,7 +3,8 @@
 import os
 import random
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
@@ -15,8 +16,9 @@ from agent_exchange._system.log import Complaints, log_to
 from agent_exchange._system.process import poll
 from agent_exchange._system.release import RANK
 
-from .dialling import Call
-from .hub_file import HubFile, read_hub_file
+from .claims import ClaimFile
+from .dialling import connect
+from .hub_file import read_hub_file
 from .session import Carrier, LinkError, Session
 
 _SHORTEST_PAUSE_SECONDS = 0.1
@@ -71,10 +73,12 @@ class _Dialler:
         self._rest_after(failure, self._facts["dialling"]["stamp"])
 
     def _connect(self, facts: LinkFacts) -> Carrier:
-        if facts["route"] == Route.HUB:
-            return connect_to_hub(read_hub_file(self._client.home.hub_file))
-        (call := Call(self._link, facts["dialling"])).shake_hands(self._client, is_first=False)
-        return call.carrier()
+        claim_file = ClaimFile(self._client.home, self._link)
+        if facts["route"] != Route.HUB:
+            return connect(self._client, self._link, facts["dialling"], claim_file.read()).carrier()
+        with hub_library():
+            from .hub import HubCarrier
+        return HubCarrier(read_hub_file(self._client.home.hub_file), claim_file)
 
     def _rest_after(self, failure: AxError, stamp: str) -> None:
         self._complaints.add(f"carrying {self._link}", failure.message)
@@ -87,11 +91,11 @@ class _Dialler:
             self._client.wait_for(FindRoute(self._link, trouble, stamp), seconds)  # until it is made anew or ended
 
 
-def connect_to_hub(hub: HubFile) -> Carrier:
+@contextmanager
+def hub_library() -> Iterator[None]:
+    """Around an import that needs it."""
     try:
-        from .hub import HubCarrier
+        yield
     except ModuleNotFoundError as error:
         remedy = "In a clone of AX, run `make install EXTRAS=hub`, or install '.[hub]' with pipx or uv."
-        text = f"a hub needs the library {error.name}. {remedy}"
-        raise AxError("no_hub_library", text) from None
-    return HubCarrier(hub)
+        raise AxError("no_hub_library", f"a hub needs the library {error.name}. {remedy}") from None

@@ -20,6 +20,7 @@ from agent_exchange._protocol.links import SILENCE_SECONDS, Dialling, Route
 from agent_exchange._protocol.operations import FindRoute, Link
 from agent_exchange._system.process import broker_environment
 
+from .claims import ClaimFile, claim_above
 from .direct import Closed, DirectCarrier, Greeting, Hello, Lines, Verdict, other_version
 from .session import LinkError, quoted
 
@@ -31,7 +32,12 @@ CONTAINER_HOST CONTAINER_CONNECTION KUBECONFIG AWS_PROFILE""".split()
 _SSH_OPTIONS = """BatchMode=yes RequestTTY=no RemoteCommand=none ClearAllForwardings=yes ForwardAgent=no ForwardX11=no
 ControlMaster=no ConnectTimeout=15 ServerAliveInterval=10 ServerAliveCountMax=3""".split()
 _USUAL_PLACE = "~/.local/bin/ax"
+_SHARED_SECONDS = 8
 _KEPT_ERROR_BYTES = 4096
+_OUTBID = (
+    "Another copy of this mailbox holds the name {name} on {machine}, so this one stays off the link. "
+    "To move the name here, run `ax link {machine}`, which takes it from the other."
+)
 # What ssh and its like print, what that means, and whether it passes by itself.
 _CAUSES = (
     (
@@ -62,14 +68,18 @@ class NoAx(LinkError):
         )
 
 
+class Unanswered(LinkError):
+    """The command is still running, and no `ax` has spoken."""
+
+
 class Call:
     """One run of the command."""
 
-    def __init__(self, machine: str, dialling: Dialling) -> None:
+    def __init__(self, machine: str, dialling: Dialling, *ssh_options: str) -> None:
         self._machine = machine
         self._command = dialling["command"]
         self._errors = b""
-        self._process = _start(dialling)
+        self._process = _start(dialling, [*_SSH_OPTIONS, *ssh_options])
         self._error_reader = threading.Thread(target=self._keep_errors, daemon=True)
         self._error_reader.start()
         self.lines = Lines(cast(FileIO, self._process.stdout), cast(FileIO, self._process.stdin))
@@ -79,17 +89,21 @@ class Call:
             while data := errors.read(_KEPT_ERROR_BYTES):
                 self._errors = (self._errors + data)[-_KEPT_ERROR_BYTES:]
 
-    def shake_hands(self, client: Client, *, is_first: bool, share: str | None = None) -> Greeting:
+    def shake_hands(self, client: Client, claim: str | None, share: str | None, patience: float) -> None:
         """Stores nothing here. The far side stores its end only once this side has no objection."""
         try:
-            greeting = self.lines.hear(Greeting, SILENCE_SECONDS)
-            hello = Hello(envelopes.VERSION, client.call(FindRoute(self._machine))["mailbox"], is_first)
+            self.greeting = greeting = self.lines.hear(Greeting, patience)
+            self.claim = claim_above(greeting.claim) if claim is None else claim
+            mailbox = client.call(FindRoute(self._machine))["mailbox"]
+            hello = Hello(envelopes.VERSION, mailbox, is_first=claim is None, claim=self.claim)
             if greeting.version != hello.version:
                 with suppress(LinkError, TimeoutError):  # so that the far side can tell its own person too
                     self.lines.say(hello)
                     self.lines.hear(Verdict, SILENCE_SECONDS)
                 raise other_version(greeting.version)
             client.call(Link(self._machine, Route.DIALLED, mailbox=greeting.mailbox, share=share, only_check=True))
+            if self.claim < greeting.claim:
+                raise LinkError(_OUTBID.format(machine=self._machine, name=greeting.you), is_lasting=True)
             self.lines.say(hello)
             if refusal := self.lines.hear(Verdict, SILENCE_SECONDS).refusal:
                 raise LinkError(f"{self._machine} refuses the link. It says: {quoted(refusal)}")
@@ -99,7 +113,6 @@ class Call:
         except BaseException:
             self.hang_up()
             raise
-        return greeting
 
     def carrier(self) -> DirectCarrier:
         return DirectCarrier(self._machine, self.lines, self.hang_up)
@@ -132,8 +145,22 @@ class Call:
             advice = (
                 "A login script there may wait for input, or start another shell. It should do so only on a terminal."
             )
-            return LinkError(f"No `ax` on {machine} answered within {SILENCE_SECONDS} s.{printed} {advice}")
+            return Unanswered(f"No `ax` on {machine} answered within {SILENCE_SECONDS} s.{printed} {advice}")
         return LinkError(f"`{shlex.join(self._command)}` ended with status {code} before AX had answered.{printed}")
+
+
+def connect(client: Client, machine: str, dialling: Dialling, claim: str | None, share: str | None = None) -> Call:
+    """With no claim, the person is running `ax link`.
+
+    ssh may share a connection that the person has opened with a second factor. If that one has died with the network,
+    it takes the command and stays silent.
+    """
+    if _is_ssh(dialling["command"]):
+        with suppress(Unanswered):
+            (call := Call(machine, dialling)).shake_hands(client, claim, share, _SHARED_SECONDS)
+            return call
+    (call := Call(machine, dialling, "ControlPath=none")).shake_hands(client, claim, share, SILENCE_SECONDS)
+    return call
 
 
 def first_call(client: Client, machine: str, dialling: Dialling, share: str | None) -> tuple[Dialling, Greeting, str]:
@@ -142,14 +169,15 @@ def first_call(client: Client, machine: str, dialling: Dialling, share: str | No
     # A command that ssh runs has a bare PATH. ssh hands its words to a shell there, and other commands do not.
     in_usual_place = [_USUAL_PLACE] if _is_ssh(way) else ["sh", "-c", f'exec {_USUAL_PLACE} "$@"', "ax"]
     try:
-        greeting = (call := Call(machine, dialling)).shake_hands(client, is_first=True, share=share)
+        call = connect(client, machine, dialling, None, share)
     except NoAx:
         if program != "ax":
             raise
         dialling = dialling | {"command": [*way, *in_usual_place]}
-        greeting = (call := Call(machine, dialling)).shake_hands(client, is_first=True, share=share)
+        call = connect(client, machine, dialling, None, share)
+    ClaimFile(client.home, machine).write(call.claim)
     call.hang_up(patience=1)
-    return dialling, greeting, call.lines.noise.decode(errors="replace").strip()
+    return dialling, call.greeting, call.lines.noise.decode(errors="replace").strip()
 
 
 def remembered_environment() -> dict[str, str]:
@@ -160,10 +188,10 @@ def _is_ssh(command: list[str]) -> bool:
     return bool(command) and os.path.basename(command[0]) == "ssh"
 
 
-def _start(dialling: Dialling) -> subprocess.Popen[bytes]:
+def _start(dialling: Dialling, ssh_options: list[str]) -> subprocess.Popen[bytes]:
     command = [*dialling["command"], "link", "--accept", dialling["own_name"]]
     if _is_ssh(command):
-        command[1:1] = [word for option in _SSH_OPTIONS for word in ("-o", option)]
+        command[1:1] = [word for option in ssh_options for word in ("-o", option)]
     remembered = dict(dialling["env"])
     if not os.path.exists(remembered.get("SSH_AUTH_SOCK", "")):  # that login has ended, and the broker may know a newer
         remembered.pop("SSH_AUTH_SOCK", None)

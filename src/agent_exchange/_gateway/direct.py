@@ -21,10 +21,11 @@ from agent_exchange._protocol import envelopes
 from agent_exchange._protocol.bounds import MailboxId
 from agent_exchange._protocol.envelopes import Count, Name
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.links import HEARTBEAT_SECONDS, SILENCE_SECONDS, Arrival, Route
+from agent_exchange._protocol.links import HEARTBEAT_SECONDS, SILENCE_SECONDS, Arrival, Dialling, Route
 from agent_exchange._protocol.operations import FindRoute, Link
 from agent_exchange._protocol.wire import MAX_PACKET_BYTES
 
+from .claims import Claim
 from .session import Allowance, LinkError, Session
 
 T = TypeVar("T", bound=Struct)
@@ -39,6 +40,7 @@ class Greeting(Struct):
     version: Count
     mailbox: MailboxId
     you: Name  # what it calls the other side
+    claim: Claim = ""  # the highest that it has seen to that name
 
 
 class Hello(Struct):
@@ -47,6 +49,7 @@ class Hello(Struct):
     version: Count
     mailbox: MailboxId
     is_first: bool  # the person is running `ax link`. Only then may a link be made
+    claim: Claim = ""
 
 
 class Verdict(Struct):
@@ -166,7 +169,8 @@ class DirectCarrier:
 def accept(client: Client, machine: str, share: str | None) -> None:
     """Serves one connection on this process's standard streams. The name `machine` is never the far side's word."""
     lines = Lines(FileIO(0, closefd=False), FileIO(1, "w", closefd=False))
-    lines.say(Greeting(envelopes.VERSION, client.call(FindRoute(machine))["mailbox"], you=machine))
+    known = client.call(FindRoute(machine))
+    lines.say(Greeting(envelopes.VERSION, known["mailbox"], machine, known["dialling"].get("claim", "")))
     try:
         hello = lines.hear(Hello, SILENCE_SECONDS)
     except TimeoutError:
@@ -178,7 +182,9 @@ def accept(client: Client, machine: str, share: str | None) -> None:
             raise LinkError(f"{machine} speaks another link version. Upgrade AX on {behind}.")
         if not hello.is_first and client.call(FindRoute(machine))["route"] != Route.ACCEPTED:
             raise LinkError(f"its link to {machine} has been ended or made anew. Run `ax link` again, or `ax unlink`.")
-        client.call(Link(machine, Route.ACCEPTED, mailbox=hello.mailbox, share=share))
+        client.call(
+            Link(machine, Route.ACCEPTED, mailbox=hello.mailbox, dialling=Dialling(claim=hello.claim), share=share)
+        )
     except AxError as error:
         lines.say(Verdict(error.message))
         return

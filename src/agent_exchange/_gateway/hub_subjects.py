@@ -29,10 +29,12 @@ def permissions(machine: str) -> dict[str, list[str]]:
         f"STREAM.CREATE.{STREAM}",
         f"CONSUMER.NAMES.{STREAM}",
         f"CONSUMER.CREATE.{STREAM}.{me}.{mail(me, '*')}",
+        f"CONSUMER.INFO.{STREAM}.{me}",
         f"CONSUMER.MSG.NEXT.{STREAM}.{me}",
     ]
     acknowledgments = [f"$JS.ACK.{STREAM}.{me}.>", f"$JS.ACK.*.*.{STREAM}.{me}.>"]
+    answers = f"{inbox(me)}.>"
     return {
-        "publish": [mail("*", me), live("*", me), *(f"$JS.API.{call}" for call in api), *acknowledgments],
-        "subscribe": [live(me, "*"), live(EVERYONE, "*"), f"{inbox(me)}.>"],
+        "publish": [mail("*", me), live("*", me), answers, *(f"$JS.API.{call}" for call in api), *acknowledgments],
+        "subscribe": [live(me, "*"), live(EVERYONE, "*"), answers],
     }

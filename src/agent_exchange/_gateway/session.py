@@ -24,6 +24,7 @@ from agent_exchange._system.log import log_failure
 _LOOK_SECONDS = 2
 _BYTES_A_SECOND = 8 << 20
 _BURST_SECONDS = 4
+_MOST_IN_A_FRAME = 100
 _LEAST_BYTES = 4096  # what a small packet counts as, which also limits their number
 
 
@@ -128,7 +129,8 @@ def _in_frames(packets: list[Arrival]) -> Iterator[list[Arrival]]:
     """Together where they fit, so that a withdrawal which waited behind its mail comes before any wake."""
     batch, size = list[Arrival](), 0
     for arrival in packets:
-        if size + (more := len(arrival.packet.encode())) > MAX_PACKET_BYTES and batch:
+        more = len(arrival.packet.encode())
+        if batch and (size + more > MAX_PACKET_BYTES or len(batch) == _MOST_IN_A_FRAME):
             yield batch
             batch, size = [], 0
         batch.append(arrival)

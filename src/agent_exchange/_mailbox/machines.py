@@ -63,6 +63,14 @@ class MachineTable:
             Machine, f"machines WHERE route IN ({', '.join('?' * len(routes))}) ORDER BY name", *routes
         )
 
+    def members_with_mail(self) -> set[str]:
+        """In lower case, the hub's machines for which an envelope waits or a message is unfinished."""
+        recipients = "SELECT recipient FROM deliveries INDEXED BY deliveries_unfinished WHERE finished_at IS NULL"
+        unfinished = f"name IN (SELECT machine FROM agents WHERE id IN ({recipients}))"
+        waiting = "EXISTS (SELECT 1 FROM envelopes WHERE machine = name)"
+        query = f"SELECT lower(name) FROM machines WHERE route = ? AND ({waiting} OR {unfinished})"
+        return {name for (name,) in self._db.run(query, (Route.MEMBER,))}
+
     def add(self, machine: Machine) -> Machine:
         self._db.put("machines", machine)
         self._machines[machine.name.lower()] = machine

@@ -26,6 +26,7 @@ class Dialling(TypedDict, total=False):
     cwd: str
     env: dict[str, str]
     own_name: str  # what the far side calls this machine
+    claim: str  # of the machine that dials this one. A copy of it with a lower one is refused
     stamp: str  # differs with each `ax link`, so that a gateway knows when to try again at once
 
 
@@ -56,11 +57,22 @@ class Unlinked(TypedDict):
     failed: int  # messages whose senders have been told
 
 
-# A machine's name and a packet for it. The name "" stands for every machine.
+class Word(StrEnum):
+    """What a broker and its hub's gateway say about a machine, in the place of a packet."""
+
+    FOLLOW = "follow"  # ask whether it is there, and bring each change from now on
+    UNFOLLOW = "unfollow"
+    ASKED = "asked"  # the answers to FOLLOW have been brought
+    JOINED = "joined"  # it has taken a place on the hub since this machine connected
+    GONE = ""
+
+
+EVERY_MACHINE = ""
+# A machine's name, and a packet for it.
 Departure = tuple[str, str]
 
 
 class Arrival(NamedTuple):
     machine: str
-    packet: str  # empty if the machine has gone
+    packet: str
     waited: float = 0  # seconds, in the carrier

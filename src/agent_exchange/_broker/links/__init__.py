@@ -3,15 +3,18 @@
 All rules about far mail are here, and a gateway only moves packets. So they are the same on every carrier.
 """
 
+from typing import Any
+
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.links import LinkInfo
+from agent_exchange._protocol.operations import Operation
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.states import Policy
 
 from ..core import Broker
 from ..far import FarAgents, Sighting
-from . import addressing, carrying, contacts, linking, rosters, streams
+from . import addressing, carrying, contacts, following, linking, rosters, streams
 
 
 def open_links(broker: Broker) -> None:
@@ -21,6 +24,9 @@ def open_links(broker: Broker) -> None:
 class _LinkedAgents(FarAgents):
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
+
+    def must_ask(self, call: Operation[Any]) -> frozenset[str]:
+        return addressing.must_ask(self._broker, call)
 
     def sighting(self, agent: Agent) -> Sighting:
         return contacts.sighting(self._broker, agent)
@@ -42,5 +48,5 @@ class _LinkedAgents(FarAgents):
         return linking.set_policy(self._broker, machine, policy)
 
     def needs_ticks(self) -> bool:
-        broker = self._broker
-        return bool(contacts.without_gateway(broker)) or rosters.is_outdated(broker) or streams.is_restless(broker)
+        needs = contacts.without_gateway, rosters.is_outdated, streams.is_restless, following.is_restless
+        return any(need(self._broker) for need in needs)

@@ -2,23 +2,44 @@
 
 import difflib
 import json
+import re
 from functools import lru_cache
+from typing import Any
 
 from agent_exchange._mailbox.machines import Machine
 from agent_exchange._mailbox.rows import PERSON_ID, Agent
 from agent_exchange._protocol.addresses import EVERYONE, SCRIPT_LABEL, USER, Address, Kind, choose
 from agent_exchange._protocol.envelopes import Member
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.links import EVERY_MACHINE, HUB, Route
+from agent_exchange._protocol.operations import Agents, Links, Operation
 from agent_exchange._protocol.states import State
 
 from ..core import Broker
-from . import contacts
+from . import contacts, following
 
 # A name's row is never deleted, so another machine may not make them without end.
 _MOST_NAMES = 2000
 
 
 # There.
+
+
+def must_ask(broker: Broker, call: Operation[Any]) -> frozenset[str]:
+    if not (names := _members_named(broker, call)) or not broker.machines.get(HUB):
+        return frozenset()
+    for name in names:
+        following.follow(broker, name)
+    must_wait = contacts.is_up(broker, HUB) and any(following.is_awaited(broker, name) for name in names)
+    return frozenset({following.TOPIC, contacts.topic_of(HUB)} if must_wait else ())
+
+
+def _members_named(broker: Broker, call: Operation[Any]) -> set[str]:
+    """A name that is not known here may be that of a machine which has joined the hub since."""
+    if isinstance(call, Agents | Links):
+        return {EVERY_MACHINE}
+    named = map(broker.machines.get, re.findall(r"[\w-]@([A-Za-z0-9_-]+)", getattr(call, "target", None) or ""))
+    return {one.name if one else EVERY_MACHINE for one in named if not one or one.route is Route.MEMBER}
 
 
 def find(broker: Broker, address: Address, team: str) -> list[Agent]:

@@ -11,11 +11,11 @@ from agent_exchange._mailbox.machines import Machine
 from agent_exchange._protocol import envelopes
 from agent_exchange._protocol.envelopes import Parcel, Roster
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.links import HUB, Departure, Dialling, LinkFacts, Route
+from agent_exchange._protocol.links import EVERY_MACHINE, HUB, Departure, Dialling, LinkFacts, Route, Word
 from agent_exchange._protocol.operations import Carry, Collect, FindRoute, Relay
 
 from ..core import Broker, Caller, Parked, answers
-from . import contacts, incoming, linking, rosters, streams
+from . import contacts, following, incoming, linking, rosters, streams
 
 _MOST_PARCELS = 4
 _MOST_MACHINES = 5000
@@ -41,6 +41,8 @@ def carry(broker: Broker, caller: Caller, call: Carry) -> None:
     for name in call.members or ():
         _speaker(broker, link, name)
     rosters.start_over(broker, link)
+    if link == HUB:
+        following.start_over(broker)
     for machine in contacts.machines_of(broker, link):
         if link != HUB or machine.exported or machine.imported:
             streams.start_over(broker, machine)
@@ -50,9 +52,10 @@ def carry(broker: Broker, caller: Caller, call: Carry) -> None:
 def collect(broker: Broker, caller: Caller, call: Collect) -> list[Departure] | Parked:
     if contacts.gateway(broker, link := call.name.lower()).carrier is not caller.connection:
         raise AxError("replaced", _REPLACED)
-    packets = [("", roster)] if (roster := rosters.next_packet(broker, link)) else []
+    packets = [(EVERY_MACHINE, roster)] if (roster := rosters.next_packet(broker, link)) else []
+    packets += following.next_words(broker) if link == HUB else []
     packets += [(one.name, streams.next_parcel(broker, one)) for one in streams.due_on(broker, link)[:_MOST_PARCELS]]
-    return packets or Parked(frozenset({contacts.topic_of(link)}))
+    return packets or Parked(frozenset({contacts.topic_of(link), following.TOPIC}))
 
 
 @answers(Relay)
@@ -61,15 +64,23 @@ def relay(broker: Broker, caller: Caller, call: Relay) -> None:
         raise AxError("replaced", _REPLACED)
     contacts.hear(broker, link)
     for name, packet, waited in call.packets:
-        is_junk = link == HUB and not broker.machines.get(name) and not _is_packet(packet)
-        if is_junk or not (machine := _speaker(broker, link, name)):
-            continue
-        if not packet:
-            contacts.lose(broker, machine)
-            continue
+        if link == HUB and packet == Word.ASKED:
+            following.take_answer(broker, name)
+            for asked in contacts.machines_of(broker, name or HUB):
+                contacts.announce(broker, asked)
+        elif link == HUB and packet == Word.JOINED:
+            _speaker(broker, link, name)
+        elif link != HUB or broker.machines.get(name) or _is_packet(packet):
+            _hear(broker, _speaker(broker, link, name), packet, max(waited, 0))
+
+
+def _hear(broker: Broker, machine: Machine | None, packet: str, waited: float) -> None:
+    if machine and packet == Word.GONE:
+        contacts.lose(broker, machine)
+    elif machine:
         try:
             with broker.all_or_nothing():
-                _take(broker, machine, envelopes.decode_packet(packet), max(waited, 0))
+                _take(broker, machine, envelopes.decode_packet(packet), waited)
         except AxError as error:
             contacts.judge_input(broker, machine, error)
 

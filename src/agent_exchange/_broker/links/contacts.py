@@ -23,6 +23,7 @@ from agent_exchange._system.release import ax_command
 
 from ..core import Broker, Caller, Connection, Remembered, clock_set_back, hung_up, tick
 from ..far import Sighting
+from . import following
 
 # When a missing gateway is started: at once, then less and less often.
 _REVIVAL_TICKS = (1, 2, 4, 8, 16)
@@ -189,7 +190,12 @@ def announce(broker: Broker, machine: Machine) -> None:
 
 
 def live_roster(broker: Broker, machine: Machine) -> Roster | None:
-    return contact(broker, machine).roster if is_up(broker, link_of(machine)) else None
+    is_heard = is_up(broker, link_of(machine)) and not _is_unasked(broker, machine)
+    return contact(broker, machine).roster if is_heard else None
+
+
+def _is_unasked(broker: Broker, machine: Machine) -> bool:
+    return machine.route is Route.MEMBER and not following.is_known(broker, machine.name) and is_up(broker, HUB)
 
 
 def last_roster(broker: Broker, machine: Machine) -> tuple[Member, ...]:
@@ -205,7 +211,7 @@ def machine_of(broker: Broker, agent_id: int) -> Machine | None:
 
 
 def sighting(broker: Broker, agent: Agent) -> Sighting:
-    if not (machine := machine_of(broker, agent.id)):
+    if not (machine := machine_of(broker, agent.id)) or _is_unasked(broker, machine):
         return Sighting()
     if not (roster := live_roster(broker, machine)):
         return Sighting(troubles=(absence(broker, machine),), away_since=contact(broker, machine).since)
@@ -222,9 +228,8 @@ def absence(broker: Broker, machine: Machine) -> Reason:
 
 def trouble(broker: Broker, machine: Machine) -> str:
     if is_up(broker, link := link_of(machine)):
-        silence = (
-            "It is not on the hub just now." if machine.route is Route.MEMBER else "It has yet to say who is there."
-        )
+        has_left = machine.route is Route.MEMBER and not _is_unasked(broker, machine)
+        silence = "It is not on the hub just now." if has_left else "It has yet to say who is there."
         return contact(broker, machine).refused or silence
     if machine.route is Route.ACCEPTED:
         guess = f"It is the side that dials, so `ax links` on {machine.name} shows why."

@@ -98,6 +98,8 @@ def unlink(broker: Broker, caller: Caller, call: Unlink) -> Unlinked:
         contacts.drop(broker, machine.name)
     failed = sum(forget(broker, one) for one in gone)
     broker.machines.delete(machine.name)
+    if machine.route in (Route.DIALLED, Route.ACCEPTED) and contacts.is_up(broker, HUB):
+        contacts.drop(broker, HUB)  # it may be on the hub too, which names its machines to each new connection
     return Unlinked(machines=[one.name for one in gone], failed=failed)
 
 

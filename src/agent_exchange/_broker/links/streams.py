@@ -15,9 +15,10 @@ from agent_exchange._mailbox.machines import Machine
 from agent_exchange._protocol import envelopes
 from agent_exchange._protocol.envelopes import MOST_ENVELOPES, PART_CHARACTERS, Body, Envelope, Mail, Parcel, Part
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.links import Route
 
 from ..core import Broker, Remembered, clock_set_back, tick
-from . import contacts
+from . import contacts, following
 
 _PARCEL_CHARACTERS = 100_000  # with one more envelope, and at four bytes each, that is still a packet
 _FIRST_PATIENCE_SECONDS = 3
@@ -52,6 +53,8 @@ def export(broker: Broker, machine: Machine, body: Body) -> None:
         pieces = [envelopes.encode(Part(index, piece, index == len(pieces) - 1)) for index, piece in enumerate(pieces)]
     for piece in pieces:
         broker.machines.add_envelope(machine.name, type(body).__name__.lower(), piece, mail, broker.now())
+    if machine.route is Route.MEMBER:
+        following.follow(broker, machine.name)
     send_soon(broker, machine)
 
 

@@ -13,7 +13,8 @@ from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_result
 from agent_exchange._client import Client, new_key
 from agent_exchange._client.speaker import person
-from agent_exchange._gateway.dialler import connect_to_hub
+from agent_exchange._gateway.claims import ClaimFile
+from agent_exchange._gateway.dialler import hub_library
 from agent_exchange._gateway.dialling import first_call, remembered_environment
 from agent_exchange._gateway.direct import accept
 from agent_exchange._gateway.hub_file import read_hub_file
@@ -110,7 +111,7 @@ def _dialling(machine: str, options: Namespace, earlier: Dialling) -> Dialling:
         check_name(own_name)
     except AxError as error:
         raise UsageError(f"{error.message} Say what {machine} should call this machine with --as NAME.") from None
-    cwd = earlier["cwd"] if earlier and options.via is None else os.getcwd()
+    cwd = earlier["cwd"] if "cwd" in earlier and options.via is None else os.getcwd()
     return Dialling(command=command, cwd=cwd, env=remembered_environment(), own_name=own_name, stamp=new_key())
 
 
@@ -122,11 +123,13 @@ def _link_hub(client: Client, options: Namespace) -> list[LinkInfo]:
         raise UsageError('say whom the hub\'s machines may write to: --share a,b,team/all, or all, or "" for nobody.')
     hub = read_hub_file(Path(options.hub) if options.hub else client.home.hub_file)
     client.call(Link(HUB, None if is_linked else Route.HUB, share=options.share, only_check=not is_linked))
-    connect_to_hub(hub).close()
+    with hub_library():
+        from agent_exchange._gateway.hub_joining import outbid
+    claim_file = ClaimFile(client.home, HUB)
+    claim_file.write(outbid(hub, claim_file.read()))
     write_private(client.home.hub_file, hub.as_toml(), durable=True)
     client.call(Link(HUB, Route.HUB, dialling=Dialling(own_name=hub.machine, stamp=new_key()), share=options.share))
     copied = " AX has its own copy of the file, so you can delete yours." if options.hub else ""
     print(f"Linked to the hub as {hub.machine}.{copied}", file=sys.stderr)
     poll(lambda: client.call(FindRoute(HUB))["is_up"], _CONNECT_SECONDS)
-    poll(lambda: all(link["connected"] for link in client.call(Links())), 0.5)  # those who are there answer at once
     return [link for link in client.call(Links()) if link["route"] in (Route.HUB, Route.MEMBER)]

@@ -6,6 +6,9 @@ from agent_exchange._client.speaker import person, speaker
 from agent_exchange._protocol.links import HUB, LinkInfo, Route
 from agent_exchange._protocol.operations import FindRoute, Links, Unlink
 from agent_exchange._protocol.states import Policy
+from agent_exchange._system.process import poll
+
+_REJOIN_SECONDS = 10
 
 
 def links(words: list[str]) -> int:
@@ -44,10 +47,12 @@ def unlink(words: list[str]) -> int:
         parser.error("give either MACHINE or --hub")
     name = HUB if options.hub else options.machine.removeprefix("@")
     with person(in_team=False) as client:
-        facts = client.call(FindRoute(name))
+        facts, was_on_hub = client.call(FindRoute(name)), client.call(FindRoute(HUB))["is_up"]
         result = client.call(Unlink(name))
         if facts["route"] == Route.HUB:
             client.home.hub_file.unlink(missing_ok=True)
+        elif was_on_hub:  # so that the next command reaches that machine there
+            poll(lambda: client.call(FindRoute(HUB))["is_up"], _REJOIN_SECONDS)
     lines = ["This machine has left the hub." if facts["route"] == Route.HUB else f"{name} is unlinked."]
     if result["failed"]:
         lines.append(f"Messages that were still under way, and have now ended: {result['failed']:,}.")
