@@ -61,9 +61,9 @@ def zellij(box, tmux, prompt):
 
 
 def make_zellij(box, prompt):
-    if not shutil.which("zellij"):  # Debian has no package of it, so CI may lack it too
+    if not (program := shutil.which("zellij")):  # Debian has no package of it, so CI may lack it too
         pytest.skip("zellij must be installed for this")
-    if b"--no-focus" in subprocess.check_output(["zellij", "action", "new-pane", "--help"], env=box.env):
+    if b"--no-focus" in subprocess.check_output([program, "action", "new-pane", "--help"], env=box.env):
         pytest.skip("this is for a zellij that cannot split a chosen pane, such as 0.43.1")
     return Zellij(box, prompt.argv)
 
