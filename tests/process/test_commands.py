@@ -15,9 +15,12 @@ from tests.rig.terminal import until
 HOSTILE = "[red]markup[/red] :smile: \x1b]0;title\x07 \x1b[2J ``` \u202e"
 
 
-def test_bare_ax_lists_every_command_and_each_has_examples(box):
+def test_bare_ax_lists_the_daily_commands_and_leads_to_all_and_each_has_examples(box):
     overview = box.ax()
-    assert all(f"ax {command} " in overview for command in COMMANDS)
+    assert 0 < sum(f"  ax {command} " in overview for command in COMMANDS) <= 20
+    assert "`ax help all`" in overview
+    everything = box.ax("help", "all")
+    assert all(f"  ax {command} " in everything for command in COMMANDS)
     assert "claude|codex|copilot|grok|kilo|opencode|pi" in overview
     assert all("examples:" in box.ax("help", command) for command in COMMANDS.keys() - {"help"})
     assert not box.state.exists()

@@ -43,8 +43,8 @@ def launch(box, name, *words, **options):
     return harness
 
 
-def conversations(box):
-    return box.sql("SELECT team, name, conversation FROM agents WHERE kind = 'harness' ORDER BY name")
+def conversations(box, condition=""):
+    return box.sql(f"SELECT team, name, conversation FROM agents WHERE kind = 'harness' {condition} ORDER BY name")
 
 
 def own_args(run):
@@ -226,17 +226,64 @@ def test_a_resume_follows_a_plain_name_that_a_member_shares(box, project):
     assert (box.info("lead")["ready"], box.info("shop/lead")["ready"]) == (True, True)
 
 
-def test_the_remedy_for_a_member_that_the_file_has_moved_works(box, project):
+def test_a_member_that_the_file_has_moved_starts_anew_and_finds_its_team_from_its_worktree(box, project):
     box.make_repository(project)
     box.ax(*UP, "api", cwd=project)
-    box.ax("down", cwd=project)
+    before = conversations(box)
     (project / "ax.toml").write_text(TEAM + 'branch = "review"\n')
+    printed = box.ax(*UP, "api", cwd=project)
+    assert all(said in printed for said in ("change of its folder", "new conversation", "shop/api: ready"))
     worktree = project / ".ax-worktrees/review/api"
-    printed = box.run(*UP, "api", cwd=project).stdout
-    assert f"cd {worktree} && ax claude -name shop/api --new" in printed
-    launch(box, "shop/api", "--new", cwd=worktree)
-    box.ax("down", cwd=project)
-    assert "shop/api: ready" in box.ax(*UP, "api", cwd=project)
+    assert (box.info("shop/api")["workspace"], conversations(box) != before) == (str(worktree), True)
+    (worktree.parent / "ax.toml").write_text('team = "what-an-agent-wrote"')
+    assert box.json("up", "api", "--detached", cwd=worktree) == [{"name": "shop/api", "status": "running"}]
+    assert "shop/api" in box.ax("stop", "api", cwd=worktree)
+
+
+def test_up_makes_the_running_team_match_the_file(box, project):
+    tables = '[agents.old]\nharness = "claude"\n[agents.relieved]\nharness = "claude"\nfallback = "api"\n'
+    secret = """args = ["--settings", '{"env": {"KEY": "one"}}']\n"""
+    (project / "ax.toml").write_text(TEAM + secret + tables)
+    box.ax(*UP, cwd=project)
+    launch(box, "shop/by-hand", cwd=project)
+    ended, passed = (box.send(f"shop/{name}", "a task", expect_reply=True) for name in ("old", "relieved"))
+    before = [one for one in conversations(box) if one[1] in ("api", "by-hand", "lead")]
+    (project / "ax.toml").write_text(TEAM.replace('role = "Plans the work"\n', "") + secret.replace("one", "two"))
+
+    refused = box.run("up", "--detached", cwd=project)
+    for said in ("lead will be started again, for a change of its role.", "of its args.", "will go to shop/api"):
+        assert said in refused.stdout
+    assert (refused.returncode, all(is_running(run["pid"]) for run in stand_in.runs(box, 5))) == (1, True)
+
+    box.ax(*UP, cwd=project)
+    assert (conversations(box, "AND NOT forgotten"), "role" in box.info("shop/lead")) == (before, False)
+    assert sum(is_running(run["pid"]) for run in stand_in.runs(box, 7)) == 3
+    assert box.track(ended)["request"] == "failed"
+    assert [(one["message_id"], one["target"]) for one in box.call("pending")] == [(passed, "shop/api")]
+    assert len(box.call("send", target="shop/all", text="who is there?")["messages"]) == 3
+    assert {one["status"] for one in box.json("up", "--detached", cwd=project)} == {"running"}
+
+
+def test_new_gives_a_new_conversation_and_asks_before_it_ends_work(box, project):
+    (project / "ax.toml").write_text(TEAM)
+    box.ax(*UP, "lead", cwd=project)
+    before = conversations(box)
+    box.ax("up", "lead", "--new", "--detached", cwd=project)
+    run = stand_in.runs(box, 2)[1]
+    assert (conversations(box) != before, own_args(run)[0]) == (True, "the opening prompt")
+    harness = launch(box, "shop/api", "--model", "other", cwd=project / "api", start_new_session=True)
+    suspend_job(harness.pid)  # which shows as waiting
+    refused = box.run("up", "api", "--detached", cwd=project)
+    assert (refused.returncode, "shop/api is at work" in refused.stdout, harness.poll()) == (1, True, None)
+
+
+def test_up_names_the_mail_that_blocks_a_member_after_a_crash(box, project):
+    box.ax(*UP, "api", cwd=project)
+    message = box.send("shop/api", "a task")
+    box.reach(message, "offered")  # the stand-in gives no receipt
+    box.reboot()
+    assert "`ax up`" in box.call("send", target="shop/api", text="the next")["note"]
+    assert f"ax resolve {message} retry" in box.ax(*UP, "api", cwd=project)
 
 
 def test_a_team_goes_down_by_any_path_to_its_file_and_a_broken_file_does_not_keep_it_up(box, project):

@@ -17,7 +17,7 @@ from agent_exchange._protocol.text import visible
 from .text import word_for
 
 _STYLES = {
-    "green": ("idle", "acknowledged", "answered", "done"),
+    "green": ("idle", "asleep", "acknowledged", "answered", "done"),
     "cyan": ("busy", "starting", "queued", "offered", "accepted", "fetched", "open"),
     "yellow": ("waiting", "detached", "uncertain"),
     "red": ("expired", "refused", "abandoned", "failed", "declined"),

@@ -36,7 +36,6 @@ def launch_headless(
     ticket: Ticket,
     environment: Mapping[str, str],
     *,
-    new: bool = False,
     reservation: str | None = None,
     ends_with: Process | None = None,
 ) -> LaunchFolder:
@@ -50,7 +49,7 @@ def launch_headless(
         keeper = Process.of(start_detached(command, environment, output=nowhere.fileno(), stdin=bell.fileno()))
     record = prepared.record._replace(process=keeper, is_headless=True)
     try:
-        folder, _, lock = prepared.enroll(record, new=new, reservation=reservation, ends_with=ends_with)
+        folder, _, lock = prepared.enroll(record, reservation=reservation, ends_with=ends_with)
     except BaseException:
         with suppress(ProcessLookupError):
             os.kill(keeper.pid, signal.SIGKILL)

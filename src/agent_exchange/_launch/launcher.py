@@ -73,18 +73,14 @@ def run_command_line(adapters: dict[str, str], harness_name: str, words: Sequenc
         arguments = _keep_restrictions(EarlierOptions(harness, session), arguments)
     if branch is not None:
         _enter_worktree(branch, intent, session)
-    ticket = Ticket(harness_name, name, ".", arguments.words, role, branch, is_headless)
-    return (
-        _launch_headless(adapters, ticket, new=bool(new))
-        if is_headless
-        else launch_agent(adapters, ticket, new=bool(new))
-    )
+    ticket = Ticket(harness_name, name, ".", arguments.words, role, branch, is_headless, bool(new))
+    return _launch_headless(adapters, ticket) if is_headless else launch_agent(adapters, ticket)
 
 
-def _launch_headless(adapters: dict[str, str], ticket: Ticket, *, new: bool) -> int:
+def _launch_headless(adapters: dict[str, str], ticket: Ticket) -> int:
     from .headless import await_start, launch_headless
 
-    folder = launch_headless(adapters, ticket, os.environ, new=new)
+    folder = launch_headless(adapters, ticket, os.environ)
     with Client(folder.home) as client:
         has_started = await_start(client, name := folder.record.name, _START_SECONDS)
     if not has_started:
@@ -111,7 +107,6 @@ def launch_agent(
     adapters: dict[str, str],
     ticket: Ticket,
     *,
-    new: bool = False,
     reservation: str | None = None,
     keeper: Process | None = None,
 ) -> NoReturn:
@@ -126,7 +121,7 @@ def launch_agent(
     record = prepared.record._replace(
         wrapped=_is_script(executable), tty=tty.describe(), terminal=locate_pane(os.environ), keeper=keeper
     )
-    folder, answer, lock = prepared.enroll(record, new=new, reservation=reservation)
+    folder, answer, lock = prepared.enroll(record, reservation=reservation)
     os.environ.update({LAUNCH_VARIABLE: str(folder.path), "AX_HOME": str(home.root)})
     try:
         if answer.get("moved"):

@@ -32,6 +32,15 @@ def to_store(harness: Harness, arguments: Arguments) -> Options:
     return Options(kept=kept, secret=secret, variables=variables, exact=True)
 
 
+def digest_of(harness: Harness, arguments: Arguments, salt: str) -> str:
+    """Tells whether two launches have the same options, even those whose values are not stored."""
+    if not (words := [word for option in _lasting(harness, arguments) for word in option.words]):
+        return ""
+    from hashlib import blake2s
+
+    return blake2s(os.fsencode("\0".join([salt, *words])), digest_size=4).hexdigest()
+
+
 def without_opening(harness: Harness, arguments: Arguments) -> list[str]:
     """For a conversation that has had its opening prompt."""
     options = list(_lasting(harness, arguments))

@@ -17,7 +17,7 @@ from agent_exchange.adapter import Arguments, Harness, Intent, _registry
 from .enrolling import Enrollment, enroll, new_launch_path, new_record
 from .inheritance import inherited_env
 from .landmarks import earlier_paths, note_folder
-from .options import read_arguments, to_store
+from .options import digest_of, read_arguments, to_store
 from .tickets import Ticket
 from .versions import check_version, find_executable
 
@@ -66,6 +66,7 @@ class Preparation:
         self.arguments = read_arguments(self.harness, ticket.args)
         check_new_address(ticket.name)
         self._role, self._branch = ticket.role and check_role(ticket.role), ticket.branch
+        self._new = ticket.new
         self.intent = check_arguments(self.harness, self.arguments)
         executable = find_executable(self.harness)
         if ticket.branch is not None:
@@ -80,15 +81,14 @@ class Preparation:
             desktop_env=desktop_env(os.environ),
             inherited_env=inherited_env(adapters),
             harnesses=list(adapters),
+            options_digest=digest_of(self.harness, self.arguments, self.path.name),
         )
 
-    def enroll(
-        self, record: LaunchRecord, *, new: bool, reservation: str | None, ends_with: Process | None = None
-    ) -> Enrollment:
+    def enroll(self, record: LaunchRecord, *, reservation: str | None, ends_with: Process | None = None) -> Enrollment:
         earlier = earlier_paths(self.home, record.workspace)
         asked = partial(
             Enroll,
-            new=new,
+            new=self._new,
             resumes=self.intent.resumes,
             reservation=reservation,
             role=self._role,

@@ -35,6 +35,7 @@ class Ticket(NamedTuple):
     role: str | None = None
     branch: str | None = None
     headless: bool = False
+    new: bool = False  # it does not resume the name's conversation
     environment: Mapping[str, str | None] = {}  # None unsets a variable
     providers: Providers | None = None  # of the caller of a spawn
 

@@ -45,6 +45,7 @@ class LaunchRecord(NamedTuple):
     waker: list[str] | None = None  # the command that restarts its waker, unless that runs in the bridge
     remedy: str = ""  # what the person can do when that bridge has died
     role: str = ""
+    options_digest: str = ""  # salted with the folder's name
     is_headless: bool = False  # `process` is then its keeper, and the harness is its backend
     keeper: Process | None = None  # that has lent its agent to this terminal, and takes it back afterwards
     tty: Tty | None = None

@@ -16,10 +16,20 @@ def nearest_team_file() -> Path | None:
         here = Path.cwd()
     except FileNotFoundError:
         return None
-    for folder in (here, *here.parents):
+    for folder in (*_outside_worktree(here), here, *here.parents):
         if os.path.isfile(path := folder / FILE_NAME) and (folder == here or path.stat().st_uid in (0, os.geteuid())):
             return path
     return None
+
+
+def _outside_worktree(here: Path) -> list[Path]:
+    """A worktree that AX has made holds only a copy of the team's file. These are its folders in the project."""
+    project = next((one.parent for one in here.parents if one.name == ".ax-worktrees"), None)
+    if not project:
+        return []
+    root = next(one for one in (here, *here.parents) if one == project or (one / ".git").exists())
+    inside = here.relative_to(root)
+    return [project / folder for folder in (inside, *inside.parents)]
 
 
 def read_team_file(path: Path) -> tuple[bytes, dict[str, Any]]:

@@ -8,9 +8,9 @@ from agent_exchange._launch.worktrees import original_of
 from agent_exchange._protocol.operations import Approval, Sessions
 from agent_exchange._protocol.results import SavedSession
 from agent_exchange._system.checkout import is_same_project
-from agent_exchange._team import file
+from agent_exchange._team.file import TeamFile
 
-from .running import stop_and_report
+from .running import load_team, stop_and_report
 
 
 def run(words: list[str]) -> int:
@@ -18,7 +18,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("-f", "--file", type=Path, help="default: the nearest ax.toml")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask about agents that are at work")
     options = parser.read(words)
-    team = file.load(options.file)
+    team = load_team(options.file)
     with person(in_team=False) as client:
         approval = client.call(Approval(team.team))
         # Another project may have a team of this name.
@@ -29,7 +29,7 @@ def run(words: list[str]) -> int:
         return stop_and_report(client, members + [one for one in running if _is_described(one, team)], options)
 
 
-def _is_described(session: SavedSession, team: file.TeamFile) -> bool:
+def _is_described(session: SavedSession, team: TeamFile) -> bool:
     """An agent from which `ax init` wrote the file has its plain name until the next `ax up`."""
     facts = session["address"].lower(), session["harness"], original_of(session["workspace"], session["branch"])
     return any(facts == (member.name.lower(), member.harness, member.cwd) for member in team.members)

@@ -12,14 +12,13 @@ from agent_exchange._launch.launcher import launch_agent
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.operations import Sessions
 from agent_exchange._protocol.results import SavedSession
-from agent_exchange._protocol.states import State
 from agent_exchange._system.launch_folder import LOAN, LaunchFolder, ring
 from agent_exchange._system.process import Process, poll
+from agent_exchange._team.changes import folder_of, is_at_work
 from agent_exchange._terminals import KNOWN_TERMINALS, Unconfirmed, remote_control_advice, terminal_from
 from agent_exchange.adapter import _registry
 
 from .resume import ticket_for
-from .running import folder_of
 
 _LEAVING_SECONDS = 20
 
@@ -62,7 +61,7 @@ def _borrow(session: SavedSession, folder: LaunchFolder) -> NoReturn:
     if not sys.stdin.isatty():
         raise AxError("no_terminal", f"{name} is headless, so it would open here. Run this in a terminal.")
     ticket = ticket_for(adapters, session | {"is_headless": False})
-    if session["state"] in (State.BUSY, State.WAITING) and not confirm(f"{name} is at work. End its turn?"):
+    if is_at_work(session) and not confirm(f"{name} is at work. End its turn?"):
         raise AxError("declined", f"{name} goes on. `ax log --agent {name}` shows its mail.")
     folder.write(LOAN, {"borrower": Process.of(os.getpid()), "branch": ticket.branch})
     ring(folder.path)

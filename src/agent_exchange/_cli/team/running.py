@@ -6,20 +6,25 @@ import textwrap
 import time
 from argparse import Namespace
 from contextlib import suppress
+from pathlib import Path
 
 from agent_exchange._cli.catalog import DONE, FAILED
 from agent_exchange._cli.parsing import Parser, seconds
 from agent_exchange._cli.text import confirm, print_json
 from agent_exchange._client import Client
+from agent_exchange._client.speaker import person
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.operations import Sessions
+from agent_exchange._protocol.operations import Approval, Log, Sessions
 from agent_exchange._protocol.results import SavedSession
-from agent_exchange._protocol.states import State
+from agent_exchange._protocol.states import State, Status
 from agent_exchange._protocol.text import visible
-from agent_exchange._system.launch_folder import LaunchFolder
+from agent_exchange._system.checkout import checkout_of
 from agent_exchange._system.process import poll
+from agent_exchange._system.working_folder import working_folder
+from agent_exchange._team import file
+from agent_exchange._team.changes import folder_of, is_at_work
 from agent_exchange._team.starting import Report, Starter, Verdict
 from agent_exchange._team.stopping import stop_all
 from agent_exchange._terminals import Unconfirmed, locate_pane, remote_control_advice, terminal_from
@@ -44,10 +49,16 @@ def say(text: str, options: Namespace) -> None:
     print(visible(text), file=sys.stderr if options.json else sys.stdout, flush=True)
 
 
-def folder_of(client: Client, session: SavedSession) -> LaunchFolder | None:
-    with suppress(AxError):  # it has just ended
-        return LaunchFolder(client.home.launch_folder(session["launch"])) if session["launch"] else None
-    return None
+def load_team(given: Path | None) -> file.TeamFile:
+    """A member's worktree has a copy of the file, and may have changed it, but belongs to the team that made it."""
+    here = None if given else checkout_of(working_folder())
+    if here and (here.root / ".git").is_file():
+        with person(in_team=False) as client:
+            members = (one for one in client.call(Sessions()) if one["branch"] and "/" in one["address"])
+            teams = (one["address"].partition("/")[0] for one in members if checkout_of(one["workspace"]) == here)
+            approved = (Path(one["file"]) for team in teams if (one := client.call(Approval(team))))
+            given = next(filter(Path.is_file, approved), None)
+    return file.load(given)
 
 
 def settled_sessions(client: Client, names: list[str]) -> list[SavedSession]:
@@ -68,8 +79,9 @@ def start_and_report(client: Client, tickets: list[Ticket], known: list[Report],
     members = {one["address"]: folder_of(client, one) for one in client.call(Sessions()) if "/" in one["address"]}
     panes = {name: folder.record.terminal for name, folder in members.items() if folder and folder.record.terminal}
     anchors = {Address.parse(name).team: pane for name, pane in panes.items()}
-    starter, began, reports = Starter(client, anchors, detached=options.detached), time.monotonic(), list(known)
+    starter, began, reports = Starter(client, anchors, detached=options.detached), time.monotonic(), []
     for report in known:
+        reports.append(report := _with_blocking_mail(client, report))
         say(_describe(report), options)
     if (
         tickets
@@ -79,7 +91,7 @@ def start_and_report(client: Client, tickets: list[Ticket], known: list[Report],
     ):
         say(advice, options)
     for report in starter.start(tickets, options.timeout, lambda news: say(news, options)):
-        reports.append(report)
+        reports.append(report := _with_blocking_mail(client, report))
         say(_describe(report, time.monotonic() - began), options)
     if options.json:
         print_json(
@@ -93,6 +105,16 @@ def start_and_report(client: Client, tickets: list[Ticket], known: list[Report],
             if advice := terminal.way_there() if options.detached else terminal.focus(os.environ, name):
                 say(advice, options)
     return DONE if all(one.verdict in (Verdict.READY, Verdict.RUNNING) for one in reports) else FAILED
+
+
+def _with_blocking_mail(client: Client, report: Report) -> Report:
+    """After a crash an agent can be ready, and yet get no mail until the person has decided about one message."""
+    if report.verdict not in (Verdict.READY, Verdict.RUNNING):
+        return report
+    entries = client.call(Log(agent=report.name, statuses=(Status.UNCERTAIN,), characters=1))
+    blocking = (one for one in entries if one["recipient"].lower() == report.name.lower())
+    lines = [f"Its mail waits behind {one['message_id']}: {one.get('reason', '')}" for one in blocking]
+    return report._replace(note="\n".join(filter(None, [report.note, *lines])))
 
 
 def _describe(report: Report, after: float | None = None) -> str:
@@ -109,7 +131,7 @@ def report_running(session: SavedSession) -> Report:
 
 
 def stop_and_report(client: Client, sessions: list[SavedSession], options: Namespace) -> int:
-    busy = [one["address"] for one in sessions if one["state"] in (State.BUSY, State.WAITING)]
+    busy = [one["address"] for one in sessions if is_at_work(one)]
     if (
         busy
         and not options.yes
@@ -117,6 +139,18 @@ def stop_and_report(client: Client, sessions: list[SavedSession], options: Names
         and not confirm(f"At work: {', '.join(busy)}. Stop all the same?")
     ):
         raise AxError("declined", "nothing was stopped.")
+    results = stop(client, sessions)
+    if options.json:
+        print_json([{"name": name, "status": status} for name, status in results.items()])
+    else:
+        print("\n".join(f"{name}: {_STOPPED[status]}" for name, status in results.items()) or "No such agent runs.")
+    return FAILED if {"outlived", "running"} & {*results.values()} else DONE
+
+
+def stop(client: Client, sessions: list[SavedSession]) -> dict[str, str]:
+    """Returns what has become of each."""
+    if not sessions:
+        return {}
     folders = {one["address"]: folder for one in sessions if (folder := folder_of(client, one))}
     killed, outlived = stop_all(list(folders.values()))
 
@@ -132,8 +166,4 @@ def stop_and_report(client: Client, sessions: list[SavedSession], options: Names
         ("running", still_running()),
     ):
         results |= dict.fromkeys(names, status)
-    if options.json:
-        print_json([{"name": name, "status": status} for name, status in results.items()])
-    else:
-        print("\n".join(f"{name}: {_STOPPED[status]}" for name, status in results.items()) or "No such agent runs.")
-    return FAILED if outlived or "running" in results.values() else DONE
+    return results

@@ -1,4 +1,4 @@
-"""`ax up`: start or resume what `ax.toml` lists. The file may be a stranger's, so nothing runs that was not shown."""
+"""`ax up`: make the running team match `ax.toml`. The file may be a stranger's, so nothing runs that was not shown."""
 
 import shlex
 import sys
@@ -10,20 +10,16 @@ from agent_exchange._cli.text import confirm
 from agent_exchange._client import Client
 from agent_exchange._client.speaker import person
 from agent_exchange._launch.launcher import HEADLESS_FLAG
-from agent_exchange._launch.options import EarlierOptions, read_arguments, without_opening
-from agent_exchange._launch.spawning import check_launch
-from agent_exchange._launch.tickets import Ticket
-from agent_exchange._launch.worktrees import original_of, worktree_for
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.operations import Approval
 from agent_exchange._protocol.results import SavedSession, TeamApproval
 from agent_exchange._system.team_file import bad_team_file
-from agent_exchange._team import file
+from agent_exchange._team.changes import Change, removals
 from agent_exchange._team.file import Member, TeamFile
 from agent_exchange._team.starting import Report, Verdict
 from agent_exchange.adapter import _registry
 
-from .running import add_start_options, report_running, say, settled_sessions, start_and_report
+from .running import add_start_options, load_team, report_running, say, settled_sessions, start_and_report, stop
 
 
 def run(words: list[str]) -> int:
@@ -32,14 +28,17 @@ def run(words: list[str]) -> int:
         "[NAME ...] [options]",
         "ax up",
         "ax up --detached --yes",
-        about="Running members are left alone.\nExits 0 when all are ready, and otherwise says what each one shows.",
+        "ax up reviewer --new",
+        about="A member that differs from the file is started again, and one that it no longer has is removed.\n"
+        "Exits 0 when all are ready, and otherwise says what each one shows.",
     )
     parser.add_argument("names", metavar="NAME", nargs="*", help="only these members")
     parser.add_argument("-f", "--file", type=Path, help="default: the nearest ax.toml")
     parser.add_argument("-y", "--yes", action="store_true", help="run the file without asking")
+    parser.add_argument("--new", action="store_true", help="give them new conversations")
     add_start_options(parser)
     options = parser.read(words)
-    team = file.load(options.file)
+    team = load_team(options.file)
     members, adapters = _chosen(team, options.names), _registry.installed()
     for member in team.members:
         if member.harness not in adapters:
@@ -47,21 +46,36 @@ def run(words: list[str]) -> int:
             raise bad_team_file(team.path, f"in [agents.{member.table}]: {fault}")
     with person(in_team=False) as client:
         sessions = {session["address"].lower(): session for session in settled_sessions(client, [])}
-        # A plain agent of its name becomes the member.
-        earlier = {one.name: sessions.get(one.address.lower()) or sessions.get(one.name.lower()) for one in members}
-        losses = [loss for member in members if (loss := _loss(adapters, member, earlier[member.name]))]
-        _get_approval(client, team, sessions, losses, options)
-        tickets, known = [], []
+        changes, known = [], []
         for member in members:
-            session = sessions.get(member.address.lower())
-            if session and session["launch"]:
-                known.append(report_running(session))
-                continue
             try:
-                tickets.append(_ticket(adapters, member, earlier[member.name]))
+                changes.append(Change(client, member, sessions, new=options.new))
             except AxError as error:
-                known.append(Report(member.address, Verdict.FAILED, f"[agents.{member.table}]: {error.message}"))
+                known.append(_failure(member, error))
+        gone = removals(client, team, sessions)
+        lines = [*(line for change in changes for line in change.describe()), *(one.describe() for one in gone)]
+        is_risky = bool(gone) or any(change.loss or change.interrupts for change in changes)
+        approval = _ask_person(client, team, sessions, lines, options, is_risky=is_risky)
+        tickets, to_stop = [], [one.session for one in gone]
+        for change in changes:
+            try:
+                if change.starts:
+                    tickets.append(change.ticket())
+                    to_stop += [change.session] if change.session and change.restarts else []
+                elif change.session:
+                    known.append(report_running(change.session))
+            except AxError as error:  # so one that runs is left running
+                known.append(_failure(change.member, error))
+        stop(client, to_stop)
+        for removal in gone:
+            removal.carry_out(client)
+        if approval:  # last, as the earlier one tells who is to be removed
+            client.call(Approval(team.team, approval))
         return start_and_report(client, tickets, known, options)
+
+
+def _failure(member: Member, error: AxError) -> Report:
+    return Report(member.address, Verdict.FAILED, f"[agents.{member.table}]: {error.message}")
 
 
 def _chosen(team: TeamFile, names: list[str]) -> list[Member]:
@@ -79,36 +93,42 @@ def _chosen(team: TeamFile, names: list[str]) -> list[Member]:
     return [member for member in team.members if not names or forms(member) & wanted.keys()]
 
 
-def _loss(adapters: dict[str, str], member: Member, session: SavedSession | None) -> str:
-    """The restrictions that a member had at its last launch, perhaps by hand, and that the file lacks."""
-    if not session or session["launch"] or not session["has_conversation"] or session["harness"] != member.harness:
-        return ""
-    if session["address"].lower() != member.address.lower() and member.cwd != _project_of(session):
-        return ""
-    harness = _registry.load(adapters[member.harness])
-    lost = EarlierOptions(harness, session).restrictions_beyond(read_arguments(harness, member.args))
-    return f"{member.address} will lose its earlier options {shlex.join(lost)}" if lost else ""
-
-
-def _project_of(session: SavedSession) -> str:
-    return original_of(session["workspace"], session["branch"])
-
-
-def _get_approval(
-    client: Client, team: TeamFile, sessions: dict[str, SavedSession], losses: list[str], options: Namespace
-) -> None:
+def _ask_person(
+    client: Client,
+    team: TeamFile,
+    sessions: dict[str, SavedSession],
+    changes: list[str],
+    options: Namespace,
+    *,
+    is_risky: bool,
+) -> TeamApproval | None:
+    """Returns what they have agreed to, if that is new."""
     members = [member.terms for member in team.members]
     present, earlier = (
         TeamApproval(file=str(team.path), digest=team.digest, members=members),
         client.call(Approval(team.team)),
     )
-    if earlier == present and not losses:
-        return
+    if earlier != present:
+        _show_file(team, earlier, sessions, options)
+    for line in changes:
+        say(line.replace("\n", "\\n"), options)
+    if earlier == present and not is_risky:
+        return None
+    if not options.yes and not sys.stdin.isatty():
+        raise AxError("not_approved", "nothing was changed, as there is no terminal to ask. To agree, add --yes.")
+    if not options.yes and not confirm("Go on?"):
+        raise AxError("declined", "nothing was changed.")
+    return present
+
+
+def _show_file(
+    team: TeamFile, earlier: TeamApproval | None, sessions: dict[str, SavedSession], options: Namespace
+) -> None:
     has_members = any(address.startswith(f"{team.team.lower()}/") for address in sessions)
     other = Path(earlier["file"]) if earlier and has_members else team.path
     if other.exists() and not other.parent.samefile(team.path.parent):
         raise bad_team_file(team.path, f'{other} has the team {team.team} already. Set team = "another-name".')
-    has_changed = earlier and earlier["file"] == present["file"] and earlier["digest"] != present["digest"]
+    has_changed = earlier and earlier["file"] == str(team.path) and earlier["digest"] != team.digest
     say(f"{team.path} {'has changed, and ' if has_changed else ''}will run:", options)
     for member in team.members:
         ours = [
@@ -120,26 +140,5 @@ def _get_approval(
         say(f"  cd {shlex.quote(member.cwd)} && {command}".replace("\n", "\\n"), options)
         if fallback := member.terms.get("fallback"):
             say(f"    If it meets a limit, {fallback} takes over its requests.", options)
-    if len(members) > 1:
+    if len(team.members) > 1:
         say("Each of them may give work to the others, even to one that has wider permissions.", options)
-    for loss in losses:
-        say(loss.replace("\n", "\\n"), options)
-    if not options.yes and not sys.stdin.isatty():
-        raise AxError("not_approved", "nothing was started, as there is no terminal to ask. To agree, add --yes.")
-    if not options.yes and not confirm("Run these?"):
-        raise AxError("declined", "nothing was started.")
-    client.call(Approval(team.team, present))
-
-
-def _ticket(adapters: dict[str, str], member: Member, session: SavedSession | None) -> Ticket:
-    ticket = Ticket(
-        member.harness, member.address, member.cwd, member.args, member.role, member.branch, member.headless
-    )
-    cwd, args = check_launch(adapters, ticket), member.args
-    cwd = worktree_for(cwd, member.branch, session) if member.branch else cwd
-    if session and session["has_conversation"] and (session["harness"], session["workspace"]) == (member.harness, cwd):
-        harness = _registry.load(adapters[member.harness])
-        EarlierOptions(harness, session).check_variables()
-        args = without_opening(harness, read_arguments(harness, args))
-        cwd = session["folder"] if Path(session["folder"]).is_dir() else cwd
-    return ticket._replace(cwd=cwd, args=args)
