@@ -3,6 +3,7 @@ import pytest
 from tests.conftest import needs
 
 from .across import ACROSS
+from .asleep import SleepStorm
 from .storm import Storm
 
 FAULTLESS = {"lost": 0, "woken twice": 0, "out of order": 0, "uncertain without a kill": 0}
@@ -12,6 +13,12 @@ def test_no_mail_is_lost_repeated_or_reordered(tmp_path):
     storm = Storm(tmp_path, messages=1000, agents=8, kills=20, seed=1)
     assert storm.run() == FAULTLESS
     assert (len(storm.ledger.confirmed), storm.killed) == (1000, {"brokers": 10, "bridges": 10})
+
+
+def test_nor_is_any_as_agents_fall_asleep_or_lose_their_keepers():
+    storm = SleepStorm(messages=12, kills=3, seed=1)
+    assert storm.run() == {"lost": 0, "run twice": 0, "out of order": 0, "failed without a kill": 0}
+    assert storm.killed == {"brokers": 1, "keepers": 1, "harnesses": 1}
 
 
 @pytest.mark.parametrize(("safeguard", "fault"), [("barrier", "woken twice"), ("commit", "lost")])

@@ -53,7 +53,7 @@ def test_an_offline_agent_comes_back_in_each_way_that_is_named(box):
 def test_with_no_terminal_both_ways_open_the_peer(box):
     advice = box.refusal("spawn", "claude", "-name", "peer")
     launch(box, *advised(advice, "claude"))
-    opened = box.ax(*advised(advice, "spawn"), "claude", "-name", "other", re.search(r"--\w+", advice)[0])
+    opened = box.ax(*advised(advice, "spawn"), "claude", "-name", "other", re.findall(r"--\w+", advice)[1])
     until(lambda: box.info("other").get("ready"), "readiness")
     assert "attach -t" in box.ax(*advised(opened, "focus"))
 

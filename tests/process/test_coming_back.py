@@ -116,7 +116,7 @@ def test_ask_gives_the_tokens_of_the_whole_turn(box):
 
 @pytest.mark.parametrize(
     ("line", "said"),
-    [('fallback = "lead"', "another agent"), ('fallback = "nobody"', "another agent"), ("tokens_per_day = 0", ">= 1")],
+    [('fallback = "lead"', "other agent"), ('fallback = "nobody"', "other agent"), ("tokens_per_day = 0", ">= 1")],
 )
 def test_a_wrong_fallback_or_budget_starts_nothing(box, line, said):
     (box.root / "ax.toml").write_text(f'team = "shop"\n[agents.lead]\nharness = "claude"\n{line}\n')
