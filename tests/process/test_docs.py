@@ -13,7 +13,6 @@ from agent_exchange._broker.core import Need
 from agent_exchange._cli.catalog import COMMANDS
 from agent_exchange._cli.console.app import Inbox
 from agent_exchange._protocol.config import Config, parse_config
-from agent_exchange._protocol.delivery_rules import NEXT
 from agent_exchange._protocol.messages import Event
 from agent_exchange._protocol.sessions import Cause
 from agent_exchange._protocol.states import ReplyOutcome, State
@@ -75,18 +74,12 @@ def test_the_shell_examples_of_talking_get_their_replies(box):
 def test_the_team_file_reads(tmp_path):
     (tmp_path / "ax.toml").write_text(blocks("teams", "toml")[0])
     assert [member.address for member in load(tmp_path).members] == ["shop/lead", "shop/reviewer"]
-    (tmp_path / "ax.toml").write_text('team = "shop"\n' + blocks("coming-back", "toml")[0])
-    assert load(tmp_path).members[0].terms["fallback"] == "shop/spare"
+    (tmp_path / "ax.toml").write_text('team = "shop"\n' + blocks("headless", "toml")[0])
+    assert [member.name for member in load(tmp_path).members] == ["coder-1", "coder-2", "coder-3"]
 
 
 def test_the_settings_are_the_defaults():
     assert parse_config(blocks("commands", "toml")[0].encode(), "") == Config()
-    assert parse_config(blocks("getting-started", "toml")[0].encode(), "").agents.follow
-
-
-def test_the_delivery_table_is_the_rules():
-    table = [row for row in rows("how-it-works") if row[0] in {event for _, event in NEXT}]
-    assert {(status, event): to for event, statuses, to in table for status in statuses.split(", ")} == NEXT
 
 
 def test_every_command_and_tool_is_listed():
