@@ -5,7 +5,7 @@ PREFIX ?= $(HOME)/.local
 EXTRAS ?=
 VENV := .venv
 BIN := $(VENV)/bin
-PYTEST := scripts/offline $(BIN)/pytest --dist loadgroup
+PYTEST := scripts/offline --own-tmp $(BIN)/pytest --dist loadgroup
 # On two cores, a live test works about two thirds of the time. Most others only wait.
 LIVE := $(PYTEST) -n 3 -m live
 # In the virtual environment, so that whoever may run the Python tools may run these too.

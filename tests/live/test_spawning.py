@@ -94,6 +94,7 @@ def test_a_lead_collects_replies_from_three_worktrees(world):
 def test_mail_waits_while_a_peer_is_at_a_trust_dialog(world):
     lead = world.launch("codex", "lead")
     (untrusted := world.root / "it's #1; $HOME").mkdir()
+    world.make_repository(untrusted)  # or Claude Code would look for one further up, as far as /tmp
     peer = world.expect("claude", "peer", untrusted)
     request = {"harness": "claude", "name": "peer", "cwd": str(untrusted)}
     lead.call(Call("spawn_agent", request), approving=True)

@@ -30,6 +30,7 @@ class Inbox:
         self, text: str, priority: Literal["next", "now"] = "next", on_failure: Callable[[], object] | None = None
     ) -> bool:
         """False if nothing was sent. "next" joins a running turn. "now" ends it, and closes any dialog."""
+        # Claude would hold a stranger's post in some modes, but never its own server's. So consent is AX's to ask for.
         frame = {"type": "user", "message": {"role": "user", "content": text}, "priority": priority}
         if not self._send(frame, on_failure):
             return False
