@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from agent_exchange._cli.catalog import COMMANDS
+from agent_exchange._cli.catalog import COMMANDS, HelpWanted, run_command
 from tests.conftest import needs
 from tests.rig import stand_in
 from tests.rig.mcp_client import McpClient
@@ -22,7 +22,11 @@ def test_bare_ax_lists_the_daily_commands_and_leads_to_all_and_each_has_examples
     everything = box.ax("help", "all")
     assert all(f"  ax {command} " in everything for command in COMMANDS)
     assert "claude|codex|copilot|grok|kilo|opencode|pi" in overview
-    assert all("examples:" in box.ax("help", command) for command in COMMANDS.keys() - {"help"})
+    assert "examples:" in box.ax("help", "send")
+    for command in COMMANDS.keys() - {"help"}:
+        with pytest.raises(HelpWanted) as wanted:
+            run_command(command, ["--help"])
+        assert "examples:" in wanted.value.parser.format_help()
     assert not box.state.exists()
 
 

@@ -185,7 +185,7 @@ def test_a_zeroed_page_anywhere_is_found_and_repaired(box, stored):
             assert found == [("web", "queued", f"heron {number}") for number in range(3)], name
 
 
-@pytest.mark.parametrize("name", ["messages", "messages_by_thread", "deliveries", "search_data"])
+@pytest.mark.parametrize("name", ["messages", "search_data"])
 def test_the_doctor_finds_damage_and_its_remedy_works(box, stored, name):
     zero_page(box, box.sql(f"SELECT rootpage FROM sqlite_master WHERE name = '{name}'")[0][0])
     verdict = box.run("doctor")

@@ -98,9 +98,9 @@ def test_a_peer_gets_the_callers_settings_but_not_its_secrets_identity_or_bypass
     assert not box.files_holding("hunter2")
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
+def test_a_mistaken_request_costs_no_name_and_no_launch(box, tmux, here):
+    lead = McpClient.attach(box, "lead", env=here)
+    for arguments, cause in [
         ({"cwd": "."}, "absolute path"),
         ({"cwd": "/nonesuch"}, "that exists"),
         ({"harness": "vim"}, "Choose from"),
@@ -108,12 +108,9 @@ def test_a_peer_gets_the_callers_settings_but_not_its_secrets_identity_or_bypass
         ({"args": ["--bare"]}, "hooks"),
         ({"args": ["--help"]}, "starts no session"),
         ({"args": ["a\0"]}, "NUL"),
-    ],
-    ids=str,
-)
-def test_a_mistaken_request_costs_no_name_and_no_launch(box, tmux, here, arguments, cause):
-    with pytest.raises(AxError, match=cause):
-        McpClient.attach(box, "lead", env=here).call("spawn_agent", **{"harness": "claude", "name": "peer"} | arguments)
+    ]:
+        with pytest.raises(AxError, match=cause):
+            lead.call("spawn_agent", **{"harness": "claude", "name": "peer"} | arguments)
     assert (box.json("spawn-status"), len(panes(tmux))) == ([], 2)
 
 

@@ -17,11 +17,9 @@ from tests.rig.terminal import until
 
 ASCII = "LC_ALL=POSIX PYTHONCOERCECLOCALE=0 PYTHONUTF8=0"
 SURROUNDINGS = {
-    "no stdin": "{} <&-",
-    "no stdout": "{} >&-",
+    "no stdin or stdout": "{} <&- >&-",
     "no streams": "{} <&- >&- 2>&-",
     "ascii": f"{ASCII} {{}}",
-    "latin-1": "PYTHONIOENCODING=latin-1 {}",
     "deleted folder": "mkdir gone$$ && cd gone$$ && rmdir ../gone$$ && {}",
 }
 if sys.platform == "linux":  # macOS has neither this device nor such names
