@@ -15,7 +15,20 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Ack, Agents, Leave, Log, Receive, Reply, Send
 from agent_exchange._protocol.results import AgentInfo, Letter, LogEntry, Sent, SentToSeveral
 from agent_exchange._protocol.states import FAILED, ReplyOutcome, Status
+from agent_exchange._protocol.work import Work
 from agent_exchange._system.home import Home
+
+
+class Answer(str):
+    """A reply's text. From an agent that has a branch, `work` has what AX itself has seen there."""
+
+    work: Work | None = None
+
+
+def _answer(reply: Letter) -> Answer:
+    answer = Answer(reply["text"])
+    answer.work = reply.get("work")
+    return answer
 
 
 def agents() -> list[AgentInfo]:
@@ -46,7 +59,7 @@ def ask(
     sender: str | None = None,
     key: str | None = None,
     ttl: float | None = None,
-) -> str:
+) -> Answer:
     """Returns the reply's text. After the error `timeout`, the same call with the same `key` goes on waiting."""
     with speaker(sender) as client:
         return _ask(client, target, text, timeout, key, ttl)
@@ -60,7 +73,7 @@ def ask_all(
     sender: str | None = None,
     key: str | None = None,
     ttl: float | None = None,
-) -> dict[str, str | AxError]:
+) -> dict[str, Answer | AxError]:
     """For a list or `all`. Returns each recipient's reply, or the error that `ask` would have raised for it."""
     _check_timeout(timeout)
     with speaker(sender) as client:
@@ -80,11 +93,11 @@ def reply(
         return _reply(client, message_id, text, outcome, key)
 
 
-def wait(message_id: str, *, timeout: float | None = None, sender: str | None = None) -> str:
+def wait(message_id: str, *, timeout: float | None = None, sender: str | None = None) -> Answer:
     """Goes on waiting for the answer to an earlier message, and then does as `ask` does."""
     _check_timeout(timeout)
     with speaker(sender) as client:
-        return await_reply(client, message_id, timeout)["text"]
+        return _answer(await_reply(client, message_id, timeout))
 
 
 def _reply(client: Client, message_id: str, text: str, outcome: str | None, key: str | None) -> str:
@@ -101,22 +114,22 @@ def _check_timeout(timeout: object) -> None:
 
 def _replies(
     client: Client, sent: Sent | SentToSeveral, target: str, timeout: float | None
-) -> dict[str, str | AxError]:
+) -> dict[str, Answer | AxError]:
     copies = copies_in(sent, target)
     outcomes = await_replies(client, [copy["message_id"] for copy in copies], timeout)
-    texts = [outcome if isinstance(outcome, AxError) else outcome["text"] for outcome in outcomes]
+    texts = [outcome if isinstance(outcome, AxError) else _answer(outcome) for outcome in outcomes]
     return {copy["target"]: text for copy, text in zip(copies, texts, strict=True)}
 
 
-def _ask(client: Client, target: str, text: str, timeout: float | None, key: str | None, ttl: float | None) -> str:
+def _ask(client: Client, target: str, text: str, timeout: float | None, key: str | None, ttl: float | None) -> Answer:
     _check_timeout(timeout)
     sent = client.call(Send(target, text, client_message_id=key, ttl_seconds=ttl, awaited=True))
     if "messages" not in sent:
-        return await_reply(client, _id_of(sent, checked=False), timeout)["text"]
+        return _answer(await_reply(client, _id_of(sent, checked=False), timeout))
     replies = _replies(client, sent, target, timeout)
     if failure := next((reply for reply in replies.values() if isinstance(reply, AxError)), None):
         raise failure
-    return "\n\n".join(f"{name}:\n{reply}" for name, reply in replies.items())
+    return Answer("\n\n".join(f"{name}:\n{reply}" for name, reply in replies.items()))
 
 
 def _id_of(sent: Sent | SentToSeveral, *, checked: bool = True) -> str:
@@ -138,6 +151,7 @@ class Message:
     _client: Client = field(repr=False, compare=False)
     outcome: str | None = None
     is_late: bool = False
+    work: Work | None = field(default=None, compare=False)
 
     @property
     def is_notice(self) -> bool:
@@ -192,6 +206,7 @@ class Agent:
             self._client,
             letter.get("outcome"),
             letter.get("late", False),
+            letter.get("work"),
         )
 
     def send(
@@ -199,12 +214,12 @@ class Agent:
     ) -> str:
         return _id_of(self._client.call(Send(target, text, client_message_id=key, ttl_seconds=ttl, urgent=urgent)))
 
-    def ask(self, target: str, text: str, *, timeout: float | None = None, key: str | None = None) -> str:
+    def ask(self, target: str, text: str, *, timeout: float | None = None, key: str | None = None) -> Answer:
         return _ask(self._client, target, text, timeout, key, None)
 
-    def wait(self, message_id: str, *, timeout: float | None = None) -> str:
+    def wait(self, message_id: str, *, timeout: float | None = None) -> Answer:
         _check_timeout(timeout)
-        return await_reply(self._client, message_id, timeout)["text"]
+        return _answer(await_reply(self._client, message_id, timeout))
 
     def close(self) -> None:
         with self._client, suppress(AxError):  # the name is also free once this process has ended

@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from tests.process.test_docs import blocks
-from tests.rig.model import Call, Shell
+from tests.rig.claude import Native
+from tests.rig.model import Call, Shell, Write
 from tests.rig.processes import for_each
 from tests.rig.terminal import until
 from tests.rig.world import CHOSEN
@@ -140,11 +141,34 @@ def test_a_branch_gives_any_harness_a_worktree(world, harness):
     agent = world.expect(harness, "api")
     world.make_repository(agent.workspace)
     agent.start("--branch", "review")
-    if harness == "codex":  # the others trust it as they trust its repository
-        agent.approve("Trust this folder?")
     agent.ready().ask("where are you?")
     assert (agent.info()["workspace"], agent.info()["branch"]) == (f"{agent.workspace}/.ax-worktrees/review", "review")
     assert ".ax-worktrees/review" in agent.call(Shell("pwd"))
+    assert harness != "codex" or ".ax-worktrees" not in (world.home / ".codex/config.toml").read_text()
+
+
+@pytest.mark.parametrize("harness", ["claude", "codex"])
+def test_work_lands_and_its_check_runs_in_a_sandbox_where_the_harness_lends_one(world, harness):
+    agent = world.expect(harness, "shop/api")
+    world.make_repository(agent.workspace)
+    args = ["--permission-mode", "acceptEdits"] if harness == "claude" else []
+    member = f'harness = "{harness}"\ncwd = "{agent.workspace}"\nbranch = "api"\nargs = {json.dumps(args)}'
+    work = 'setup = "touch ~/set-up"\ncheck = "touch ~/outside; test -e new"\nland = true'
+    (world.root / "ax.toml").write_text(f'team = "shop"\n[agents.api]\n{member}\n[work]\n{work}\n')
+    bring_up(world, {"api": agent})
+    task = agent.brain.task(Write(f"{agent.workspace}/.ax-worktrees/api/new", "work"))
+    facts = world.json("ask", "shop/api", task)["work"]
+    assert (facts["files"], facts["check"], (agent.workspace / "new").exists()) == (["new"], "passed", True)
+    assert [(world.home / name).exists() for name in ("set-up", "outside")] == [True, harness == "claude"]
+
+
+def test_claude_is_listed_where_it_has_moved_itself(world):
+    agent = world.expect("claude", "api")
+    world.make_repository(agent.workspace)
+    agent.start().ready().call(Native("EnterWorktree", {"name": "feature"}))
+    assert agent.info()["workspace"].endswith("/worktrees/feature")
+    agent.call(Native("ExitWorktree", {"action": "keep"}))
+    assert agent.info()["workspace"] == str(agent.workspace)
 
 
 def test_claudes_own_worktree_is_listed_and_resumed(world):

@@ -126,8 +126,8 @@ FOLLOWED_BY_PROCESSES = {
     Why.OFFLINE,
     Why.IN_INBOX,
     Why.OTHER_VERSION,
-    *(Why.OFFLINE_MEMBER, Why.OFFLINE_HEADLESS, Why.HARNESS_FAILED),
-}  # in test_advice, test_console, test_headless and test_upgrading
+    *(Why.OFFLINE_MEMBER, Why.OFFLINE_HEADLESS, Why.HARNESS_FAILED, Why.SETUP_FAILED),
+}  # in test_advice, test_console, test_headless, test_upgrading and test_work
 
 
 def test_no_reason_that_names_a_command_is_left_out():

@@ -108,7 +108,7 @@ class Broker:
     def __init__(self, home: Home, mailbox: Mailbox, config: Config, now: Callable[[], float], world: World) -> None:
         self.home, self.mailbox, self.config, self.now, self.world = home, mailbox, config, now, world
         self.agents, self.messages, self.machines = mailbox.agents, mailbox.messages, mailbox.machines
-        self.tokens = mailbox.tokens
+        self.tokens, self.work = mailbox.tokens, mailbox.work
         self.started_at = now()
         self.far = FarAgents()
         self.memory = Memory()

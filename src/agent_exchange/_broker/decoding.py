@@ -7,13 +7,14 @@ import msgspec
 from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
-from agent_exchange._protocol import bounds, links, results, sessions, states
+from agent_exchange._protocol import bounds, links, results, sessions, states, work
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Operation
 from agent_exchange._protocol.phases import Phase
 
 # What the declarations name only in their annotations.
-_NAMES = {**vars(bounds), "links": links, "results": results, "sessions": sessions, "states": states, "Phase": Phase}
+_MODULES = {"links": links, "results": results, "sessions": sessions, "states": states, "work": work}
+_NAMES = {**vars(bounds), **_MODULES, "Phase": Phase}
 _FIELD_WORDS = {"names": "name", "alias": "name of --from", "client_message_id": "client_message_id (--key)"}
 
 

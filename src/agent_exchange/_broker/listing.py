@@ -8,7 +8,7 @@ from agent_exchange._protocol.reasons import word_reasons
 from agent_exchange._protocol.results import AgentInfo, Listing
 from agent_exchange._protocol.states import UNSEEN, State
 
-from . import agents, files
+from . import agents, files, work
 from .core import Broker, Caller, answers
 from .mail import timestamp
 
@@ -88,6 +88,8 @@ def _with_detail(broker: Broker, info: AgentInfo, agent: Agent, reader: Caller) 
         info["dialog"] = dialog
     if reader.kind is Kind.PERSON and presence.lease and (last_words := presence.view.get("last_words")):
         info["last_words"] = last_words
+    if reader.kind is Kind.PERSON and (running := work.progress_of(broker, agent.id)):
+        info["running"] = running
     if not info["backlog"] and agents.is_unused(broker, agent):
         info["unused"] = True
     return info

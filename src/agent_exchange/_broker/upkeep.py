@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from . import agents, mail, requests, sleep
+from . import agents, mail, requests, sleep, work
 from .core import SEARCH_INDEX, clock_set_back, tick
 from .exchange import Exchange
 
@@ -62,7 +62,8 @@ class Upkeep:
         if agents.unattended(broker) or agents.has_orders(broker) or mail.suspended_with_mail(broker):
             return 0
         due = min(broker.messages.next_due() or math.inf, requests.next_review(broker))
-        return 0 if broker.far.needs_ticks() or sleep.needs_ticks(broker) else min(_LONGEST_REST, due - broker.now())
+        needs_ticks = broker.far.needs_ticks() or sleep.needs_ticks(broker) or work.needs_ticks(broker)
+        return 0 if needs_ticks else min(_LONGEST_REST, due - broker.now())
 
     def clock_jumped(self, seconds: float) -> None:
         """Time that nobody was awake for does not count against any mail."""

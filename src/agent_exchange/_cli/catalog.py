@@ -22,6 +22,10 @@ GROUPS = {
         "focus": ("team.focus:run", "go to an agent's pane"),
         "role": ("team.role:run", "say what an agent is for"),
     },
+    "Land their work": {
+        "branches": ("work.branches:run", "show how each member's branch stands"),
+        "land": ("work.land:run", "check branches, and merge them into the base"),
+    },
     "Add agents": {
         "run": ("adding.run:run", "ask a new agent one thing, with no terminal"),
         "spawn": ("adding.spawn:run", "open an agent in a new pane, or headless"),

@@ -36,6 +36,12 @@ def _keeper(folder: str, *words: str) -> int:
     return serve(Path(folder), list(words))
 
 
+def _checker(home: str, member: str) -> int:
+    from agent_exchange._work.checker import serve
+
+    return serve(Home.at(home), member)
+
+
 def _gateway(home: str, link: str) -> int:
     from agent_exchange._gateway.dialler import serve
 
@@ -89,7 +95,5 @@ def _complete(*words: str) -> int:
     return complete(list(words))
 
 
-INTERNAL_COMMANDS: dict[str, Callable[..., int]] = {
-    command.__name__: command
-    for command in (_broker, _bridge, _waker, _keeper, _gateway, _hook, _spawn, _pane, _attend, _notify, _complete)
-}
+_ALL = (_broker, _bridge, _waker, _keeper, _checker, _gateway, _hook, _spawn, _pane, _attend, _notify, _complete)
+INTERNAL_COMMANDS: dict[str, Callable[..., int]] = {command.__name__: command for command in _ALL}

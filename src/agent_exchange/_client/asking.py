@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Wait
@@ -36,7 +37,8 @@ def await_reply(client: Client, message_id: str, seconds: float | None, watch: W
 
 
 def _if_done(message_id: str, reply: Letter) -> Letter:
-    facts = {"message_id": message_id, "reply_id": reply["message_id"], "text": reply["text"]}
+    facts: dict[str, Any] = {"message_id": message_id, "reply_id": reply["message_id"], "text": reply["text"]}
+    facts |= {"work": reply["work"]} if "work" in reply else {}
     if reply.get("outcome") == ReplyOutcome.FAILED:
         raise AxError("declined", f"{reply['sender']} has not done {message_id}: {reply['text']}", **facts)
     if reply.get("outcome") == ReplyOutcome.QUESTION:

@@ -121,7 +121,7 @@ class Keeper:
         if "branch" in keeping:
             from agent_exchange._work import switch_to
 
-            switch_to(launch.workspace, keeping["branch"], keeping["thread"], None)
+            switch_to(launch.workspace, keeping["branch"], keeping["thread"], keeping.get("base"))
         plan = self._harness.plan(launch, read_arguments(self._harness, self._words), keeping["conversation"])
         self._folder.write(WARNINGS, plan.warnings)
         os.environ.update(plan.environment)

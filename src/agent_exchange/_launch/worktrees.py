@@ -1,32 +1,34 @@
-"""A git worktree for each `--branch`. AX makes one when it is first needed, and never removes one."""
+"""A git worktree for each `--branch`. AX makes one when it is needed, and only `ax branches --prune` removes one."""
 
 import os
 import shlex
-import subprocess
 from pathlib import Path
 
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.results import SavedSession
+from agent_exchange._protocol.work import WorkSettings
+from agent_exchange._work.git import FOLDER, Git
+from agent_exchange._work.worktree import Worktree
 
-# Inside the checkout, where most harnesses trust it as they trust the project.
-FOLDER = ".ax-worktrees"
-_EXCLUSION = f"/{FOLDER}/".encode()
 
-
-def worktree_for(folder: str, branch: str, session: SavedSession | None = None, *, make: bool = True) -> str:
+def worktree_for(
+    folder: str,
+    branch: str,
+    session: SavedSession | None = None,
+    work: WorkSettings | None = None,
+    *,
+    make: bool = True,
+) -> str:
     """The twin of `folder` in this branch's worktree. Without `make`, it is where that would be.
 
     A worktree stays the branch's while it is in a rebase, or on another branch: AX's own is known by its path, and any
     other by the `session` that has worked in it.
     """
-    if (
-        branch.startswith(("-", "@"))
-        or "\0" in branch
-        or _git(folder, "check-ref-format", "--branch", branch).returncode
-    ):
+    git = Git(folder, runs_hooks=True)
+    if branch.startswith(("-", "@")) or "\0" in branch or git.run("check-ref-format", "--branch", branch).returncode:
         raise UsageError(f"{branch[:100]!r} cannot be the name of a git branch.")
-    inside = _ask_git(folder, "a branch needs a git repository", "rev-parse", "--show-prefix").removesuffix("\n")
-    (main, main_branch), *others = _worktrees(folder)
+    inside = git.ask("rev-parse", "--show-prefix", fault="a branch needs a git repository", code="no_worktree")
+    (main, main_branch), *others = git.worktrees()
     linked, ours = dict(others), main / FOLDER / branch
     earlier = Path(session["workspace"]) if session and session["branch"] == branch else None
     used = [path for path in linked if path / inside == earlier and path.exists()]
@@ -35,7 +37,7 @@ def worktree_for(folder: str, branch: str, session: SavedSession | None = None, 
     if missing and (ours / ".git").is_file():  # the project was renamed
         root = ours
         if make:
-            _ask_git(folder, f"cannot find the worktree of {branch} again", "worktree", "repair", str(ours))
+            git.ask("worktree", "repair", str(ours), fault=f"cannot find {branch} again", code="no_worktree")
     elif used or (ours in linked and ours.exists()):
         root = next(iter(used), ours)
     elif main_branch == branch:
@@ -46,9 +48,11 @@ def worktree_for(folder: str, branch: str, session: SavedSession | None = None, 
         raise _lost(main, root, branch)
     if make:
         if root == ours:
-            _exclude(folder)
+            git.hide_worktrees()
         if root not in linked and not missing:
-            _add(folder, root, branch)
+            _add(git, root, branch, work)
+        if work:  # now, as the harness may read one of these files as it starts
+            Worktree(root).copy_in(work)
         (root / inside).mkdir(parents=True, exist_ok=True)  # git keeps no empty folder
     return os.path.realpath(root / inside)
 
@@ -68,46 +72,15 @@ def _lost(main: Path, root: Path, branch: str) -> AxError:
     )
 
 
-def _exclude(folder: str) -> None:
-    """In git's own file, as `git clean` would remove one in the checkout."""
-    found = _ask_git(folder, "cannot find git's exclude file", "rev-parse", "--git-path", "info/exclude")
-    path = Path(folder, found.removesuffix("\n"))
-    path.parent.mkdir(exist_ok=True)
-    with open(path, "a+b") as file:
-        file.seek(0)
-        if _EXCLUSION not in file.read().splitlines():
-            file.write(b"\n%s\n" % _EXCLUSION)
-
-
-def _add(folder: str, root: Path, branch: str) -> None:
-    aim = f"cannot make a worktree for {branch}"
-    if _git(folder, "rev-parse", "--verify", "HEAD").returncode:
-        raise AxError("no_worktree", f"a branch needs a git repository with a commit, and {folder} has none yet.")
+def _add(git: Git, root: Path, branch: str, work: WorkSettings | None) -> None:
+    if not (start := git.tip(work["base"]) if work else git.commit_of("HEAD")):
+        raise AxError("no_worktree", f"a branch needs a git repository with a commit, and {git.folder} has none yet.")
     # git itself starts a branch from the remote one of that name.
-    exists = _ask_git(folder, aim, "for-each-ref", f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
-    _ask_git(folder, aim, "worktree", "add", *([str(root), branch] if exists else ["-b", branch, str(root)]))
-
-
-def _worktrees(folder: str) -> list[tuple[Path, str]]:
-    """Each with its branch. The main one is first."""
-    found = []
-    listing = _ask_git(folder, "cannot list the worktrees", "worktree", "list", "--porcelain")
-    for entry in listing.strip().split("\n\n"):
-        facts = {key: value for key, _, value in (line.partition(" ") for line in entry.splitlines())}
-        found.append((Path(facts["worktree"]), facts.get("branch", "").removeprefix("refs/heads/")))
-    return found
-
-
-def _ask_git(folder: str, fault: str, *words: str) -> str:
-    if (done := _git(folder, *words)).returncode:
-        cause = done.stderr.strip().rpartition("\n")[2]
-        raise AxError("no_worktree", f"{fault}. In {folder}, git says: {cause}")
-    return done.stdout
-
-
-def _git(folder: str, *words: str) -> subprocess.CompletedProcess[str]:
-    try:
-        command = ["git", "-C", folder, *words]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="surrogateescape")
-    except FileNotFoundError:
-        raise AxError("no_worktree", "a branch needs git, which is not on the PATH. Install it.") from None
+    refs = git.ask("for-each-ref", "--format=%(refname)", f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
+    exists = any(ref.endswith(f"/{branch}") for ref in refs.split("\n"))
+    done = git.run("worktree", "add", "--quiet", *([str(root), branch] if exists else ["-b", branch, str(root), start]))
+    if done.returncode and (root / ".git").is_file():
+        fault = f"the post-checkout hook has failed. The worktree of {branch} is made, and the next try will use it"
+        raise git.failure(done, fault, "no_worktree")
+    if done.returncode:
+        raise git.failure(done, f"cannot make a worktree for {branch}", "no_worktree")

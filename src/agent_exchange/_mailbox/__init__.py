@@ -9,6 +9,7 @@ from .machines import MachineTable
 from .messages import MessageTable
 from .search import Search
 from .tokens import TokenTable
+from .work import WorkTable
 
 
 class Mailbox:
@@ -18,4 +19,5 @@ class Mailbox:
         self.messages = MessageTable(self.database)
         self.machines = MachineTable(self.database)
         self.tokens = TokenTable(self.database)
+        self.work = WorkTable(self.database)
         self.search = Search(self.database)

@@ -20,8 +20,8 @@ def merge(older: Path, newer: Path, *, is_current: bool) -> None:
         has_had_links = both.execute("SELECT 1 FROM newer.identity").fetchone()
         for table in set(stored_tables(both)) - {"agents"}:
             parents = parents_of(both, table) | ({"seq": "messages"} if table == "messages" else {})
-            if table == "consents":  # one that the person has revoked since must not come back
-                both.execute("DELETE FROM main.consents")
+            if table in ("consents", "jobs"):  # one that has been revoked or done since must not come back
+                both.execute(f"DELETE FROM main.{table}")
             if table not in ("identity", "machines") and "machines" not in parents.values():
                 _copy(both, table, parents)
             elif has_had_links:

@@ -103,6 +103,17 @@ class Team(Struct, frozen=True, array_like=True):
     members: str  # the `Terms` of each member then, as JSON
 
 
+class Job(Struct, frozen=True, array_like=True):
+    """For a member's checker: an answer that waits for its facts, or with no `request` the setup of a worktree."""
+
+    id: str  # that the answer will have, or the launch's
+    agent: int
+    request: str | None = None
+    reply: str | None = None  # the member's `Reply`, as JSON
+    is_begun: bool = False
+    failure: str = ""  # of a setup: the end of its output
+
+
 class Turn(Struct, frozen=True, array_like=True):
     agent: int
     at: float  # when its first tokens were reported

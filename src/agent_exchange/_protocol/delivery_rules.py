@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from . import request_rules
 from .addresses import Kind
-from .messages import LASTING_HOLDS, Delivery, Event, Hold, Message, Request, Standing
+from .messages import LASTING_HOLDS, Delivery, Event, Hold, Message, Request, Stage, Standing
 from .sessions import Ending, Level
 from .states import FAILED, FINISHED, IN_FLIGHT, OPEN, UNFINISHED, UNSEEN, Outcome, Policy, ReplyOutcome, Status
 
@@ -208,6 +208,12 @@ def replied_to(message: Message, outcome: ReplyOutcome, reply_id: str, now: floa
     request = message.request and request_rules.after_reply(message.request, outcome, reply_id, now)
     message = _changed(with_request(message, request), waiting_since=now, stalled=False)
     return noted(message, event, now) if is_near and (event := request_rules.REPLIES[outcome][1]) else message
+
+
+def sent_back(message: Message, fault: Event, now: float) -> Message:
+    """Its answer has not passed, so its recipient starts afresh."""
+    request = message.request and replace(message.request, stage=Stage.SILENT, promises=0)
+    return noted(_changed(with_request(message, request), waiting_since=now), fault, now)
 
 
 # Changes that are no step.

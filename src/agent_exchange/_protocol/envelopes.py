@@ -19,6 +19,7 @@ from .errors import AxError
 from .messages import Standing
 from .states import ReplyOutcome, State, Status
 from .wire import MAX_MESSAGE_BYTES, MAX_PACKET_BYTES
+from .work import Work
 
 VERSION = 2
 MOST_ENVELOPES = 200
@@ -78,6 +79,7 @@ class Mail(_Body, frozen=True):
     has_own_ttl: bool = False
     outcome: ReplyOutcome | None = None
     file: bytes | None = None  # the rest of a large input, of which `text` is the start
+    work: Work | None = None
 
 
 class Withdrawal(_Body, frozen=True):

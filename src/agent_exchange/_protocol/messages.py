@@ -38,6 +38,9 @@ class Event(StrEnum):
     QUESTION = "question"
     INFO = "info"
     GAVE_UP = "gave_up"  # its recipient replied with the outcome `failed`
+    CHECKING = "checking"  # its recipient has said `done`, and AX runs `check` before that counts
+    CHECK_FAILED = "check_failed"
+    CONFLICTED = "conflicted"
     REMINDED = "reminded"
     TURN_FAILED = "turn_failed"
     OVER_BUDGET = "over_budget"

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar, dataclass_transform
 
 if TYPE_CHECKING:
-    from . import links, results, sessions, states
+    from . import links, results, sessions, states, work
     from .bounds import AttemptId, Count, LaunchId, Line, MailboxId, Names, PageSize, Paths, Pid, Span, Word
     from .phases import Phase
 
@@ -351,6 +351,38 @@ class Warned(Operation[None], allowed=Who.LAUNCH):
     epoch: Count
     ids: list[Count]
     given: bool  # to the model. If not, they go on waiting
+
+
+# Work on branches. A member's checker speaks as the person, so no agent can make up its facts.
+
+
+class Workers(Operation["list[work.Worker]"], allowed=Who.ANYONE):
+    pass
+
+
+class SetUp(Operation[None], allowed=Who.PERSON):
+    """Try a member's failed `setup` again."""
+
+    name: Word
+
+
+class NextJob(Operation["work.Job | None"], allowed=Who.PERSON):
+    name: Word
+
+
+class Checking(Operation[bool], allowed=Who.PERSON):
+    """How far a job has got. False if its commands are no longer wanted."""
+
+    name: Word
+    job: Word
+    line: Line
+
+
+class Checked(Operation[None], allowed=Who.PERSON):
+    name: Word
+    job: Word
+    facts: work.Work
+    is_sound: bool  # if not, an answer goes back to the member, and a setup has failed
 
 
 # Other machines.

@@ -49,6 +49,12 @@ class Warn(TypedDict):
     warnings: list[tuple[int, str]]  # the id and the text of each
 
 
+class Check(TypedDict):
+    """To a waker, which has the member's environment: start its checker."""
+
+    push: Literal["check"]
+
+
 class Changed(TypedDict):
     """To a watcher, after each commit."""
 
@@ -57,4 +63,4 @@ class Changed(TypedDict):
     agents: bool
 
 
-Push = Offer | Released | Bound | Order | Warn | Changed
+Push = Offer | Released | Bound | Order | Warn | Check | Changed

@@ -17,6 +17,8 @@ from .states import ReplyOutcome
 # Of an agent that has work in the background, and has said nothing of it.
 SILENT_SECONDS = 120
 MOST_PROMISES = 3
+# The answer that fails so often ends its request. A conflict may be nobody's fault, as the base moves.
+MOST_FAULTS = {Event.CHECK_FAILED: 3, Event.CONFLICTED: 6}
 
 # What a reply does to each open request of its thread that its sender has read, and the event that it leaves there.
 REPLIES = {
@@ -87,6 +89,14 @@ def after_turn(request: Request, ending: Ending) -> Request:
     """A turn that completes shows that an earlier failure or exit has passed."""
     has_passed = request.setback and ending is Ending.COMPLETED and request.standing is Standing.OPEN
     return replace(request, setback=None) if has_passed else request
+
+
+def is_last_try(message: Message, fault: Event) -> bool:
+    """Counted for its present recipient, since the person last sent it again."""
+    count = 0
+    for event, _ in message.events():
+        count = 0 if event in (Event.RETRIED, Event.FORWARDED) else count + (event == fault)
+    return count + 1 >= MOST_FAULTS[fault]
 
 
 def awaited(request: Request | None) -> Request:

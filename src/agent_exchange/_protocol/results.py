@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict
 from .phases import Phase
 from .sessions import Dialog, Tokens
 from .states import Policy, ReplyOutcome, State, Status
+from .work import Work, WorkSettings
 
 if TYPE_CHECKING:
     from .links import LinkInfo
@@ -55,6 +56,7 @@ class Terms(TypedDict):
     tokens_per_day: NotRequired[int]
     pool: NotRequired[str]  # the address that stands for it and its like
     fresh: NotRequired[bool]
+    work: NotRequired[WorkSettings]
 
 
 class TeamApproval(TypedDict):
@@ -85,6 +87,7 @@ class Keeping(TypedDict):
     conversation: NotRequired[str | None]  # to reopen
     branch: NotRequired[str]  # of a `fresh` member, from which each thread's branch has its name
     thread: NotRequired[str]
+    base: NotRequired[str]  # from which that branch starts, if the person has approved a `[work]`
     failure: NotRequired[str]  # why it is to leave, if its harness is at fault
 
 
@@ -118,6 +121,7 @@ class AgentInfo(TypedDict):
     resets_at: NotRequired[str]  # when the limit that it has met ends
     dialog: NotRequired[Dialog]
     last_words: NotRequired[str]
+    running: NotRequired[str]  # `setup` or `check`, with the last line that it has printed
     tokens: NotRequired[Tokens]  # in the last 24 hours
     turn_tokens: NotRequired[Tokens]  # of its latest turn
     machine: NotRequired[str]  # if it is on another
@@ -183,6 +187,7 @@ class Answer(TypedDict):
     message_id: NotRequired[str]  # of the reply
     outcome: NotRequired[ReplyOutcome]
     text: NotRequired[str]
+    work: NotRequired[Work]
     error: NotRequired[str]
     note: NotRequired[str]
 
@@ -304,6 +309,7 @@ class Letter(TypedDict):
     in_reply_to: NotRequired[str]
     re: NotRequired[str]  # the start of the message that this answers
     outcome: NotRequired[ReplyOutcome]
+    work: NotRequired[Work]  # what AX itself has seen on the member's branch
     late: NotRequired[bool]  # the request that it answers had ended
     expects_reply: NotRequired[bool]
     urgent: NotRequired[bool]
@@ -349,6 +355,7 @@ class LogEntry(Timeline):
     needs_consent: NotRequired[bool]  # it is held until the person runs `ax allow`
     came_with_wake: NotRequired[bool]  # its reader had the text with no fetch
     outcome: NotRequired[ReplyOutcome]
+    work: NotRequired[Work]
     late: NotRequired[bool]
     urgent: NotRequired[bool]
     in_reply_to: NotRequired[str]

@@ -21,7 +21,8 @@ class Work(TypedDict, total=False):
     branch: str
     commit: str
     base: str
-    files: list[str]  # in which the commit differs from where it left the base
+    since: str  # the commit at which it left the base. `git diff SINCE COMMIT` shows the work, even once it has landed
+    files: list[str]  # in which those two differ
     more_files: int
     dirty: bool
     conflicts: list[str]  # with the base
@@ -35,12 +36,12 @@ class Job(TypedDict):
     """What a member's checker is to do next."""
 
     id: str  # of the answer that is to be checked, or of the launch whose worktree is to be set up
-    member: str
     workspace: str
     folder: str  # where the member really works
-    launch: str | None
-    conversation: str | None
+    launch: str
     settings: WorkSettings | None  # with none, it only looks
+    is_guarded: bool  # the person has not freed its harness from its sandbox
+    options: list[str]  # of its harness
     summary: NotRequired[str]  # the start of the answer. A job with none is a setup
 
 
@@ -55,4 +56,4 @@ class Worker(TypedDict):
     is_at_work: bool
     settings: WorkSettings | None
     setup: NotRequired[Literal["running", "failed"]]
-    output: NotRequired[str]  # of a setup that has failed
+    output: NotRequired[str]  # the last line of a setup that is running, or the end of one that has failed

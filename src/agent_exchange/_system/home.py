@@ -51,6 +51,9 @@ class Home:
     def waker_lock(self, name: str) -> Path:
         return self.root / "wakers" / f"{_as_file_name(name)}.lock"
 
+    def checker_lock(self, name: str) -> Path:
+        return self.root / "checkers" / f"{_as_file_name(name)}.lock"
+
     def gateway_lock(self, link: str) -> Path:
         return self.root / "links" / f"{link.lower()}.lock"
 

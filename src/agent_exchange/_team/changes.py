@@ -60,7 +60,9 @@ class Change:
 
     def _folder(self, *, make: bool) -> str:
         member = self.member
-        return worktree_for(member.cwd, member.branch, self.session, make=make) if member.branch else member.cwd
+        if not member.branch:
+            return member.cwd
+        return worktree_for(member.cwd, member.branch, self.session, member.terms.get("work"), make=make)
 
     def _has_moved(self) -> bool:
         """Its conversation cannot go on. One whose folder is gone may only have been renamed with its project."""

@@ -14,9 +14,10 @@ from agent_exchange._launch.options import EarlierOptions
 from agent_exchange._protocol.addresses import check_new_address, check_role
 from agent_exchange._protocol.config import TokenCount
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.results import SavedSession, Terms
+from agent_exchange._protocol.results import SavedSession, TeamApproval, Terms
 from agent_exchange._system.team_file import FILE_NAME, bad_team_file, nearest_team_file, read_team_file, team_named_in
 from agent_exchange._system.toml import to_toml
+from agent_exchange._work.settings import WorkTable, suggest_table
 from agent_exchange.adapter import _registry
 
 _INCOMPLETE = "AX has not stored all of this agent's options. Complete `args`, and take the # signs away."
@@ -71,6 +72,7 @@ class TeamFile(NamedTuple):
     team: str
     digest: str
     members: list[Member]
+    work: WorkTable | None = None
 
 
 def load(given: Path | None) -> TeamFile:
@@ -78,7 +80,7 @@ def load(given: Path | None) -> TeamFile:
         raise AxError("no_team_file", f"there is no {FILE_NAME} here or above. `ax init` writes one.")
     path = Path(os.path.abspath(found / FILE_NAME if found.is_dir() else found))
     saved, settings = read_team_file(path)
-    _check_keys(path, "at its top", settings, ("team", "agents"))
+    _check_keys(path, "at its top", settings, ("team", "agents", "work"))
     team, tables = team_named_in(path, settings), settings.get("agents", {})
     if not isinstance(tables, dict):
         raise bad_team_file(path, "write each agent as a table, as in [agents.lead].")
@@ -92,7 +94,45 @@ def load(given: Path | None) -> TeamFile:
         others = [other.address.lower() for other in members if other is not member]
         if "fallback" in member.terms and member.terms["fallback"].lower() not in others:
             raise bad_team_file(path, f"in [agents.{member.table}]: fallback has to name one other agent of this file.")
-    return TeamFile(path, team, hashlib.sha256(saved).hexdigest(), members)
+    return TeamFile(path, team, hashlib.sha256(saved).hexdigest(), members, _work_table(path, settings, members))
+
+
+def _work_table(path: Path, settings: Mapping[str, Any], members: list[Member]) -> WorkTable | None:
+    if (table := settings.get("work")) is None:
+        return None
+    if not isinstance(table, dict):
+        raise bad_team_file(path, "work is no table. Write it as [work], with its keys on the lines below.")
+    _check_keys(path, "in [work]", table, WorkTable.__struct_fields__)
+    try:
+        work = msgspec.convert(table, WorkTable)
+    except msgspec.ValidationError as error:
+        raise bad_team_file(path, f"in [work]: {str(error).replace('`$.', '`')}") from None
+    if members and not any(member.branch for member in members):
+        fault = (
+            f'[work] is for members that have a branch, and none has. Add one, as in branch = "ax/{members[0].table}".'
+        )
+        raise bad_team_file(path, fault)
+    return work
+
+
+def with_work(team: TeamFile, earlier: TeamApproval | None) -> TeamFile:
+    """With `[work]` in its members' terms. While the file is as it was approved, so is the default base."""
+    approved = (
+        earlier["members"] if earlier and (earlier["file"], earlier["digest"]) == (str(team.path), team.digest) else []
+    )
+    bases = {terms["address"]: terms["work"]["base"] for terms in approved if "work" in terms}
+    members = []
+    for member in team.members:
+        if team.work and member.branch:
+            try:
+                work = team.work.settings_for(team.path.parent, member.cwd, bases.get(member.address, ""))
+            except AxError as error:
+                raise bad_team_file(team.path, f"in [work]: {error.message}") from None
+            if work["base"] == member.branch:
+                raise bad_team_file(team.path, f"in [agents.{member.table}]: its branch is the base. Name another.")
+            member = member._replace(terms=member.terms | {"work": work})
+        members.append(member)
+    return team._replace(members=members)
 
 
 def _members(path: Path, team: str, name: str, table: object) -> list[Member]:
@@ -158,4 +198,5 @@ def compose(folder: Path, team: str, sessions: list[SavedSession]) -> tuple[str,
             incomplete.append(name)
             lines = [f"# {line}" for line in (_INCOMPLETE, *lines)]
         parts.append("\n".join([*lines, ""]))
-    return "\n".join(parts) + ("" if sessions else _registry.fill_in_names(_EXAMPLE)), incomplete
+    example = "" if sessions else _registry.fill_in_names(_EXAMPLE)
+    return "\n".join(parts) + example + suggest_table(folder), incomplete

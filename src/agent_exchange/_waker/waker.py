@@ -29,6 +29,7 @@ from agent_exchange._system.log import Complaints, log_failure, trim
 from agent_exchange.adapter import BridgeSession, Harness, Launch, Missing, Unavailable, Wake
 from agent_exchange.adapter.rpc import Refused
 
+from .checking import start_checker
 from .dialogs import Dialogs
 from .edits import resolved
 from .interrupts import Interrupts
@@ -371,6 +372,8 @@ class Waker:
             self._bind(push["conversation"])
         elif push["push"] == "command":
             self._obey(push)
+        elif push["push"] == "check":
+            start_checker(self._folder)
         elif push["push"] == "warn":
             self._warnings.hold(push["warnings"])
             if self._connected:

@@ -29,7 +29,8 @@ class Git:
     def __init__(self, folder: str | Path, lock: int | None = None, *, runs_hooks: bool = False) -> None:
         self.folder = Path(folder)
         self._locks = [] if lock is None else [lock]
-        self._options = [] if runs_hooks else [word for setting in _NOTHING_ELSE for word in ("-c", setting)]
+        settings = ("core.fsync=committed", *(() if runs_hooks else _NOTHING_ELSE))
+        self._options = [word for setting in settings for word in ("-c", setting)]
 
     def run(self, *words: str, given: str = "") -> subprocess.CompletedProcess[str]:
         env = {name: value for name, value in os.environ.items() if name not in LOCATING_VARIABLES}

@@ -1,17 +1,18 @@
 """One linked worktree: making it ready to work in, committing what is left in it, and changing its branch."""
 
+import filecmp
 import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.work import WorkSettings
 
-from .commands import Confine, failure_of
+from .commands import Runner
 from .git import FOLDER, MERGE, Git, locked
 
 _INCLUDES = ".worktreeinclude"
@@ -71,6 +72,14 @@ class Worktree:
                 copy.unlink(missing_ok=True)
                 shutil.copy2(original, copy, follow_symlinks=False)
 
+    def remove_copies(self, settings: WorkSettings) -> None:
+        """Those that are still the same as the person's. git removes no worktree that has an untracked file."""
+        source, wanted = files_to_copy(settings)
+        for path in self._copied().intersection(wanted, self.git.paths("ls-files", "--others", "--exclude-standard")):
+            with suppress(OSError):
+                if filecmp.cmp(source / path, self.root / path, shallow=False):
+                    (self.root / path).unlink()
+
     def _copied(self) -> set[str]:
         return set(self.recall("copied") or ())
 
@@ -81,19 +90,18 @@ class Worktree:
     def is_set_up(self, settings: WorkSettings) -> bool:
         return bool(self.recall("setup") == settings["setup"])
 
-    def set_up(self, settings: WorkSettings) -> str:
+    def set_up(self, settings: WorkSettings, runner: Runner) -> str:
         """Returns the output of a setup that fails."""
         self.update_submodules()
-        if not (failure := self.run(settings["setup"], settings)):
+        if not (failure := self.run("setup", settings, runner)):
             self.note("setup", settings["setup"])
         return failure
 
-    def run(self, command: str, settings: WorkSettings, confine: Confine | None = None) -> str:
-        if not command:
+    def run(self, step: Literal["setup", "check"], settings: WorkSettings, runner: Runner) -> str:
+        if not settings[step]:
             return ""
         folder = self.root / Git(settings["folder"]).ask("rev-parse", "--show-prefix")
-        in_sandbox = confine and (lambda argv, _: confine(argv, self.root))
-        return failure_of(command, folder, settings["timeout_seconds"], in_sandbox)
+        return runner.failure_of(step, settings[step], folder, settings["timeout_seconds"])
 
     # What is in it.
 
@@ -146,8 +154,8 @@ class Worktree:
         """A merge that is half done is kept as a tree, as no commit may have its markers."""
         branch = self.git.branch()
         if branch and (merging := self.merging):
-            self.git.ask("update-ref", f"{_unfinished(branch)}/theirs", merging)
-            self.git.ask("update-ref", f"{_unfinished(branch)}/files", self._stage())
+            self.git.ask("update-ref", f"{unfinished_ref(branch)}/theirs", merging)
+            self.git.ask("update-ref", f"{unfinished_ref(branch)}/files", self._stage())
             self.git.ask("reset", "--quiet", "--hard")
             return
         if unresolved := self.unresolved():
@@ -157,15 +165,21 @@ class Worktree:
             self.git.ask("branch", "--force", f"{member_branch}-kept-{self.git.commit_of('HEAD')[:12]}")
 
     def take_merge_up(self, branch: str) -> None:
-        kept = _unfinished(branch)
-        if not self.git.run("rev-parse", "--quiet", "--verify", f"{kept}/files").returncode:
+        """One that was left half done, or that `ax land` has asked for."""
+        if self.git.commit_of(f"{(kept := unfinished_ref(branch))}/theirs"):
             self.begin_merge(f"{kept}/theirs")
-            self.git.ask("read-tree", "--reset", "-u", f"{kept}/files")
+            if not self.git.run("rev-parse", "--quiet", "--verify", f"{kept}/files").returncode:
+                self.git.ask("read-tree", "--reset", "-u", f"{kept}/files")
             self.git.ask("update-ref", "--stdin", given=f"delete {kept}/files\ndelete {kept}/theirs\n")
 
 
-def _unfinished(branch: str) -> str:
+def unfinished_ref(branch: str) -> str:
     return f"refs/ax/unfinished/{branch}"
+
+
+def checked_ref(branch: str) -> str:
+    """The last of its commits that passed the check."""
+    return f"refs/ax/checked/{branch}"
 
 
 def files_to_copy(settings: WorkSettings) -> tuple[Path, list[str]]:
@@ -187,8 +201,9 @@ def branch_for(member_branch: str, thread: str) -> str:
 
 def switch_to(folder: str, member_branch: str, thread: str, base: str | None) -> str:
     """Put this worktree on the thread's branch, and return that. With no `base`, it is the main checkout's branch."""
-    branch = branch_for(member_branch, thread)
-    with Worktree.around(folder).held() as worktree:
+    branch, worktree = branch_for(member_branch, thread), Worktree.around(folder)
+    # Only a switch waits for the lock, as a check of this very branch may be holding that.
+    with worktree.held() if worktree.git.branch() != branch else nullcontext(worktree) as worktree:
         git = worktree.git
         if git.branch() != branch:
             is_new = not git.commit_of(f"refs/heads/{branch}")

@@ -130,6 +130,10 @@ class Harness:
         """For a headless harness that `wakes_from_bridge`: serve `launch.pipes` in the keeper, until they close."""
         raise NotImplementedError
 
+    def sandbox(self, launch: Launch, arguments: Arguments) -> list[str]:
+        """The words that run a command in its sandbox, with leave to write the working folder. Empty if it has none."""
+        return []
+
     def diagnose(self) -> Iterable[str]:
         """For `ax doctor`: what in the person's settings would keep mail from it here, each with its remedy."""
         return ()

@@ -5,7 +5,7 @@ from .callers import authenticate, check_allowed, current_launch, name_script
 from .dialogs import dialog_of
 from .directory import ever_named, find, find_enrolled, recipients
 from .folders import checkout_at, moved
-from .launches import adopt, end, ending, launch_ended, vacated
+from .launches import adopt, end, ending, launch_ended, launched, vacated
 from .names import forgotten, free_name, is_leftover, is_unused, refusing, team_approved
 from .presence import (
     availability,
@@ -18,5 +18,15 @@ from .presence import (
     presence_of,
     troubles,
 )
-from .terms import DAY, approved_members, fallbacks_in, members_of, pools_in, spent_budget, terms_of
+from .terms import (
+    DAY,
+    approved_members,
+    awaits_checker,
+    fallbacks_in,
+    members_of,
+    pools_in,
+    spent_budget,
+    terms_of,
+    work_settings,
+)
 from .wakers import has_orders, holder, level_changed, order, rebound, reported, supervise, unattended

@@ -21,6 +21,7 @@ from . import folders, presence
 from .callers import current_launch, hashed
 from .terms import members_of
 
+launched = Signal[Broker, int]()
 ending = Signal[Broker, Launch]()  # it is about to end, or to be replaced
 vacated = Signal[Broker, int]()  # its launch has ended, or a new one is taking its place
 launch_ended = Signal[Broker, int]()
@@ -92,6 +93,7 @@ def _enroll(broker: Broker, call: Enroll, version: str) -> Enrolled:
     broker.agents.save_launch(launch)
     ends_with = (call.ends_with or _owner_of(broker, agent, root)) if call.headless else None
     broker.agents.set_headless(agent.id, call.headless, json.dumps(ends_with) if ends_with else None)
+    launched(broker, agent.id)
     return enrolled | {"conversation": agent.conversation, "role": agent.role}
 
 

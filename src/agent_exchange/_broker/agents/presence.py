@@ -19,6 +19,7 @@ from .terms import approved_members, members_of, spent_budget
 
 # Longer than any terminal is given to open a pane.
 OPENING_SECONDS = 60
+_FAILURE_CHARACTERS = 200
 
 lease_lost = Signal[Broker, int]()
 
@@ -186,7 +187,10 @@ def _apart_from_policy(broker: Broker, agent: Agent) -> Availability:
     if (is_ready(agent, presence) or is_asleep) and not is_untried:
         if presence.state is State.WAITING:
             return Availability(State.WAITING, True, because(Why.AT_DIALOG))
-        is_at_work = presence.state is State.BUSY or presence.is_in_background
+        if (job := broker.work.next_job(agent.id)) and job.failure:
+            failure = Reason(Why.SETUP_FAILED, str(agent.address), provider_says=job.failure[-_FAILURE_CHARACTERS:])
+            return Availability(State.FAILED, True, failure)
+        is_at_work = presence.state is State.BUSY or presence.is_in_background or job is not None
         if budget := spent_budget(broker, agent):
             obstacle = because(Why.OVER_BUDGET, str(budget))
             return Availability(State.BUSY if is_at_work else State.WAITING, is_at_work, obstacle)

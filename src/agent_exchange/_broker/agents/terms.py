@@ -7,6 +7,7 @@ from functools import lru_cache
 from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.results import Terms
+from agent_exchange._protocol.work import WorkSettings
 
 from ..core import Broker
 
@@ -45,6 +46,16 @@ def fallbacks_in(broker: Broker, team: str) -> list[tuple[Agent, Agent]]:
 def terms_of(broker: Broker, agent: Agent) -> Terms:
     name = str(agent.address)
     return approved_members(broker, agent.team).get(name.lower()) or Terms(address=name)
+
+
+def work_settings(broker: Broker, agent: Agent) -> WorkSettings | None:
+    """An agent cannot get them by starting another under a member's name."""
+    return terms_of(broker, agent).get("work") if agent.branch and not agent.started_by else None
+
+
+def awaits_checker(broker: Broker, agent_id: int) -> bool:
+    """Its worktree is being set up or checked, so it is to begin nothing new there."""
+    return bool(broker.work.jobs_of(agent_id) and work_settings(broker, broker.agents[agent_id]))
 
 
 def pools_in(broker: Broker, team: str) -> set[str]:

@@ -39,6 +39,7 @@ from .addressing import far_address, far_agent, find_shared, is_shared, shared_w
 from .contacts import judge_input, machine_of
 from .streams import check_room_for_answers, export
 
+_MOST_WORK_CHARACTERS = 400_000
 _MOST_INPUT_CHARACTERS = 1 << 30  # in the whole mailbox
 
 
@@ -135,6 +136,8 @@ def _store(broker: Broker, machine: Machine, body: Mail, envelope: Envelope) -> 
             raise _Rejected(Why.OVER_LIMIT, detail="message_bytes")
         if not mail.make_room(broker, recipient):
             raise _Rejected(Why.OVER_LIMIT, detail="backlog")
+    if body.work and len(str(body.work)) > _MOST_WORK_CHARACTERS:
+        raise _Rejected(Why.UNREADABLE)
     if body.file and broker.messages.size_of_rests() > _MOST_INPUT_CHARACTERS:
         raise _Rejected(Why.OVER_LIMIT, detail="input")
     try:
@@ -143,6 +146,8 @@ def _store(broker: Broker, machine: Machine, body: Mail, envelope: Envelope) -> 
     except (AxError, UnicodeDecodeError):
         raise _Rejected(Why.UNREADABLE) from None
     message = mail.accept(broker, _with_hold(broker, draft, machine, envelope), text)
+    if body.work:
+        broker.work.add_facts(message, body.work)
     mail.tell_of_hold(broker, message)
     _note_change(broker, message, message, None)
     if answering:

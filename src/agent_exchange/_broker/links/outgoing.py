@@ -62,6 +62,7 @@ def _send(broker: Broker, message: Message) -> None:
         also_to_ours=tuple(str(one.address) for one in others if is_shared(broker, one, machine)),
         also_to_yours=tuple(str(one.address.on("")) for one in others if one.machine == recipient.machine),
         outcome=mirror.outcome,
+        work=broker.work.facts(mirror),
         has_own_ttl=mirror.delivery.has_own_ttl,
         file=broker.messages.rest(mirror).encode() or None,
     )

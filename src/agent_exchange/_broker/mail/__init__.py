@@ -23,6 +23,6 @@ from .diagnosis import delays, explain, parties, reason
 from .letters import letter, may_release, own_message, preview, progress_of, timeline, timestamp, visible_message
 from .limits import check_text, make_room
 from .reading import unseen
-from .sending import accept, compose, post, posted, repeated, result_of
+from .sending import accept, check_not_refusing, compose, post, posted, repeated, result_of
 from .steering import withdraw
 from .wakes import delivered, offer_next, offering, suspended_with_mail

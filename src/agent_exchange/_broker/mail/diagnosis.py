@@ -33,6 +33,7 @@ _BY_SETBACK = {
     Event.ONLY_PROMISED: Why.ONLY_PROMISED,
 }
 _CAUSE_OF = {setback: cause for cause, setback in LASTING_FAILURES.items()}
+_AT_WORK = (Why.BUSY, Why.IN_BACKGROUND, Why.AWAITS, Why.CHECKING)
 _MOST_NAMES = 5
 
 
@@ -80,11 +81,18 @@ def delays(broker: Broker, agent: Agent) -> Explanation:
         return (Reason(Why.IN_INBOX if agent.kind is Kind.PERSON else Why.NOT_PULLED, name),)
     if uncertain := broker.messages.oldest(agent.id, {Status.UNCERTAIN}):
         return (Reason(Why.BEHIND_UNCERTAIN, message_id=uncertain.id),)
+    if with_checker := _with_checker(broker, agent):
+        return with_checker
     if deferred := presence.view.get("deferred"):
         return (Reason(Why.ADAPTER_SAYS, detail=deferred),)
     if presence.state is State.BUSY or presence.is_in_background:
         return (Reason(Why.IN_BACKGROUND if presence.is_in_background else Why.BUSY, name),)
     return (Reason(Why.AWAITS, name),) if broker.messages.awaited_by(agent.id) else ()
+
+
+def _with_checker(broker: Broker, agent: Agent) -> Explanation:
+    job = broker.work.next_job(agent.id)
+    return (Reason(Why.CHECKING if job.request else Why.SETTING_UP, str(agent.address)),) if job else ()
 
 
 def reason(broker: Broker, message: Message, reader: Kind | None = None) -> str:
@@ -112,6 +120,8 @@ def explain(broker: Broker, message: Message) -> Explanation:
         return _why_failed(recipient, request), _about(recipient, what_next, message.id)
     if message.is_finished or (message.is_read and message.sender == AX_ID):
         return ()
+    if broker.work.has_answer_to(message):
+        return _about(recipient, Why.CHECKING), *agents.troubles(broker, recipient)
     first = _about(recipient, _BY_STATUS.get(status) or _why_unfinished(message, recipient), message.id)
     return (first, *(agents.troubles(broker, recipient) or _about_recipient(broker, message, recipient)))
 
@@ -127,9 +137,7 @@ def _why_failed(recipient: Agent, request: Request) -> Reason:
 def _about_recipient(broker: Broker, message: Message, recipient: Agent) -> Explanation:
     name, presence = str(recipient.address), agents.presence_of(broker, recipient.id)
     if recipient.kind is Kind.FAR:
-        return tuple(
-            one for one in broker.far.sighting(recipient).delays if one.why in (Why.BUSY, Why.IN_BACKGROUND, Why.AWAITS)
-        )
+        return tuple(one for one in broker.far.sighting(recipient).delays if one.why in _AT_WORK)
     if message.status in OPEN and (unconfirmed := presence.view.get("unconfirmed")):
         return (Reason(Why.ADAPTER_SAYS, detail=unconfirmed),)
     if presence.state is State.BUSY or presence.is_in_background:
@@ -157,6 +165,8 @@ def _turn_to_come(broker: Broker, message: Message, recipient: Agent) -> Explana
         return delays(broker, recipient)
     if ahead := broker.messages.barrier(message):
         return (Reason(Why.BEHIND, message_id=ahead.id), *explain(broker, ahead))
+    if with_checker := _with_checker(broker, recipient):
+        return with_checker
     if launch := broker.agents.launch(recipient.id):
         if launch.sleep is Sleep.ASLEEP:
             return (Reason(Why.NO_PLACE, name, detail=str(broker.config.limits.running)),)

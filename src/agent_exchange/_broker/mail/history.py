@@ -4,6 +4,7 @@ from typing import cast
 
 from agent_exchange._mailbox import history
 from agent_exchange._mailbox.history import Scope
+from agent_exchange._mailbox.rows import AX_ID
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.messages import Event, Hold, Message
@@ -79,6 +80,8 @@ def _entry(broker: Broker, message: Message, reader: Caller, characters: int | N
         entry["in_reply_to"] = message.in_reply_to
     if message.outcome:
         entry["outcome"] = message.outcome
+    if text and (message.in_reply_to or message.sender == AX_ID) and (work := broker.work.facts(message)):
+        entry["work"] = work
     if message.is_late:
         entry["late"] = True
     if message.urgent:

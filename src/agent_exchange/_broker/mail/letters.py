@@ -81,6 +81,8 @@ def letter(broker: Broker, message: Message, reader: int, offset: int | None = 0
         letter |= {"taken_over_from": _handover(broker, message, broker.agents[first]), "note": _TAKEN_OVER}
     if message.outcome:
         letter["outcome"] = message.outcome
+    if (message.in_reply_to or message.sender == AX_ID) and (work := broker.work.facts(message)):
+        letter["work"] = work
     if message.is_open:
         letter["expects_reply"] = True
     if message.urgent:
@@ -138,6 +140,8 @@ def _answers(broker: Broker, questions: list[Message], reader: int) -> list[Answ
             answer |= {"message_id": reply.id, "text": text}
         if reply and "error" not in answer:
             answer["outcome"] = reply.outcome or ReplyOutcome.DONE
+            if work := broker.work.facts(reply):
+                answer["work"] = work
         answers.append(answer)
     return answers
 

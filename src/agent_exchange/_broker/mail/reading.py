@@ -8,6 +8,7 @@ from agent_exchange._protocol.operations import Get, Receive
 from agent_exchange._protocol.results import Letter, NoMail, Sent
 from agent_exchange._protocol.states import IN_FLIGHT, UNSEEN, Policy, Status
 
+from .. import agents
 from ..core import Broker, Caller, Parked, answers
 from .delivery import expire_if_due, record
 from .letters import letter, own_message
@@ -18,7 +19,8 @@ _THREAD_CHARACTERS = 32_000
 
 def unseen(broker: Broker, agent_id: int) -> Set[Status]:
     """The statuses of the mail that it could fetch."""
-    return IN_FLIGHT if broker.agents[agent_id].policy is Policy.HOLD else UNSEEN
+    is_held = broker.agents[agent_id].policy is Policy.HOLD or agents.awaits_checker(broker, agent_id)
+    return IN_FLIGHT if is_held else UNSEEN
 
 
 @answers(Get)

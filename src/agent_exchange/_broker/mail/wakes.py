@@ -45,8 +45,8 @@ def offer_next(broker: Broker, agent_id: int) -> None:
     offering(broker, agent_id, attempt := offered.attempt_id, found)
     if agent.sees_turns and (unread := broker.messages.count(agent_id, UNSEEN) - 1):
         found["unread"] = unread
-    # A briefing and a warning quote what others wrote.
-    is_bare = message.sender == AX_ID and found.keys().isdisjoint(("answers", "briefing", "warnings"))
+    # A briefing, a warning and a check's output quote what others wrote.
+    is_bare = message.sender == AX_ID and found.keys().isdisjoint(("answers", "briefing", "warnings", "work"))
     broker.push(
         lease,
         Offer(
@@ -68,6 +68,8 @@ def _next_due(broker: Broker, agent: Agent) -> Message | None:
     if (launch := broker.agents.launch(agent.id)) and launch.sleep not in (None, Sleep.AWAKE):
         return None
     if not (message := broker.messages.next_to_offer(agent.id)):
+        return None
+    if agents.awaits_checker(broker, agent.id) and not (message.urgent and message.sender == AX_ID):
         return None
     if agents.is_suspended(broker, agent):
         _SUSPENDED.of(broker)[agent.id] = None

@@ -4,7 +4,7 @@ The rules themselves are in `_protocol/request_rules.py`. This package applies t
 """
 
 from . import costs, recent, turns
-from .answering import prepare, settle
+from .answering import post_reply, prepare, settle
 from .fallback import fall_back
 from .gathering import gather
 from .reminders import due_for_review, next_review, put_off, review

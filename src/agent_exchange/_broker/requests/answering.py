@@ -1,10 +1,14 @@
-"""Replying and acknowledging. No limit turns away the reply that ends a request."""
+"""Replying and acknowledging. No limit turns away the reply that ends a request.
 
+The `done` of an agent that has a branch is kept for its checker, and is posted once that has found its facts.
+"""
+
+import json
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agent_exchange._mailbox.rows import Agent
+from agent_exchange._mailbox.rows import Agent, Job
 from agent_exchange._protocol import delivery_rules, request_rules
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.errors import AxError
@@ -12,12 +16,14 @@ from agent_exchange._protocol.messages import Event, Hold, Message, Request, Sta
 from agent_exchange._protocol.operations import Ack, Reply
 from agent_exchange._protocol.results import Acknowledged, Sent
 from agent_exchange._protocol.states import ReplyOutcome, Status
+from agent_exchange._protocol.work import Work
 
-from .. import mail
+from .. import agents, mail
 from ..core import Broker, Caller, answers
 from .standing import set_back, tell_of_withheld_answer
 
 _STILL_OWED = "You still owe {ids}. When that work ends, reply with the outcome done or failed."
+_BEING_CHECKED = "AX sends this once it has checked your work. End your turn now: you are woken only if that fails."
 _LATE = "That request had ended already, so this goes to its sender as a late answer."
 
 
@@ -34,6 +40,19 @@ class Answering(NamedTuple):
 def reply(broker: Broker, caller: Caller, call: Reply) -> Sent:
     if earlier := mail.repeated(broker, caller, call, call.message_id):
         return mail.result_of(broker, earlier[0])
+    answering = _draft_reply(broker, caller, call)
+    if task := _task_on_branch(broker, answering):
+        return _keep_for_checker(broker, answering.draft, task, call)
+    return _post(broker, caller, call, answering)
+
+
+def post_reply(broker: Broker, caller: Caller, call: Reply, message_id: str, work: Work) -> None:
+    """One that was kept for its member's checker."""
+    answering = _draft_reply(broker, caller, call)
+    _post(broker, caller, call, answering._replace(draft=replace(answering.draft, id=message_id)), work)
+
+
+def _draft_reply(broker: Broker, caller: Caller, call: Reply) -> Answering:
     parent = mail.own_message(broker, caller, call.message_id)
     is_answering = parent.recipient == caller.agent
     recipient = broker.agents[parent.sender if is_answering else parent.recipient]
@@ -41,10 +60,43 @@ def reply(broker: Broker, caller: Caller, call: Reply) -> Sent:
     draft = replace(mail.compose(broker, caller, recipient, call, is_request=call.expect_reply), outcome=call.outcome)
     if call.outcome is ReplyOutcome.QUESTION:  # even a script is to answer that
         draft = delivery_rules.with_request(draft, Request())
-    answering = prepare(broker, draft, parent)
+    return prepare(broker, draft, parent)
+
+
+def _task_on_branch(broker: Broker, answering: Answering) -> Message | None:
+    """What an agent that has a branch calls done. A word in passing, or the answer to a question, ends no task."""
+    draft, parent, _, ended = answering
+    if not broker.agents[draft.sender].branch or draft.outcome not in (None, ReplyOutcome.DONE):
+        return None
+    if tasks := [one for one in ended if one.outcome is not ReplyOutcome.QUESTION]:
+        return tasks[-1]
+    is_plain_task = parent.recipient == draft.sender and not parent.request and not parent.in_reply_to
+    is_plain_task = is_plain_task and not any(one.is_read for one in broker.messages.owed_by(draft.sender))
+    return parent if is_plain_task or draft.is_late else None
+
+
+def _keep_for_checker(broker: Broker, draft: Message, task: Message, call: Reply) -> Sent:
+    """The call returns at once, as a check may take longer than a harness waits for a tool."""
+    mail.check_text(broker, call.text, is_piped=call.is_piped)
+    mail.check_not_refusing(broker.agents[draft.recipient])
+    is_checked = agents.work_settings(broker, broker.agents[draft.sender]) is not None
+    earlier = next((job for job in broker.work.jobs_of(draft.sender) if job.request == task.id), None)
+    job = replace(earlier or Job(draft.id, draft.sender, task.id), reply=json.dumps(vars(call)))
+    broker.work.save(job)
+    broker.agent_changed(draft.sender)
+    if is_checked and not earlier:
+        mail.save(broker, task, delivery_rules.noted(task, Event.CHECKING, broker.now()))
+    sent = Sent(message_id=job.id, status=Status.QUEUED)
+    return {**sent, "note": _BEING_CHECKED} if is_checked else sent
+
+
+def _post(broker: Broker, caller: Caller, call: Reply, answering: Answering, work: Work | None = None) -> Sent:
+    parent = answering.parent
     # Its asker's own limit has paid for a first answer, so a server can keep up with any number of clients.
-    is_free = bool(answering.ended) or (is_answering and not broker.messages.replies_to(parent))
+    is_free = bool(answering.ended) or (parent.recipient == caller.agent and not broker.messages.replies_to(parent))
     answer = mail.post(broker, caller, answering.draft, call, counts=not is_free, must_fit=not answering.ended)
+    if work:
+        broker.work.add_facts(answer, work)
     mail.posted(broker, answer)
     sent = mail.result_of(broker, settle(broker, answering, broker.messages[answer.id]), may_hurry=not answer.is_final)
     left = ", ".join(one.id for one in answering.owed if one not in answering.ended)

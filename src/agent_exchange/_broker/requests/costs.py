@@ -115,7 +115,8 @@ def _check_budget(broker: Broker, agent_id: int) -> None:
     if agents.presence_of(broker, agent_id).state is State.IDLE:
         fall_back(broker, {agent_id})
         for message in broker.messages.owed_by(agent_id):
-            set_back(broker, message, Event.OVER_BUDGET)
+            if not broker.work.has_answer_to(message):
+                set_back(broker, message, Event.OVER_BUDGET)
 
 
 @tick.listen

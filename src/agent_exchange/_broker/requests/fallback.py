@@ -18,7 +18,7 @@ def fall_back(broker: Broker, changed: set[int]) -> None:
         for member, fallback in agents.fallbacks_in(broker, team):
             if _cannot_go_on(broker, member) and _can_take_over(broker, fallback):
                 for request in broker.messages.owed_by(member.id):
-                    if _may_move(broker, request, fallback):
+                    if _may_move(broker, request, fallback) and not broker.work.has_answer_to(request):
                         _move(broker, request, fallback)
 
 

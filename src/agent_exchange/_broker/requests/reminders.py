@@ -78,6 +78,8 @@ def review(broker: Broker, agent_id: int) -> None:
 
 def _is_at_rest(broker: Broker, agent: Agent) -> bool:
     _, ready, obstacle = agents.availability(broker, agent)
+    if broker.work.jobs_of(agent.id):
+        return False
     is_between_turns = ready and not obstacle and agents.presence_of(broker, agent.id).state is State.IDLE
     return is_between_turns and not broker.messages.oldest(agent.id, OPEN | {Status.QUEUED})
 

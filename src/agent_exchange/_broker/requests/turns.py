@@ -105,6 +105,7 @@ def _at_work_on(broker: Broker, agent_id: int) -> list[Message]:
     return [
         message
         for message in broker.messages.in_hand(agent_id)
+        if not broker.work.has_answer_to(message)
         if message.delivery.last_turn is None
         or (message.is_open and not excuses(broker, message, awaited) - {Excuse.BACKGROUND})
     ]

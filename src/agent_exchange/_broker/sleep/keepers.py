@@ -47,6 +47,8 @@ def keep(broker: Broker, caller: Caller, call: Keep) -> Keeping | Parked:
     keeping = Keeping(step="run", conversation=agent.conversation)
     if agent.branch and agent.thread and agents.terms_of(broker, agent).get("fresh"):
         keeping |= {"branch": agent.branch, "thread": agent.thread}
+        if settings := agents.work_settings(broker, agent):
+            keeping["base"] = settings["base"]
     return keeping
 
 

@@ -13,7 +13,7 @@ from agent_exchange._system.release import VERSION
 
 from .. import agents, mail
 from ..core import Broker
-from .work import is_at_rest, next_wake
+from .work import is_at_rest, needs_waker, next_wake
 
 # For an agent that owes something: long enough for a reminder, or for a waker to find out what became of a wake.
 _SETTLING_SECONDS = 4
@@ -41,7 +41,9 @@ def _wanting_a_place(broker: Broker, launches: list[Launch]) -> list[Launch]:
     ranks = {}
     for launch in (one for one in launches if one.sleep is Sleep.ASLEEP):
         message = next_wake(broker, broker.agents[launch.agent])
-        if (message or not launch.is_tried) and not agents.has_ended(broker, launch):
+        if (message or not launch.is_tried or needs_waker(broker, launch.agent)) and not agents.has_ended(
+            broker, launch
+        ):
             ranks[launch] = message.seq if message and launch.is_tried else 0
     return sorted(ranks, key=ranks.__getitem__)
 

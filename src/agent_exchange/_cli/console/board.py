@@ -19,11 +19,13 @@ from textual.widgets.option_list import Option
 
 from agent_exchange._cli.display import count_of, one_line, plain
 from agent_exchange._cli.look import overview, snapshot
+from agent_exchange._cli.look.conflicts import Conflicts
 from agent_exchange._cli.look.needs import Need, needs_in
 from agent_exchange._cli.look.snapshot import Scope, Snapshot, Thread
 from agent_exchange._client import Client
 from agent_exchange._client.history import follow_changes
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Workers
 from agent_exchange._protocol.results import AgentInfo
 
 from . import reading, rows
@@ -81,6 +83,7 @@ class Board(Screen[None]):
         self._client_in_use = asyncio.Lock()
         self._stale = asyncio.Event()
         self._seen = Snapshot([], [], [], [], [], 0, {})
+        self._conflicts: list[Need] = []
         self._needs: dict[str, Need] = {}
         self._choices: dict[str, Choice] = {}
         self._in_reader: Thread | None = None
@@ -104,6 +107,7 @@ class Board(Screen[None]):
 
     def on_mount(self) -> None:
         self.run_worker(self._redraw_when_stale())
+        self.run_worker(self._watch_branches())
         self.set_interval(_AGEING_SECONDS, self._draw)
         self._stop_following = follow_changes(self._listener, lambda: self.post_message(Changed()))
 
@@ -197,8 +201,19 @@ class Board(Screen[None]):
                 self._summary.update(plain(f" {error.message}", "bold red"))
             await asyncio.sleep(_REDRAW_SECONDS)
 
+    async def _watch_branches(self) -> None:
+        """By the clock, as the broker does not hear of a commit."""
+        conflicts = Conflicts()
+        while True:
+            with suppress(AxError):  # the summary says so
+                workers = await self.use(lambda client: client.call(Workers()))
+                if (found := await asyncio.to_thread(conflicts.among, workers)) != self._conflicts:
+                    self._conflicts = found
+                    self.look_again()
+            await asyncio.sleep(_AGEING_SECONDS)
+
     def _draw(self) -> None:
-        needs, before = needs_in(self._seen), self._choice
+        needs, before = [*needs_in(self._seen), *self._conflicts], self._choice
         self._needs = {need.key: need for need in needs}
         self._summary.update(overview.summary(self._seen, needs))
         self._needs_list.show({key: overview.need_row(need) for key, need in self._needs.items()})

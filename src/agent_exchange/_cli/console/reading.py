@@ -7,6 +7,7 @@ from rich.text import Text
 
 from agent_exchange._cli.display import coloured, local_time, plain, span, workspace_of
 from agent_exchange._cli.text import outcome_of, word_for
+from agent_exchange._cli.work.words import word_work
 from agent_exchange._protocol.results import AgentInfo, LogEntry
 from agent_exchange._protocol.text import visible
 
@@ -43,7 +44,8 @@ def footing(entry: LogEntry) -> Text:
 
 
 def _reason(entry: LogEntry) -> Text:
-    return plain(entry.get("reason", ""), "yellow" if entry.get("stuck") else "dim")
+    facts = (word_work(entry["work"]) if "work" in entry else "", entry.get("reason", ""))
+    return plain("\n".join(filter(None, facts)), "yellow" if entry.get("stuck") else "dim")
 
 
 def body(text: str, *, is_raw: bool) -> RenderableType:

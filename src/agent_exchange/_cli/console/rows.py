@@ -97,6 +97,8 @@ def _agent_row(agent: AgentInfo, requests: list[OpenRequest], name_cells: int, w
 def _work(agent: AgentInfo, requests: list[OpenRequest]) -> Text:
     """Whom it waits for, and then the request that it has in hand."""
     team, parts = agent.get("team", ""), []
+    if "running" in agent:
+        parts.append(one_line(agent["running"], "yellow"))
     if awaited := [Address.parse(one["target"]).seen_from(team) for one in requests if one["sender"] == agent["name"]]:
         parts.append(Text(f"waits for {', '.join(dict.fromkeys(awaited))}", "cyan"))
     if owed := [one for one in requests if one["target"] == agent["name"]]:

@@ -14,6 +14,7 @@ from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.look.moments import moment
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import outcome_of, word_for
+from agent_exchange._cli.work.words import word_work
 from agent_exchange._client import Client
 from agent_exchange._client.history import read_log, watch
 from agent_exchange._client.speaker import speaker
@@ -146,6 +147,8 @@ class TextPrinter(Printer):
         _print_heading(entry)
         if "reason" in entry:
             print(visible(entry["reason"]))
+        if "work" in entry:
+            print(visible(word_work(entry["work"])))
         text = visible(entry["text"]).rstrip("\n")
         if sys.stdout.isatty():
             import shutil  # here, so that output to a pipe starts sooner

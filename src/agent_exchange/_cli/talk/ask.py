@@ -3,12 +3,14 @@
 import sys
 import textwrap
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from agent_exchange._cli.catalog import ASKED_BACK, DONE, FAILED, INTERRUPTED, TIMED_OUT
 from agent_exchange._cli.parsing import Parser, seconds
 from agent_exchange._cli.text import print_json, read_text
+from agent_exchange._cli.work.words import word_work
 from agent_exchange._client import Client, copies_in
 from agent_exchange._client.asking import await_replies, await_reply
 from agent_exchange._client.speaker import speaker
@@ -88,6 +90,7 @@ def _print_reply(client: Client, message_id: str, options: Namespace) -> int:
             print_json({**_as_json(error, options), **cost_of(client, message_id)})
         else:
             write_answer(error.details["text"])
+            _say_work(error.details)
             print(f"ax: {_what_next(error, options)}", file=sys.stderr)
         return ASKED_BACK if error.code == "question" else FAILED
     if options.json:
@@ -96,7 +99,13 @@ def _print_reply(client: Client, message_id: str, options: Namespace) -> int:
     if first := reply.get("in_place_of"):
         print(f"ax: {reply['sender']} has answered in place of {first}, which met a limit.", file=sys.stderr)
     write_answer(reply["text"])
+    _say_work(reply)
     return DONE
+
+
+def _say_work(answer: Mapping[str, Any]) -> None:
+    if "work" in answer:
+        print(f"ax: {visible(word_work(answer['work']))}", file=sys.stderr)
 
 
 def cost_of(client: Client, message_id: str) -> results.Cost:
@@ -145,6 +154,7 @@ def _print_replies(client: Client, copies: list[SentCopy], options: Namespace) -
         if "text" in reply:
             by = f", answered by {reply['answered_by']}" if "answered_by" in reply else ""
             write_answer(f"{reply['target']}{by}:\n{textwrap.indent(reply['text'], '  ')}")
+            _say_work(reply)
         if "error" in reply:
             print(f"ax: {reply['target']}: {visible(reply['message'])}", file=sys.stderr)
     errors = {reply["error"] for reply in replies if "error" in reply}
@@ -153,8 +163,9 @@ def _print_replies(client: Client, copies: list[SentCopy], options: Namespace) -
     return ASKED_BACK if "question" in errors else TIMED_OUT if errors else DONE
 
 
-def _answer(reply: Letter) -> dict[str, str]:
-    return {"text": reply["text"]} | ({"answered_by": reply["sender"]} if "in_place_of" in reply else {})
+def _answer(reply: Letter) -> dict[str, Any]:
+    facts = {key: value for key, value in reply.items() if key in ("text", "work")}
+    return facts | ({"answered_by": reply["sender"]} if "in_place_of" in reply else {})
 
 
 def _as_json(error: AxError, options: Namespace) -> dict[str, str]:

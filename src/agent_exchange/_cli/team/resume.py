@@ -10,7 +10,9 @@ from agent_exchange._launch.launcher import HEADLESS_FLAG, launch_agent
 from agent_exchange._launch.options import EarlierOptions
 from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
+from agent_exchange._launch.worktrees import original_of, worktree_for
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.operations import Workers
 from agent_exchange._protocol.results import SavedSession
 from agent_exchange._team.starting import Report, Verdict
 from agent_exchange.adapter import _registry
@@ -65,6 +67,7 @@ def ticket_for(adapters: dict[str, str], session: SavedSession) -> Ticket:
     name, harness = session["address"], session["harness"]
     if session["is_attached"]:
         raise AxError("not_launched", f"AX did not launch {name}, so it cannot resume it. Start its own program.")
+    _remake_worktree(session)
     if not (cwd := next(filter(os.path.isdir, (session["folder"], session["workspace"])), None)):
         launch = f"ax {harness} -name {name}"
         remedy = f"If you have moved it, run `{launch}` in its new place. Or start afresh with `{launch} --new`."
@@ -72,6 +75,15 @@ def ticket_for(adapters: dict[str, str], session: SavedSession) -> Ticket:
     args = EarlierOptions(_registry.load(_registry.find(adapters, harness)), session).exactly()
     ticket = Ticket(harness, name, cwd, args, branch=session["branch"] or None, headless=session["is_headless"])
     return ticket._replace(cwd=check_launch(adapters, ticket))
+
+
+def _remake_worktree(session: SavedSession) -> None:
+    """At its old path, where the harness finds the conversation again."""
+    project = original_of(session["workspace"], session["branch"])
+    if not os.path.isdir(session["workspace"]) and os.path.isdir(project):
+        with person(in_team=False) as client:
+            (work,) = (one["settings"] for one in client.call(Workers()) if one["address"] == session["address"])
+        worktree_for(project, session["branch"], session, work)
 
 
 def _describe(ticket: Ticket) -> str:

@@ -25,6 +25,7 @@ from agent_exchange._system.process import poll
 from agent_exchange._system.working_folder import working_folder
 from agent_exchange._team import file
 from agent_exchange._team.changes import folder_of, is_at_work
+from agent_exchange._team.setups import failed_setups, retry_setups
 from agent_exchange._team.starting import Report, Starter, Verdict
 from agent_exchange._team.stopping import stop_all
 from agent_exchange._terminals import Unconfirmed, locate_pane, remote_control_advice, terminal_from
@@ -79,6 +80,7 @@ def start_and_report(client: Client, tickets: list[Ticket], known: list[Report],
     members = {one["address"]: folder_of(client, one) for one in client.call(Sessions()) if "/" in one["address"]}
     panes = {name: folder.record.terminal for name, folder in members.items() if folder and folder.record.terminal}
     anchors = {Address.parse(name).team: pane for name, pane in panes.items()}
+    retry_setups(client, [report.name for report in known])
     starter, began, reports = Starter(client, anchors, detached=options.detached), time.monotonic(), []
     for report in known:
         reports.append(report := _with_blocking_mail(client, report))
@@ -93,6 +95,10 @@ def start_and_report(client: Client, tickets: list[Ticket], known: list[Report],
     for report in starter.start(tickets, options.timeout, lambda news: say(news, options)):
         reports.append(report := _with_blocking_mail(client, report))
         say(_describe(report, time.monotonic() - began), options)
+    started = [report.name for report in reports if report.verdict in (Verdict.READY, Verdict.RUNNING)]
+    for failure in failed_setups(client, started, lambda news: say(news, options)):
+        reports = [failure if report.name == failure.name else report for report in reports]
+        say(_describe(failure), options)
     if options.json:
         print_json(
             [{"name": one.name, "status": one.verdict, **({"note": one.note} if one.note else {})} for one in reports]

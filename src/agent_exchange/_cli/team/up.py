@@ -15,8 +15,9 @@ from agent_exchange._protocol.operations import Approval
 from agent_exchange._protocol.results import SavedSession, TeamApproval
 from agent_exchange._system.team_file import bad_team_file
 from agent_exchange._team.changes import Change, removals
-from agent_exchange._team.file import Member, TeamFile
+from agent_exchange._team.file import Member, TeamFile, with_work
 from agent_exchange._team.starting import Report, Verdict
+from agent_exchange._work.settings import word_settings
 from agent_exchange.adapter import _registry
 
 from .running import add_start_options, load_team, report_running, say, settled_sessions, start_and_report, stop
@@ -39,12 +40,14 @@ def run(words: list[str]) -> int:
     add_start_options(parser)
     options = parser.read(words)
     team = load_team(options.file)
-    members, adapters = _chosen(team, options.names), _registry.installed()
+    adapters = _registry.installed()
     for member in team.members:
         if member.harness not in adapters:
             fault = f"there is no harness {member.harness[:60]!r}. Choose from: {', '.join(adapters)}."
             raise bad_team_file(team.path, f"in [agents.{member.table}]: {fault}")
     with person(in_team=False) as client:
+        team = with_work(team, client.call(Approval(team.team)))
+        members = _chosen(team, options.names)
         sessions = {session["address"].lower(): session for session in settled_sessions(client, [])}
         changes, known = [], []
         for member in members:
@@ -142,3 +145,5 @@ def _show_file(
             say(f"    If it meets a limit, {fallback} takes over its requests.", options)
     if len(team.members) > 1:
         say("Each of them may give work to the others, even to one that has wider permissions.", options)
+    for line in word_settings([member.terms["work"] for member in team.members if "work" in member.terms]):
+        say(line, options)

@@ -29,7 +29,7 @@ GIVEN_HOOKS_FILE = "given-hooks.json"
 HOOKS = {
     "UserPromptSubmit": ("prompt",),
     "PreToolUse": ("tool_name", "tool_use_id", "cwd"),
-    "PostToolUse": ("tool_name", "tool_use_id", "tool_input"),
+    "PostToolUse": ("tool_name", "tool_use_id", "tool_input", "cwd"),
     "PostToolUseFailure": ("tool_name", "tool_use_id", "tool_input"),
     "SessionEnd": (),
     "PreCompact": (),
@@ -41,6 +41,7 @@ HOOKS = {
 EDIT_FIELDS = ("tool_input.file_path", "tool_input.notebook_path")
 
 _EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+_MOVING_TOOLS = ("EnterWorktree", "ExitWorktree")
 _NOT_FOR_SUBAGENTS = {"hookEventName": "PreToolUse", **DENY_SUBAGENT}
 _HIDE_PROMPT = {"hookEventName": "UserPromptSubmit", "suppressOriginalPrompt": True}
 _LATE = (
@@ -188,6 +189,9 @@ class ClaudeSession(BridgeSession):
     def _tool_finished(self, arguments: Mapping[str, Any]) -> str:
         if arguments["tool_name"] in _EDITING_TOOLS:
             self.link.edited(arguments.get(field, "") for field in EDIT_FIELDS)
+        if arguments["tool_name"] in _MOVING_TOOLS and not arguments["agent_id"]:
+            self.launch.write(FOLDER_FILE, arguments["cwd"])
+            self.link.show(folder=arguments["cwd"])
         if arguments["agent_id"] or not (warnings := self.link.take_warnings()):
             return ""
         return json.dumps({"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": warnings}})

@@ -95,6 +95,11 @@ class Codex(Harness):
 
         return CodexSession(launch, link)
 
+    def sandbox(self, launch: Launch, arguments: Arguments) -> list[str]:
+        from .sandbox import command_prefix
+
+        return command_prefix(launch, arguments)
+
     def result_limit(self, launch: Launch) -> int:
         """In code mode the person's limit cuts the script's output, whatever limit the tool itself has."""
         tokens = launch.read(TOKEN_LIMIT)

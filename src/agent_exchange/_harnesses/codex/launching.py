@@ -1,8 +1,10 @@
 """The command lines of Codex's backend, and of the TUI that is attached to it."""
 
+from pathlib import Path
+
 from agent_exchange.adapter import SPAWN_TOOL, Arguments, AxError, Launch, Plan, UsageError
 
-from . import SERVER_NAME, TEXT_WITH_WAKE, Codex, backend, flags, profile, sandbox
+from . import SERVER_NAME, TEXT_WITH_WAKE, Codex, backend, flags, profile, sandbox, trust
 
 
 def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
@@ -22,7 +24,8 @@ def backend_options(launch: Launch, arguments: Arguments, *, needs_server: bool 
     launch.write(SERVER_NAME, name := flags.free_server_name(arguments, launch.workspace))
     launch.write(TEXT_WITH_WAKE, launch.wants_text_with_wake)
     server = flags.override(f"mcp_servers.{name}", _ax_server(launch) | {"required": needs_server})
-    return [*flags.for_backend(arguments), *server, *sandbox.define_denials(launch, arguments)]
+    trusted = trust.for_worktree(Path(launch.workspace), arguments)
+    return [*flags.for_backend(arguments), *trusted, *server, *sandbox.define_denials(launch, arguments)]
 
 
 def _ax_server(launch: Launch) -> flags.Json:

@@ -65,3 +65,11 @@ def deny(launch: Launch, rpc: "Rpc", thread: str) -> None:
     if sandbox["type"] in ("readOnly", "workspaceWrite") and (approves_nothing or sandbox["networkAccess"]):
         rpc.call("thread/settings/update", threadId=thread, permissions=_PROFILE)
         rpc.call("thread/settings/update", threadId=thread, sandboxPolicy=sandbox)
+
+
+def command_prefix(launch: Launch, arguments: Arguments) -> list[str]:
+    """With the person's settings for the network and for more folders. Even a check needs to write its own folder."""
+    options = flags.for_backend(arguments.without("--strict-config"))
+    if "default_permissions" not in flags.settings_in_force(arguments):
+        options += flags.override("sandbox_mode", "workspace-write")
+    return [launch.executable, "sandbox", *options, "--"]

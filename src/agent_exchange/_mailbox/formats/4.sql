@@ -193,3 +193,14 @@ CREATE TABLE costs (
     cached INTEGER NOT NULL,
     output INTEGER NOT NULL
 );
+
+-- Work on branches: what each member's checker has yet to do, and the facts that it has found for a message.
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY,
+    agent INTEGER NOT NULL REFERENCES agents,
+    request TEXT,
+    reply TEXT,
+    is_begun INTEGER NOT NULL,
+    failure TEXT NOT NULL
+);
+CREATE TABLE facts (seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE, work TEXT NOT NULL);

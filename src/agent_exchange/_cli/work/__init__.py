@@ -1,0 +1,1 @@
+"""The commands for work on branches. They run git in the caller's process, and so with the caller's permissions."""
