@@ -7,7 +7,7 @@ import tempfile
 
 from tests.rig.installation import Installation
 
-from . import costs, footprint, harnesses, machines, presence, release, teams, transport
+from . import costs, footprint, harnesses, headless, machines, presence, release, teams, transport
 from .measuring import Run
 
 PARTS = {
@@ -27,6 +27,9 @@ PARTS = {
         release.release,
         harnesses.wakes,
         harnesses.launches,
+        headless.one_shots,
+        headless.rousing,
+        headless.sleepers,
         teams.team,
         machines.link,
         machines.hub,
