@@ -62,6 +62,13 @@ def test_codexs_sandbox_also_after_a_resume(world, other, words, allowed):
     assert deeds(world, agent.ready(), other) == allowed
 
 
+def test_a_headless_codexs_sandbox_also_after_it_has_slept(world, other):
+    world.configure("[limits]\nsleep_seconds = 0\n")
+    agent = world.launch("codex", "api", "-c", "sandbox_workspace_write.network_access=true", headless=True)
+    for _ in range(2):
+        assert deeds(world, agent.ready(), other) == ["write", "send"]
+
+
 def test_a_command_that_the_person_approves_in_codex_still_reaches_the_broker(world, other):
     agent = world.launch("codex", "api")
     assert "send" in deeds(world, agent, other, "python3 -V; sh probe.sh", approving=True)

@@ -3,7 +3,6 @@
 import json
 import socket
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,7 +15,6 @@ Frame = dict[str, Any]
 
 _SOCKET = "stream.sock"
 _EXIT_SECONDS = 5
-_LINES_KEPT = 20
 
 
 def hold(launch: Launch) -> None:
@@ -24,12 +22,12 @@ def hold(launch: Launch) -> None:
     frames: SimpleQueue[bytes] = SimpleQueue()
     has_ended = threading.Event()
     threading.Thread(target=_serve, args=[launch, frames, has_ended], daemon=True).start()
-    other_lines: deque[bytes] = deque(maxlen=_LINES_KEPT)  # such as a wrapper script's
     for line in launch.pipes.output:
-        (frames.put if line.startswith(b'{"') else other_lines.append)(line)
+        if line.startswith(b'{"'):
+            frames.put(line)
+        else:  # such as a wrapper script's
+            launch.log_output(line)
     has_ended.set()
-    if other_lines:
-        launch.give_up(b"".join(other_lines).decode(errors="replace"))
 
 
 def _serve(launch: Launch, frames: SimpleQueue[bytes], has_ended: threading.Event) -> None:

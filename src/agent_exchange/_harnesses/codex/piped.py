@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
-from agent_exchange.adapter import Launch, Link, Pipes, Unavailable
+from agent_exchange.adapter import Launch, Link, Unavailable
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
 
 from . import GREETING, KEY_VARIABLE, OPENING
@@ -20,17 +20,19 @@ _SIGNED_OUT = f"Codex is not signed in. Run `codex login`, or set {KEY_VARIABLE}
 class _Lines:
     """The pipes cannot be opened anew, so one thread reads them for whichever connection is the latest."""
 
-    def __init__(self, pipes: Pipes) -> None:
-        self._pipes = pipes
+    def __init__(self, launch: Launch) -> None:
+        self._launch, self._pipes = launch, launch.pipes
         self._messages: SimpleQueue[Json | None] = SimpleQueue()
         self._has_ended = False
         threading.Thread(target=self._read, daemon=True).start()
 
     def _read(self) -> None:
         for line in self._pipes.output:
-            with suppress(ValueError):  # a wrapper script's own output
+            with suppress(ValueError):
                 if isinstance(message := json.loads(line), dict):
                     self._messages.put(message)
+                    continue
+            self._launch.log_output(line)  # such as a wrapper script's
         self._has_ended = True
         self._messages.put(None)
 
@@ -59,7 +61,7 @@ class PipedSession(CodexSession):
 
     def __init__(self, launch: Launch, link: Link) -> None:
         super().__init__(launch, link)
-        self._lines = _Lines(launch.pipes)
+        self._lines = _Lines(launch)
         self._thread = ""
 
     def connect(self) -> None:
