@@ -13,6 +13,7 @@ from agent_exchange._protocol.states import FAILED, OPEN, UNSEEN, ReplyOutcome, 
 
 from .database import Database, columns_of
 from .rows import AX_ID
+from .unseen import UnseenMail
 
 _OWN_FIELDS = Message.__struct_fields__[: Message.__struct_fields__.index("delivery")]
 _SAID = _OWN_FIELDS[1 : _OWN_FIELDS.index("recipient")]
@@ -33,6 +34,8 @@ _said = attrgetter(*_SAID)
 _UNFINISHED = "deliveries INDEXED BY deliveries_unfinished WHERE finished_at IS NULL AND recipient = ?1"
 _URGENT = "deliveries INDEXED BY deliveries_urgent WHERE urgent AND finished_at IS NULL AND recipient = ?1"
 _IN_THREAD = "messages INDEXED BY messages_by_thread WHERE thread = ?"
+_OWED = "requests INDEXED BY requests_owed WHERE standing = 'open' AND answerer = ?1"
+_READ = "status IN ('fetched', 'acknowledged')"
 _GATHERED = "requests INDEXED BY requests_gathered WHERE gathered AND carrier IS NULL"
 _NOT_HELD = " AND ".join(f"hold IS NOT '{hold}'" for hold in sorted(PASSED_OVER))
 _MOST_COUNTED = 1000
@@ -60,6 +63,10 @@ def _message(row: tuple[Any, ...]) -> Message:
     return msgspec.convert(fields, Message, strict=False)
 
 
+def _is_owed_a_carrier(message: Message) -> bool:
+    return message.request is not None and message.request.awaits_carrier and not message.is_open
+
+
 @cache
 def _one_of(*statuses: Status) -> str:
     return f"status IN ({', '.join(repr(status.value) for status in sorted(statuses))})"
@@ -81,8 +88,9 @@ def _barriers(lane: str) -> str:
 
 
 def _head_of(lane: str) -> str:
-    unbarred = f"NOT EXISTS (SELECT 1 FROM {_barriers(lane)})"
-    return f"(SELECT seq FROM {lane} AND status = 'queued' AND {_NOT_HELD} AND {unbarred} ORDER BY seq LIMIT 1)"
+    """As a condition of the same query, a barrier would have SQLite try every queued row."""
+    first = f"SELECT seq FROM {lane} AND status = 'queued' AND {_NOT_HELD} ORDER BY seq LIMIT 1"
+    return f"CASE WHEN NOT EXISTS (SELECT 1 FROM {_barriers(lane)}) THEN ({first}) END"
 
 
 _NEXT_TO_OFFER = f"messages WHERE seq = coalesce({_head_of(_URGENT)}, {_head_of(_UNFINISHED)})"
@@ -93,13 +101,16 @@ class MessageTable:
         self._db = database
         # What was last written, by id, as the next steps of a message soon ask for it.
         self._written: dict[str, Message] = database.new_cache()
-        # For each recipient that has been found with no queued mail, what has been queued since and still is.
-        self._queued: dict[int, set[int]] = database.new_cache()
+        self._unseen = UnseenMail(database)
         # Under None: the answer of `owed_a_carrier`, which each change would otherwise have to look up.
-        self._gatherers: dict[None, list[int]] = database.new_cache()
+        self._gatherers: dict[None, set[int]] = database.new_cache()
 
     def find(self, source: str, *values: object) -> list[Message]:
         return [_message(row) for row in self._db.run(_query(source), values)]
+
+    def _each(self, source: str, *values: object) -> Iterator[Message]:
+        """For a reader that may stop early, and changes nothing meanwhile."""
+        return map(_message, self._db.run(_query(source), values))
 
     def _first(self, source: str, *values: object) -> Message | None:
         row = self._db.run(_query(source), values).fetchone()
@@ -130,17 +141,16 @@ class MessageTable:
             self._db.put("requests", after.request, seq=after.seq, asker=after.sender, answerer=after.recipient)
         elif before.request and not after.request:
             self._db.run("DELETE FROM requests WHERE seq = ?", (after.seq,))
-        if (before.request and before.request.gathered) or (after.request and after.request.gathered):
+        if self._gatherers and _is_owed_a_carrier(after):
+            self._gatherers[None].add(after.sender)
+        elif _is_owed_a_carrier(before):
             self._gatherers.clear()
         if after.crossing and after.crossing != before.crossing:
             self._db.put("crossings", after.crossing, seq=after.seq)
         if len(self._written) > _MOST_CACHED:
             self._written.clear()
         self._written[after.id] = after
-        if before.recipient in self._queued:
-            self._queued[before.recipient].discard(after.seq)
-        if after.recipient in self._queued and after.delivery.status is Status.QUEUED:
-            self._queued[after.recipient].add(after.seq)
+        self._unseen.follow(before, after)
 
     def get(self, message_id: str) -> Message | None:
         return self._written.get(message_id) or self._first("messages WHERE id = ?", message_id)
@@ -184,12 +194,30 @@ class MessageTable:
     def waiting(self, recipient: int, statuses: Set[Status]) -> list[Message]:
         return self.find(f"{_UNFINISHED} AND {_one_of(*statuses)} ORDER BY seq", recipient)
 
+    def queued_with(self, recipient: int, hold: Hold | None, limit: int = -1) -> list[Message]:
+        if hold is None and self.is_drained(recipient):
+            return []
+        source = f"{_UNFINISHED} AND status = 'queued' AND hold IS ? ORDER BY seq LIMIT ?"
+        return self.find(source, recipient, hold, limit)
+
+    def passed_to(self, recipient: int) -> list[Message]:
+        """Its queued mail that was first for another."""
+        return self.find(f"{_UNFINISHED} AND status = 'queued' AND forwarded_from IS NOT NULL ORDER BY seq", recipient)
+
+    def samples(self, recipient: int, statuses: Set[Status]) -> list[Message]:
+        """One for each sender, level and hold."""
+        joined = _UNFINISHED.replace(" WHERE ", " CROSS JOIN messages USING (seq) WHERE ")
+        kinds = f"SELECT min(seq) FROM {joined} AND {_one_of(*statuses)} GROUP BY sender, sender_level, hold"
+        return self.find(f"messages WHERE seq IN ({kinds})", recipient)
+
     def in_hand(self, recipient: int) -> list[Message]:
         """What its harness has taken, and is not done with."""
         return self.waiting(recipient, {Status.ACCEPTED, Status.FETCHED, Status.ACKNOWLEDGED})
 
     def oldest(self, recipient: int, statuses: Set[Status]) -> Message | None:
         """Passes over mail that is held for long."""
+        if statuses <= UNSEEN and not self.count(recipient, UNSEEN):
+            return None
         return self._first(_oldest_of(*statuses), recipient)
 
     def next_to_read(self, recipient: int, statuses: Set[Status]) -> Message | None:
@@ -197,18 +225,17 @@ class MessageTable:
         return self._first(urgent, recipient) or self.oldest(recipient, statuses)
 
     def is_drained(self, recipient: int) -> bool:
-        """Known to have no queued mail. Each change would otherwise look for some."""
-        return self._queued.get(recipient) == set()
+        """It has no queued mail, apart from what is held for long."""
+        return not self._unseen[recipient].due
 
     def next_to_offer(self, recipient: int) -> Message | None:
         """Urgent mail waits only for an open attempt of other urgent mail, and the rest for any."""
-        message = self._first(_NEXT_TO_OFFER, recipient)
-        if not message and not self._db.value(f"SELECT 1 FROM {_UNFINISHED} AND status = 'queued'", recipient):
-            self._queued[recipient] = set()
-        return message
+        return self._first(_NEXT_TO_OFFER, recipient)
 
     def barrier(self, message: Message) -> Message | None:
         """The open attempt that it waits for."""
+        if not self._unseen[message.recipient].in_flight:
+            return None
         source = f"{_barriers(_URGENT if message.urgent else _UNFINISHED)} ORDER BY seq LIMIT 1"
         return self._first(source, message.recipient)
 
@@ -218,11 +245,14 @@ class MessageTable:
 
     def count(self, recipient: int, statuses: Set[Status]) -> int:
         """Up to a thousand. Leaves out mail that is held for long."""
+        if statuses == UNSEEN:
+            due, _, in_flight = self._unseen[recipient]
+            return min(len(due) + len(in_flight), _MOST_COUNTED)
         found = f"SELECT 1 FROM {_UNFINISHED} AND {_one_of(*statuses)} AND {_NOT_HELD} LIMIT {_MOST_COUNTED}"
         return int(self._db.value(f"SELECT count(*) FROM ({found})", recipient))
 
     def backlog(self, recipient: int) -> int:
-        return int(self._db.value(f"SELECT count(*) FROM {_UNFINISHED} AND {_one_of(*UNSEEN)}", recipient))
+        return sum(map(len, self._unseen[recipient]))
 
     def fetched_with(self, recipient: int, fetch_key: str) -> Message | None:
         source = "deliveries INDEXED BY deliveries_fetched WHERE status = 'fetched' AND recipient = ? AND fetch_key = ?"
@@ -251,13 +281,19 @@ class MessageTable:
     # Requests, groups and threads.
 
     def owed_by(self, recipient: int) -> list[Message]:
-        source = "requests INDEXED BY requests_owed WHERE standing = 'open' AND answerer = ? ORDER BY seq"
-        return self.find(source, recipient)
+        return list(self.each_owed_by(recipient))
 
-    def awaited_by(self, sender: int) -> list[Message]:
-        return self.find(
-            "requests INDEXED BY requests_awaited WHERE standing = 'open' AND asker = ? ORDER BY seq", sender
-        )
+    def each_owed_by(self, recipient: int) -> Iterator[Message]:
+        return self._each(f"{_OWED} ORDER BY seq", recipient)
+
+    def read_and_owed_by(self, recipient: int) -> set[int]:
+        """Their positions."""
+        query = f"SELECT seq FROM {_OWED} AND (SELECT {_READ} FROM deliveries WHERE seq = requests.seq)"
+        return {seq for (seq,) in self._db.run(query, (recipient,))}
+
+    def awaited_by(self, sender: int, limit: int = -1) -> list[Message]:
+        source = "requests INDEXED BY requests_awaited WHERE standing = 'open' AND asker = ? ORDER BY seq LIMIT ?"
+        return self.find(source, sender, limit)
 
     def open_requests(self) -> list[Message]:
         return sorted(self.find("requests INDEXED BY requests_owed WHERE standing = 'open'"), key=attrgetter("seq"))
@@ -301,13 +337,13 @@ class MessageTable:
         """The agents that have yet to hear of the end of some gathered request."""
         if None not in self._gatherers:
             found = self._db.run(f"SELECT DISTINCT asker FROM {_GATHERED} AND standing <> 'open'")
-            self._gatherers[None] = [asker for (asker,) in found]
-        return self._gatherers[None]
+            self._gatherers[None] = {asker for (asker,) in found}
+        return list(self._gatherers[None])
 
     def gathered_by(self, asker: int, *, is_open: bool) -> Iterator[Message]:
         """Those that no carrier has told of."""
         source = f"{_GATHERED} AND asker = ? AND standing {'=' if is_open else '<>'} 'open' ORDER BY seq"
-        return map(_message, self._db.run(_query(source), (asker,)).fetchall())
+        return self._each(source, asker)
 
     def carried_by(self, carrier: Message) -> list[Message]:
         return self.find("requests INDEXED BY requests_carried WHERE carrier = ? ORDER BY seq", carrier.id)
@@ -316,8 +352,8 @@ class MessageTable:
         """Newest first."""
         return self.find("messages WHERE thread = ? AND seq < ? ORDER BY seq DESC LIMIT ?", thread, before, limit)
 
-    def held_in(self, thread: str) -> list[Message]:
-        return self.find("messages WHERE thread = ? AND hold = ? ORDER BY seq", thread, Hold.DEPTH)
+    def held_in(self, thread: str, hold: Hold = Hold.DEPTH) -> list[Message]:
+        return self.find("messages WHERE thread = ? AND hold = ? ORDER BY seq", thread, hold)
 
     # Time.
 

@@ -106,8 +106,11 @@ def _follow_level(broker: Broker, agent: Agent, was_known: bool) -> None:
 
 @agents.team_approved.listen
 def review_queue(broker: Broker, agent_id: int) -> None:
-    for message in broker.messages.waiting(agent_id, _RECALLABLE):
-        review(broker, message)
+    """A long queue is read only if some of it has to change."""
+    samples = broker.messages.samples(agent_id, _RECALLABLE)
+    if any(_lacks_consent(broker, one) != (one.delivery.hold is Hold.CONSENT) for one in samples):
+        for message in broker.messages.waiting(agent_id, _RECALLABLE):
+            review(broker, message)
 
 
 @answers(Allow)

@@ -4,6 +4,8 @@ Each answer is a message of its own, which is held. A *carrier* from AX brings t
 that has failed, once every request has ended or is delayed.
 """
 
+from itertools import islice
+
 from msgspec.structs import replace
 
 from agent_exchange._mailbox.rows import AX_ID
@@ -42,7 +44,7 @@ def _post_carrier(broker: Broker, asker: int) -> None:
         return  # the answers are held for the person
     delays = [
         word_notice(Notice(News.DELAYED, one.id, broker.name_of(one.recipient), explanation=mail.explain(broker, one)))
-        for one in list(broker.messages.gathered_by(asker, is_open=True))[:_MOST_EXPLAINED]
+        for one in islice(broker.messages.gathered_by(asker, is_open=True), _MOST_EXPLAINED)
     ]
     text = "\n".join([(News.GATHERED_SO_FAR if delays else News.GATHERED).value, *delays])
     mail.store(broker, replace(carrier, group=Group(carrier.id)), text)

@@ -1,6 +1,7 @@
 """Who waits for whom: for a command that waits, for a model that asks or has forgotten, and for the person."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import cast
 
 from agent_exchange._protocol import results
@@ -120,13 +121,14 @@ def outstanding(broker: Broker, caller: Caller, call: Outstanding) -> results.Ou
 def _both_ways(broker: Broker, agent_id: int) -> results.Outstanding:
     agent = broker.agents[agent_id]
     reader, team = Caller(Connection(), agent_id, agent.kind, agent.team), agent.team
-    awaiting = [*broker.messages.gathered_by(agent_id, is_open=False), *broker.messages.awaited_by(agent_id)]
-    owed = [message for message in broker.messages.owed_by(agent_id) if mail.may_release(broker, message)]
+    awaiting = list(islice(broker.messages.gathered_by(agent_id, is_open=False), _MOST_FOR_A_MODEL))
+    awaiting += broker.messages.awaited_by(agent_id, _MOST_FOR_A_MODEL - len(awaiting))
+    owed = (message for message in broker.messages.each_owed_by(agent_id) if mail.may_release(broker, message))
     return results.Outstanding(
-        awaiting=[_awaited(broker, message, reader) for message in awaiting[:_MOST_FOR_A_MODEL]],
+        awaiting=[_awaited(broker, message, reader) for message in awaiting],
         owed=[
             Owed(message_id=one.id, sender=broker.name_of(one.sender, team), preview=broker.messages.preview(one))
-            for one in owed[:_MOST_FOR_A_MODEL]
+            for one in islice(owed, _MOST_FOR_A_MODEL)
         ],
     )
 

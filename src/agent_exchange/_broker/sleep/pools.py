@@ -4,7 +4,7 @@ from agent_exchange._mailbox.rows import Agent, Launch
 from agent_exchange._protocol import delivery_rules
 from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.messages import Event, Message
-from agent_exchange._protocol.states import State, Status
+from agent_exchange._protocol.states import State
 
 from .. import agents, mail
 from ..core import Broker
@@ -34,7 +34,7 @@ def _member_for(broker: Broker, pool: Agent, message: Message) -> Agent | None:
     found = [(one, agents.availability(broker, one)) for one in members.values()]
     able = [(one, state) for one, (state, ready, obstacle) in found if ready and not obstacle]
     resting = (one for wanted in (State.IDLE, State.ASLEEP) for one, state in able if state is wanted)
-    if member := next((one for one in resting if is_free(broker, one) and not fresh.waiting(broker, one)), None):
+    if member := next((one for one in resting if is_free(broker, one) and not fresh.next_waiting(broker, one)), None):
         return member
     # Only a turn shows that a failure has passed, so one whose last turn failed is tried when no other can be.
     is_hopeless = all(state is State.FAILED for _, state in able)
@@ -49,7 +49,7 @@ def _pass_on(broker: Broker, message: Message, recipient: Agent) -> None:
 @agents.ending.listen
 def _take_back(broker: Broker, launch: Launch) -> None:
     """What is still queued has certainly not run, so another member can have it."""
-    for message in broker.messages.waiting(launch.agent, {Status.QUEUED}):
+    for message in broker.messages.passed_to(launch.agent):
         pool = broker.agents[origin] if (origin := message.delivery.forwarded_from) else None
         if pool and pool.kind is Kind.POOL and not pool.forgotten:
             _pass_on(broker, message, pool)
