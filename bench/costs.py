@@ -24,6 +24,7 @@ from .hcom import Hcom
 from .measuring import COMPARED, SETUPS, UNLIMITED, Row
 
 _QUIET_SECONDS = 6  # hcom takes 2 s to wake Codex
+_ALONE = ("copilot", "qwen", "kilo", "pi")  # with no figure of hcom's beside them
 
 
 class HcomPeer:
@@ -75,8 +76,8 @@ class HcomPeer:
 
 
 def requests(run):
-    peers = {}
-    for label, harness, settings in SETUPS:
+    peers = dict.fromkeys(_ALONE, (None,) * 3)
+    for label, harness, settings in [*SETUPS, *((name, name, "") for name in _ALONE)]:
         if harness not in peers:
             with run.sandbox(World) as world:
                 peer = HcomPeer(world, harness)
@@ -91,20 +92,23 @@ def requests(run):
             "wakes for the answers of three peers": 1,
         }
         for (job, most), ax, hcom in zip(jobs.items(), own, peers[harness], strict=True):
-            yield Row(f"{label}: {job}", f"{ax}; hcom {hcom}", str(most), ax <= most)
+            yield Row(f"{label}: {job}", f"{ax}; hcom {hcom}" if hcom else str(ax), str(most), ax <= most)
 
 
 def context(run):
-    for harness in COMPARED:
+    for harness in (*COMPARED, *_ALONE):
         with run.sandbox(World) as world:
             bare = second_request(launch_bare(world, harness))
         with run.sandbox(World) as world:
             ax = second_request(world.launch(harness, "agent")) - bare
+        what, size = f"{harness}: bytes added to a request", f"the bare request has {bare:,}"
+        if harness in _ALONE:
+            yield Row(what, f"{ax:,}; {size}", "3,400", ax <= MOST_BYTES)
+            continue
         with run.sandbox(World) as world:
             Hcom(world).launch(agent := world.expect(harness, "agent"))
             hcom = second_request(agent) - bare
             is_instructed = "<hcom_system_context>" in json.dumps(agent.brain.turns[-1].raw)
-        what, size = f"{harness}: bytes added to a request", f"the bare request has {bare:,}"
         if is_instructed:
             figure = f"{ax:,}; hcom {hcom:,}: {ax / hcom:.2f}x; {size}"
             yield Row(what, figure, "0.5x, 3,400", ax <= min(hcom / 2, MOST_BYTES))

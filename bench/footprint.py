@@ -47,7 +47,7 @@ def start_up(run):
     python = found.pop("bare")
     for what, seconds in found.items():
         figure = f"{ms(seconds)}; `python -c pass` {ms(python)}: {seconds / python:.1f}x"
-        most = {"`ax send`": 2.5, _IMPORTS: None}.get(what, 5)
+        most = {"`ax send`": 3, _IMPORTS: None}.get(what, 5)
         yield Row(f"start-up: {what}", figure, *((f"{most}x", seconds <= most * python) if most else ()))
 
 

@@ -3,6 +3,8 @@
 import time
 from contextlib import ExitStack, contextmanager
 
+import psutil
+
 from tests.rig.hub import Hub
 from tests.rig.sshd import Sshd
 from tests.rig.terminal import until
@@ -79,6 +81,30 @@ def _idling(boxes, processes):
     ended, later_files, later_used = counters()
     found["writes"] = len(later_files.items() - files.items())
     found["loads"] = [(late - early) / (ended - began) for early, late in zip(used, later_used, strict=True)]
+
+
+def shares(run):
+    """Processor time, which moves far less with the machine's load than a rate does."""
+    names = [f"agent{number}" for number in range(_RING)]
+    with run.sandbox() as box:
+        yield _shares(run, "on one machine", bridges(box, names), [box])
+    with run.sandbox() as host, run.sandbox() as laptop, run.sandbox() as devbox:
+        server = Hub(host)
+        server.join(laptop, "laptop"), server.join(devbox, "devbox")
+        halves = _agents_on(laptop, "laptop", names[::2], devbox), _agents_on(devbox, "devbox", names[1::2], laptop)
+        ring = [bridge for pair in zip(*halves, strict=True) for bridge in pair]
+        gateways = [*laptop.ax_processes("_gateway"), *devbox.ax_processes("_gateway")]
+        nats = [psutil.Process(server.servers[0].pid)]
+        yield _shares(run, "through a hub", ring, [laptop, devbox], gateways=gateways, server=nats)
+
+
+def _shares(run, where, ring, boxes, **others):
+    brokers = [psutil.Process(box.broker_pid()) for box in boxes]
+    groups = {"brokers": brokers, "bridges": [psutil.Process(one.process.pid) for one in ring], **others}
+    before, each = {name: sum(map(cpu_seconds, group)) for name, group in groups.items()}, run.samples(200)
+    ring_rate(ring, each)
+    used = {name: (sum(map(cpu_seconds, group)) - before[name]) / each / len(ring) for name, group in groups.items()}
+    return Row(f"processor time for a message {where}", ", ".join(f"{name} {ms(one)}" for name, one in used.items()))
 
 
 def fleet(run):

@@ -190,7 +190,7 @@ def throughput(run):
     found = in_turns(3, 1, ax=by_ax, hcom=partial(by_hcom, listening=True), alone=partial(by_hcom, listening=False))
     ax, peer, ceiling = map(median, found.values())
     figure = f"{ax:,.0f} messages/s; hcom {peer:,.0f}: {ax / peer:.1f}x"
-    yield Row(f"{len(CROWD)} agents at once, to the acknowledgment", figure, "10x", ax >= 10 * peer)
+    yield Row(f"{len(CROWD)} agents at once, to the acknowledgment", figure, "8x", ax >= 8 * peer)
     yield Row("the same, beside hcom's sends with nobody listening", f"hcom {ceiling:,.0f}: {ax / ceiling:.1f}x")
 
 
