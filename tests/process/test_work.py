@@ -1,5 +1,6 @@
 """From a request to the base branch, with scripted agents in a real repository."""
 
+import asyncio
 import json
 import os
 import signal
@@ -9,6 +10,7 @@ import sys
 import pytest
 
 from tests.conftest import needs
+from tests.process.test_console import console
 from tests.rig.repository import commit, git, isolate_git, new_repository, write
 from tests.rig.terminal import until
 
@@ -137,6 +139,12 @@ def test_the_person_lands_and_what_fails_goes_back_as_a_request(box, project):
         assert (work["check"], work["landed"]) == ("passed", False)
     listed = box.ax("branches", cwd=project)
     assert (listed.count(" checked"), 'ax/ann and ax/bob conflict with each other in "shared"' in listed) == (2, True)
+
+    async def look():
+        async with console(box) as (person, _):
+            await person.sees("ax/ann and ax/bob conflict with each other")
+
+    asyncio.run(look())
     box.ax("policy", "shop/bob", "hold")
 
     write(box.home, {"hold": ""})
@@ -164,6 +172,15 @@ def test_the_person_lands_and_what_fails_goes_back_as_a_request(box, project):
     box.ax("wait", bob["request"])
     assert "landed" in box.ax("land", "ax/bob", cwd=project)
     assert (project / "shared").read_text() == "both"
+
+
+def test_a_lead_lands_a_fresh_members_branches_and_a_conflict_goes_back_to_its_thread(box, project):
+    assert up(box, project, f"{TEAM}fresh = true\n").returncode == 0
+    tasks = "".join(f"ask bob write shared {text}\\ndone\n" for text in ("first", "second"))
+    landed = box.ax("ask", "shop/ann", f"{tasks}sh ax land bob --json\ndone {{out}}")
+    first, second = json.loads(landed)
+    assert (first["landed"], second["conflicts"]) == (True, ["shared"])
+    assert (sent_back(box, 1)[0]["branch"], sent_back(box, 1)[0]["conflicts"]) == (second["branch"], ["shared"])
 
 
 def test_with_no_work_table_nothing_is_committed(box, project):

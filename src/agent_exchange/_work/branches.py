@@ -107,7 +107,7 @@ class Repository:
         return self.git.contains(self.git.tip(branch.settings["base"]), branch.commit)
 
     def is_dirty(self, branch: Branch) -> bool:
-        if self.git.commit_of(f"{unfinished_ref(branch.name)}/theirs"):
+        if self.git.ask("for-each-ref", f"{unfinished_ref(branch.name)}/files"):
             return True
         worktree = branch.worktree and Worktree(branch.worktree)
         return bool(worktree and (worktree.uncommitted() or worktree.merging))
@@ -176,8 +176,12 @@ class Repository:
                 return False
             Worktree(branch.worktree).remove_copies(branch.settings)
             self.git.ask("worktree", "remove", str(branch.worktree), fault="cannot remove its worktree")
-        deletions = f"delete refs/heads/{branch.name} {branch.commit}\ndelete {checked_ref(branch.name)}\n"
-        self.git.ask("update-ref", "--stdin", given=deletions)
+        refs = (
+            f"refs/heads/{branch.name} {branch.commit}",
+            checked_ref(branch.name),
+            f"{unfinished_ref(branch.name)}/theirs",
+        )
+        self.git.ask("update-ref", "--stdin", given="".join(f"delete {ref}\n" for ref in refs))
         return True
 
 

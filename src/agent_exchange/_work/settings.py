@@ -80,6 +80,9 @@ def word_settings(approved: list[WorkSettings]) -> Iterator[str]:
     for key, value in (("copy", first["copy"]), ("setup", first["setup"]), ("check", first["check"])):
         if value:
             yield f"  {key}: {json.dumps(value, ensure_ascii=False)}"
+    for path in first["copy"]:
+        if not Git(first["folder"]).paths("ls-files", "--others", "--directory", "--", path):
+            yield f"  {json.dumps(path, ensure_ascii=False)} names no untracked file in {first['folder']} at present."
     if first["setup"] or first["check"]:
         yield "These commands run code that agents wrote, with your permissions, and without asking."
     if first["land"]:

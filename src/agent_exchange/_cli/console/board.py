@@ -27,6 +27,7 @@ from agent_exchange._client.history import follow_changes
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Workers
 from agent_exchange._protocol.results import AgentInfo
+from agent_exchange._protocol.work import Worker
 
 from . import reading, rows
 from .rows import Choice
@@ -35,6 +36,7 @@ T = TypeVar("T")
 
 _REDRAW_SECONDS = 0.05
 _AGEING_SECONDS = 5
+_BRANCHES_SECONDS = 3
 _FEW_ROWS = 8
 
 
@@ -83,6 +85,7 @@ class Board(Screen[None]):
         self._client_in_use = asyncio.Lock()
         self._stale = asyncio.Event()
         self._seen = Snapshot([], [], [], [], [], 0, {})
+        self._workers: list[Worker] = []
         self._conflicts: list[Need] = []
         self._needs: dict[str, Need] = {}
         self._choices: dict[str, Choice] = {}
@@ -197,6 +200,8 @@ class Board(Screen[None]):
                 self._seen = await self.use(partial(snapshot.take_with_threads, scope=scope))
                 self._draw()
                 await self._draw_reader()
+                if any("branch" in agent for agent in self._seen.agents):
+                    self._workers = await self.use(lambda client: client.call(Workers()))
             except AxError as error:
                 self._summary.update(plain(f" {error.message}", "bold red"))
             await asyncio.sleep(_REDRAW_SECONDS)
@@ -205,12 +210,11 @@ class Board(Screen[None]):
         """By the clock, as the broker does not hear of a commit."""
         conflicts = Conflicts()
         while True:
-            with suppress(AxError):  # the summary says so
-                workers = await self.use(lambda client: client.call(Workers()))
-                if (found := await asyncio.to_thread(conflicts.among, workers)) != self._conflicts:
-                    self._conflicts = found
-                    self.look_again()
-            await asyncio.sleep(_AGEING_SECONDS)
+            await asyncio.sleep(_BRANCHES_SECONDS)
+            found = await asyncio.to_thread(conflicts.among, self._workers) if self._workers else []
+            if found != self._conflicts:
+                self._conflicts = found
+                self.look_again()
 
     def _draw(self) -> None:
         needs, before = [*needs_in(self._seen), *self._conflicts], self._choice
