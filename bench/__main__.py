@@ -7,7 +7,7 @@ import tempfile
 
 from tests.rig.installation import Installation
 
-from . import costs, footprint, harnesses, headless, machines, presence, release, teams, transport
+from . import costs, footprint, harnesses, landing, headless, machines, presence, release, teams, transport
 from .measuring import Run
 
 PARTS = {
@@ -31,6 +31,7 @@ PARTS = {
         headless.rousing,
         headless.sleepers,
         teams.team,
+        landing.landing,
         machines.link,
         machines.hub,
         machines.fleet,

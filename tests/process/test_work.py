@@ -109,6 +109,7 @@ def test_a_check_outlasts_kills_and_a_stop_and_leaves_no_process(box, project):
     reach_check()
     box.kill_broker()
     until(lambda: box.info("shop/ann").get("running") == "check: at work", "progress of the check")
+    assert box.sql("SELECT sleep FROM launches JOIN agents ON agent = agents.id WHERE name = 'ann'") == [("awake",)]
     for checker in box.ax_processes("_checker"):
         checker.send_signal(signal.SIGKILL)
     reach_check()

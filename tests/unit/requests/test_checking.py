@@ -78,6 +78,14 @@ def test_nothing_is_run_or_landed_for_a_request_that_was_cancelled(broker, lead,
     assert lead.read()["late"]
 
 
+def test_the_broker_starts_the_checker_when_the_bridge_has_been_killed(broker, coder, answered):
+    coder.hang_up()
+    broker.wait(6, ticks=6)
+    assert [command[-3] for command in broker.processes_started] == ["_checker"]
+    report(broker, PASSED, is_sound=True)
+    assert broker.track(answered)["request"] == "answered"
+
+
 def test_a_checker_that_never_comes_ends_in_the_truth(broker, lead, coder, answered):
     broker.wait(61, ticks=61)
     assert "could not run its checker" in coder.read()["work"]["problem"]
