@@ -7,7 +7,7 @@ import tempfile
 
 from tests.rig.installation import Installation
 
-from . import costs, footprint, harnesses, landing, headless, machines, presence, release, teams, transport
+from . import costs, footprint, harnesses, headless, landing, machines, presence, release, teams, transport
 from .measuring import Run
 
 PARTS = {
