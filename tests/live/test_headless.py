@@ -45,6 +45,7 @@ def test_mail_and_a_terminal_each_wake_it_in_the_same_conversation(world, harnes
     assert world.ax("ask", "agent", "remember the otter", "--timeout", "90") == "Noted\n"
     agent.brain.habit = None
     falls_asleep(agent)
+    assert agent.info()["last_words"] == LAST_WORDS
     if can(agent, "headless_tokens"):
         assert agent.info()["tokens"] in fair_totals(model.bills, model.other_bills)
 

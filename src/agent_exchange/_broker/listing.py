@@ -86,7 +86,8 @@ def _with_detail(broker: Broker, info: AgentInfo, agent: Agent, reader: Caller) 
         info["turn_tokens"] = turn.tokens
     if reader.kind is Kind.PERSON and (dialog := agents.dialog_of(broker, agent.id)):
         info["dialog"] = dialog
-    if reader.kind is Kind.PERSON and presence.lease and (last_words := presence.view.get("last_words")):
+    is_present = presence.lease or (launch and launch.sleep and is_running)
+    if reader.kind is Kind.PERSON and is_present and (last_words := presence.view.get("last_words")):
         info["last_words"] = last_words
     if reader.kind is Kind.PERSON and (running := work.progress_of(broker, agent.id)):
         info["running"] = running

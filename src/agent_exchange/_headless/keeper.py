@@ -97,9 +97,9 @@ class Keeper:
         for watch in (self._watch_broker, self._watch_for_loan, partial(self._watch_harness, child)):
             _on_thread(watch)
         end = self._ends.get()
+        _on_thread(partial(_close, launch.pipes.input))  # some ignore a signal for as long as it is open
         if end["step"] == "sleep" or self._folder.read(LOAN):
-            with suppress(OSError, subprocess.TimeoutExpired):
-                launch.pipes.input.close()
+            with suppress(subprocess.TimeoutExpired):
                 child.wait(_EXIT_SECONDS)
         launch.end_backend()
         with suppress(ProcessLookupError, PermissionError):  # what is left of its group
@@ -185,6 +185,12 @@ class Keeper:
             time.sleep(0.5)
         os.chdir(ticket.cwd)
         launch_headless(_registry.installed(), ticket, self._environment)
+
+
+def _close(pipe: IO[bytes]) -> None:
+    """This blocks while a write waits for a harness that has stopped reading."""
+    with suppress(OSError):
+        pipe.close()
 
 
 def _on_thread(work: Callable[[], object]) -> threading.Thread:

@@ -108,9 +108,11 @@ def vacate(broker: Broker, agent_id: int) -> None:
 
 
 def fall_asleep(broker: Broker, agent_id: int) -> None:
-    """Its keeper's connections stay."""
+    """Its keeper's connections stay, and so does what the person may still want to read."""
     lose_lease(broker, agent_id)
-    _change(broker, agent_id, view={}, state_since=broker.now())
+    view = presence_of(broker, agent_id).view
+    kept = {key: value for key, value in view.items() if key in ("last_words", "permission_mode")}
+    _change(broker, agent_id, view=kept, state_since=broker.now())
 
 
 @clock_set_back.listen

@@ -1,11 +1,12 @@
 """Codex with no terminal: its app server on standard input and output, with the waker as its only client."""
 
+import atexit
 import os
+from contextlib import suppress
 
 from agent_exchange.adapter import Arguments, Intent, Launch, Link, Plan, Session, UsageError
 
-from . import KEY_VARIABLE, OPENING, Codex, flags
-from .launching import backend_options
+from . import KEY_VARIABLE, OPENING, Codex
 
 _REFUSED = {
     **dict.fromkeys(("-i", "--image"), "a headless agent has no opening prompt. Name the file in its task."),
@@ -30,6 +31,9 @@ class HeadlessCodex(Codex):
         return super().check(arguments)
 
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
+        from . import flags
+        from .launching import backend_options
+
         # Never a folder for a new thread: Codex would take that for the person's trust, and save it in their settings.
         opening = flags.permissions(arguments) | {"model": arguments.value("-m", "--model")}
         if conversation:
@@ -46,3 +50,13 @@ class HeadlessCodex(Codex):
         from .piped import PipedSession
 
         return PipedSession(launch, link)
+
+    def admit_bridge(self, launch: Launch) -> bool:
+        atexit.register(_leave_process_group)
+        return super().admit_bridge(launch)
+
+
+def _leave_process_group() -> None:
+    """As it ends, Codex waits 2 s for a server's group to be empty, and meanwhile does not reap the server."""
+    with suppress(OSError):
+        os.setpgid(0, os.getpgid(os.getppid()))
