@@ -10,14 +10,14 @@ from tests.rig.cast import answer, reminded_of
 from tests.rig.editor import Editor
 from tests.rig.model import Call, Say, Shell, Write
 from tests.rig.terminal import until
-from tests.rig.world import Agent
+from tests.rig.world import CHOSEN, MAIN, Agent
 
 from .test_coming_back import LAST_WORDS, REASON, can, fair_totals
 
 pytestmark = pytest.mark.live
 
 NATIVE = ("claude", "codex")
-every_harness = pytest.mark.parametrize("harness", NATIVE)
+every_harness = pytest.mark.parametrize("harness", NATIVE if CHOSEN == MAIN else CHOSEN)
 native = pytest.mark.parametrize("harness", NATIVE)
 
 

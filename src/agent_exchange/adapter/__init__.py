@@ -15,7 +15,7 @@ from ._arguments import Arguments
 from ._harness import ASK_TO_SPAWN, DENY_SUBAGENT, MESSAGING_TOOLS, SPAWN_TOOL, Harness, Intent, Plan
 from ._launch import Launch, Pipes
 from ._session import BridgeSession, Link, Missing, Session, Unavailable, Wake
-from ._settings import parse_settings
+from ._settings import main_checkout, parse_settings
 
 __all__ = [
     "ASK_TO_SPAWN",
@@ -45,6 +45,7 @@ __all__ = [
     "Unavailable",
     "UsageError",
     "Wake",
+    "main_checkout",
     "parse_settings",
     "poll",
     "to_toml",

@@ -18,7 +18,7 @@ from agent_exchange._protocol.pushes import Bound, Order
 from agent_exchange._protocol.reasons import Reason, Why, word_reasons
 from agent_exchange._protocol.results import Grant, OpenWake, Rebound
 from agent_exchange._protocol.sessions import COMMAND_SECONDS, Command, Level, Milestone, Result
-from agent_exchange._protocol.states import IN_FLIGHT, State
+from agent_exchange._protocol.states import IN_FLIGHT, Sleep, State
 from agent_exchange._system.home import try_lock
 from agent_exchange._system.log import log
 from agent_exchange._system.release import VERSION
@@ -88,6 +88,8 @@ def report(broker: Broker, caller: Caller, call: Report) -> None:
     level = view.get("level") or agent.level or Level.ORDINARY
     if conversation is not None and not is_detached(agent, launch) and level is not agent.level:
         level_changed(broker, broker.agents.set_level(agent.id, level), agent.level is not None)
+    if launch.sleep is Sleep.FALLING and "last_words" in before.view:  # a waker forgets them as its harness ends
+        view = view | {"last_words": before.view["last_words"]}
     presence.take_view(broker, agent.id, view)
     reported(broker, agent.id, new)
     broker.agent_changed(agent.id)

@@ -3,11 +3,10 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_exchange.adapter import Arguments
+from agent_exchange.adapter import Arguments, main_checkout
 
 from .policy import own_settings
 from .settings import read_layers
@@ -50,21 +49,11 @@ def _trusted_project(workspace: Path) -> dict[str, Any]:
     for folder in (workspace, *workspace.parents):
         folders.append(folder)
         if (folder / ".git").exists():
-            folders.append(_main_checkout(folder))
+            folders.append(main_checkout(folder) or folder)
             break
     state = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
     records = (saved.get("projects", {}).get(str(one), {}) for _, saved in read_layers([state]) for one in folders)
     return next((record for record in records if record.get("hasTrustDialogAccepted")), {})
-
-
-def _main_checkout(checkout: Path) -> Path:
-    """A worktree shares its trust. Any folder can claim to be one, so the repository has to name it in turn."""
-    with suppress(OSError, ValueError):
-        entry = (checkout / (checkout / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
-        is_named = (entry / (entry / "gitdir").read_text().strip()).resolve() == checkout / ".git"
-        if is_named and entry.parts[-3:-1] == (".git", "worktrees"):
-            return entry.parents[2]
-    return checkout
 
 
 def _unapproved_servers(workspace: Path, project: dict[str, Any]) -> list[str]:
