@@ -29,7 +29,7 @@ def test_from_a_wheel_the_demo_runs_and_a_real_harness_wakes(tmp_path):
 
     world = World(scripts=tmp_path / "env/bin")
     try:
-        assert "acknowledged" in world.ax("demo")
+        assert "3 of 3 are on main" in world.ax("demo")
         agent = world.launch("opencode", "web")  # whose plugin has to be in the wheel
         agent.read_once(world.send("web", "from the wheel"))
         console = world.tmux.open([world.executable, "inbox"], world.root)

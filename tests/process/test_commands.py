@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 
+import psutil
 import pytest
 
 from agent_exchange._cli.catalog import COMMANDS, HelpWanted, run_command
 from tests.conftest import needs
 from tests.rig import stand_in
 from tests.rig.mcp_client import McpClient
+from tests.rig.processes import matching
 from tests.rig.terminal import until
 
 HOSTILE = "[red]markup[/red] :smile: \x1b]0;title\x07 \x1b[2J ``` \u202e"
@@ -154,13 +156,19 @@ def test_completion_follows_each_commands_parser(box):
     assert {line: box.ax("_complete", *line.split()).split() for line in offers} == offers
 
 
-def test_the_demo_runs_a_real_exchange_and_leaves_nothing(box):
+def demo_processes(box):
+    """They have a home of their own."""
+    return matching(psutil.process_iter(), lambda one: one.environ().get("HOME", "").startswith(f"{box.root}/tmp/"))
+
+
+def test_the_demo_lands_three_tasks_past_a_failed_check_and_a_conflict_and_leaves_nothing(box):
+    (box.home / ".gitconfig").write_text("[commit]\ngpgsign = true\n")
     shown = box.ax("demo")
-    assert "scripted" in shown
-    assert [shown.count(f" {event} ") for event in ("queued", "offered", "fetched")] == [1, 1, 1]
-    assert (shown.count("is woken, reads the request"), shown.count("lead is woken once")) == (3, 1)
-    assert all(f"    {name}: " in shown for name in ("api", "web", "qa"))
-    until(lambda: not box.processes(), "end of the demo's processes", 10)
+    assert [shown.count(said) for said in ("the check fails", "conflicts with main", "landed it", "woken once")] == [
+        *(1, 1, 3, 1)
+    ]
+    assert all(task in shown.partition("On main:")[2] for task in ("tax of 20%", "discount of 10%", "shipping of 5"))
+    until(lambda: not box.processes() and not demo_processes(box), "end of the demo's processes", 10)
     assert (box.state.exists(), list((box.root / "tmp").iterdir())) == (False, [])
 
 

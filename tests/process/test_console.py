@@ -322,10 +322,10 @@ def test_fast_typing_after_r_lands_in_the_box_and_a_huge_thread_takes_little_mem
 
 def test_the_demo_opens_the_console_on_its_team(box, tmux):
     pane = tmux.open(["sh", "-c", "ax demo --console; echo exit code $?; sleep 60"], box.root)
-    until(lambda: "May I merge?" in tmux.screen(pane) and "Owns the HTTP API" in tmux.screen(pane), "console")
+    until(lambda: "3 of 3" in (now := tmux.screen(pane)) and "Plans the work" in now, "console", 150)
     tmux.keys(pane, "-l", "ryes\r")
     until(lambda: "I am scripted" in tmux.screen(pane), "an answer")
     tmux.keys(pane, "q")
     until(lambda: "exit code 0" in tmux.screen(pane), "clean exit")
     assert "Traceback" not in tmux.screen(pane)
-    until(lambda: not box.ax_processes("_broker", "attach"), "end of the demo's processes")
+    assert not list((box.root / "tmp").glob("ax-demo-*"))
