@@ -180,7 +180,7 @@ def test_a_zeroed_page_anywhere_is_found_and_repaired(box, stored):
             " JOIN agents a ON a.id = recipient JOIN texts ON message = seq"
         )
         if name == "texts":
-            assert [status for _, status, _ in found] == ["abandoned"] * 3
+            assert len(box.call("log", statuses=["abandoned"])) == 3
         else:
             assert found == [("web", "queued", f"heron {number}") for number in range(3)], name
 
@@ -204,7 +204,9 @@ def test_a_repair_saves_the_rows_around_a_damaged_page_and_a_backup_fills_the_ga
     box.stop_broker()
     data = (box.state / "mailbox.db").read_bytes()
     zero_page(box, data.index(b"heron 30 xxx") // PAGE + 1)
-    assert 1 <= len(box.json("repair")["lost_texts"]) <= 4
+    assert 1 <= len(lost := box.json("repair")["lost_texts"]) <= 4
+    (notice,) = [entry["text"] for entry in box.call("log", limit=1000) if entry["sender"] == "ax"]
+    assert all(f"{message} to user is abandoned: its text was lost" in notice for message in lost)
     box.ax("restore", "backup.db")
     assert [text.split()[1] for text in texts(box)] == [str(number) for number in range(60)]
 

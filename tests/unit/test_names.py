@@ -76,7 +76,7 @@ def test_an_address_is_read_and_written(typed, parts):
     assert (Address.parse(typed), str(Address(*parts))) == (parts, typed.removeprefix("@"))
 
 
-@pytest.mark.parametrize("typed", ["", "@", "/api", "shop/", "a/b/c", "api@", "a@b@c", "a b", "api@$(x)"])
+@pytest.mark.parametrize("typed", ["", "@", "/", "//api", "shop/", "a/b/c", "api@", "a@b@c", "a b", "api@$(x)"])
 def test_what_is_no_address_is_refused(typed):
     with pytest.raises(AxError, match="cannot be a name"):
         Address.parse(typed)

@@ -26,6 +26,17 @@ def test_a_bare_name_is_a_team_mate_or_else_plain_and_never_of_another_team(brok
     assert senders == ["lead", "shop/lead", "shop/lead", "db"]
 
 
+def test_a_plain_agent_that_a_team_mate_hides_has_a_leading_slash(broker, api, web):
+    lead, mate = broker.launch("shop/lead"), broker.launch("shop/api")
+    broker.launch("blog/editor")
+    for _ in ("a send", "and its retry"):
+        assert [copy["target"] for copy in send_all(lead, "/api,api", client_message_id="once")] == ["/api", "api"]
+    assert (len(api.offers), len(mate.offers)) == (1, 1)
+    api.send("shop/lead")
+    assert (lead.offers[0]["letter"]["sender"], mate.offers[0]["letter"]["also_to"]) == ("/api", ["/api"])
+    assert {lead.refusal("send", target=name, text="x").code for name in ("/editor", "/lead")} == {"unknown_agent"}
+
+
 def test_a_name_that_several_teams_have_is_ambiguous_from_outside(broker, shop):
     broker.launch("blog/api")
     refusal = broker.person.refusal("send", target="api", text="which?")

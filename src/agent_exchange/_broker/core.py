@@ -145,7 +145,11 @@ class Broker:
         self.out.dirty.add(agent_id)
 
     def name_of(self, agent_id: int, reader_team: str = "") -> str:
-        return self.agents[agent_id].address.seen_from(reader_team)
+        agent = self.agents[agent_id]
+        may_be_hidden = reader_team and not agent.team and agent.kind not in (Kind.PERSON, Kind.AX)
+        if may_be_hidden and self.agents.at(agent.address._replace(team=reader_team)):
+            return f"/{agent.address}"
+        return agent.address.seen_from(reader_team)
 
     def is_far(self, agent_id: int) -> bool:
         return self.agents[agent_id].kind is Kind.FAR

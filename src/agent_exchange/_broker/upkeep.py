@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from . import agents, mail, requests, sleep, work
+from . import agents, errands, mail, requests, sleep, work
 from .core import SEARCH_INDEX, clock_set_back, tick
 from .exchange import Exchange
 
@@ -15,6 +15,7 @@ TICK_SECONDS = 1
 _LONGEST_REST = 60
 _POSTPONE_SECONDS = 10
 _BATCH = 200
+_DEADLINES = 50
 _DAY = 86_400
 
 
@@ -47,14 +48,15 @@ class Upkeep:
     def chores(self) -> bool:
         """Do one small batch of each. True if there is more."""
         broker, due, more = self._broker, list[str](), list[bool]()
-        self.attempt("finding mail that is due", lambda: due.extend(broker.messages.due(broker.now(), _BATCH)))
+        self.attempt("doing errands", lambda: more.append(errands.carry_on(broker)))
+        self.attempt("finding mail that is due", lambda: due.extend(broker.messages.due(broker.now(), _DEADLINES)))
         for message_id in due:
             if not self.attempt("meeting a deadline", partial(mail.meet_deadline, broker, message_id)):
                 # Or it would stay at the head of the line, and in the way of the others.
                 self._exchange.run(partial(broker.messages.postpone, message_id, broker.now() + _POSTPONE_SECONDS))
         self.attempt("removing old mail", lambda: more.append(self._remove_old_mail()))
         self.attempt("indexing mail for search", lambda: more.append(self._index()))
-        return any(more) or len(due) == _BATCH
+        return any(more) or len(due) == _DEADLINES
 
     def rest_seconds(self) -> float:
         """How long it is certain that no tick and no chore is needed, unless a client calls."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .agents import AgentTable
 from .database import Database
+from .errands import ErrandTable
 from .machines import MachineTable
 from .messages import MessageTable
 from .search import Search
@@ -17,6 +18,7 @@ class Mailbox:
         self.database = Database(path, before_upgrade)
         self.agents = AgentTable(self.database)
         self.messages = MessageTable(self.database)
+        self.errands = ErrandTable(self.database, self.messages)
         self.machines = MachineTable(self.database)
         self.tokens = TokenTable(self.database)
         self.work = WorkTable(self.database)

@@ -22,9 +22,10 @@ from agent_exchange._system.home import sync
 
 from . import Mailbox
 from .database import storage_error
+from .errands import Errand
 from .files import Displacement, companions_of, kept_name, log_of, open_to_read, rescue_copy
 from .merging import merge
-from .salvaging import LOST_TEXT, Salvage, salvage
+from .salvaging import Salvage, salvage
 
 _WRITE_FAILURES = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_FSYNC", "SQLITE_IOERR_TRUNCATE")
 
@@ -154,11 +155,13 @@ def _finish(draft: Path, textless: list[str], deliver: bool) -> tuple[int, list[
     with closing((mailbox := Mailbox(draft)).database):
         mailbox.database.begin()
         found = filter(None, map(mailbox.messages.get, textless))
-        lost = [message for message in found if mailbox.messages.text(message) == LOST_TEXT]
-        for message in lost:
-            if message.status in UNSEEN:
-                _step(mailbox, message, Event.ABANDONED)
+        lost = [message for message in found if mailbox.messages.has_lost_text(message)]
         held = mailbox.messages.find("deliveries WHERE finished_at IS NULL AND hold = ?", Hold.RESTORED)
+        held = [message for message in held if not mailbox.messages.has_lost_text(message)]
+        for message in lost:
+            if message.status in UNSEEN:  # it is held until the broker withdraws it, and tells its sender
+                _step(mailbox, message, Event.RESTORED)
+                mailbox.errands.add_one(Errand.TEXT_LOST, mailbox.messages[message.id])
         for message in held if deliver else ():
             _step(mailbox, message, Event.RETRIED)
         if deliver:

@@ -7,7 +7,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from .salvaging import LOST_TEXT, columns_in, open_scratch, parents_of, stored_tables
+from .messages import LOST_TEXT
+from .salvaging import columns_in, open_scratch, parents_of, stored_tables
 
 
 def merge(older: Path, newer: Path, *, is_current: bool) -> None:

@@ -15,6 +15,7 @@ from .database import Database, columns_of
 from .rows import AX_ID
 from .unseen import UnseenMail
 
+LOST_TEXT = "[This text was lost when the mailbox was damaged.]"
 _OWN_FIELDS = Message.__struct_fields__[: Message.__struct_fields__.index("delivery")]
 _SAID = _OWN_FIELDS[1 : _OWN_FIELDS.index("recipient")]
 # The table of each record, in the order of the fields of a `Message`.
@@ -167,6 +168,9 @@ class MessageTable:
     def text(self, message: Message) -> str:
         """Of a large input, only the start."""
         return str(self._db.value("SELECT text FROM texts WHERE message = ?", message.seq))
+
+    def has_lost_text(self, message: Message) -> bool:
+        return self.start_of_text(message, len(LOST_TEXT) + 1) == LOST_TEXT
 
     def rest(self, message: Message, skipped: int = 0, characters: int = 2**30) -> str:
         query = "SELECT substr(text, ?, ?) FROM rests WHERE seq = ?"
@@ -332,6 +336,15 @@ class MessageTable:
         if not message.group:
             return [message]
         return self.find("copies WHERE first_copy = ? ORDER BY seq", message.group.first_copy)
+
+    def other_recipients(self, message: Message, limit: int) -> tuple[list[int], int]:
+        """The first of them, with the number of the rest."""
+        if not message.group:
+            return [], 0
+        others, values = "WHERE first_copy = ? AND seq <> ?", (message.group.first_copy, message.seq)
+        query = f"SELECT recipient FROM copies CROSS JOIN deliveries USING (seq) {others} ORDER BY seq LIMIT ?"
+        first = [recipient for (recipient,) in self._db.run(query, (*values, limit))]
+        return first, self._db.value(f"SELECT count(*) FROM copies {others}", *values) - len(first)
 
     def owed_a_carrier(self) -> list[int]:
         """The agents that have yet to hear of the end of some gathered request."""

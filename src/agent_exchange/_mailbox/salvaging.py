@@ -16,11 +16,10 @@ import msgspec
 
 from .database import columns_of
 from .files import companions_of, log_of
-from .messages import RECORDS
+from .messages import LOST_TEXT, RECORDS
 from .migrations import FORMAT, format_of, migrate
 from .rows import Agent, Launch, Reservation
 
-LOST_TEXT = "[This text was lost when the mailbox was damaged.]"
 # With this, SQLite reads on where the file has been cut short or its list of tables is damaged.
 _TOLERANT = "PRAGMA writable_schema = ON"
 _HEADER_BYTES, _PAGE_BYTES = 100, 4096

@@ -1,5 +1,6 @@
 """The tokens that harnesses have reported, by turn and by request."""
 
+import json
 from collections.abc import Iterable
 
 from agent_exchange._protocol.sessions import Tokens
@@ -41,10 +42,11 @@ class TokenTable:
         row = self._db.run("SELECT input, cached, output FROM costs WHERE seq = ?", (seq,)).fetchone()
         return row and _tokens(row)
 
-    def charge(self, seq: int, tokens: Tokens) -> None:
-        """Retention may have taken the request."""
+    def charge(self, positions: Iterable[int], tokens: Tokens) -> None:
+        """Retention may have taken a request."""
         self._db.run(
-            "INSERT INTO costs SELECT seq, :input, :cached, :output FROM messages WHERE seq = :seq ON CONFLICT"
+            "INSERT INTO costs SELECT seq, :input, :cached, :output FROM messages"
+            " WHERE seq IN (SELECT value FROM json_each(:positions)) ON CONFLICT"
             " DO UPDATE SET input = input + :input, cached = cached + :cached, output = output + :output",
-            {"seq": seq, **tokens},
+            {"positions": json.dumps([*positions]), **tokens},
         )

@@ -1,7 +1,7 @@
 """What an agent is called, and what kind of correspondent it is.
 
 An address is `[TEAM/]NAME[@MACHINE]`. Each part follows the one rule for a name, so an address holds nothing that a
-prompt, a shell or a path could expand.
+prompt, a shell or a path could expand. `/NAME` is the agent in no team, for a reader whose team has that name too.
 """
 
 import re
@@ -58,8 +58,8 @@ class Address(NamedTuple):
     def parse(cls, typed: str) -> "Address":
         """Takes `user` and `ax` too, as they can be written to or searched for."""
         local, at, machine = typed.removeprefix("@").partition("@")
-        team, slash, name = local.rpartition("/")
-        for part in (name, *([team] if slash else []), *([machine] if at else [])):
+        team, _, name = local.rpartition("/")
+        for part in (name, *([team] if team else []), *([machine] if at else [])):
             _check_spelling(part)
         return cls(name, team, machine)
 
@@ -73,6 +73,10 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return (f"{self.team}/" if self.team else "") + self.name + (f"@{self.machine}" if self.machine else "")
+
+
+def is_outside_teams(typed: str) -> bool:
+    return typed.removeprefix("@").startswith("/")
 
 
 def check_new_address(typed: str) -> Address:

@@ -127,6 +127,10 @@ class Why(Enum):
         "Once {name} takes mail again, send it as a new message, with a new key if it had one."
     )
     ABANDONED = "it was withdrawn. If it is wanted after all, send it as a new message, with a new key if it had one."
+    TEXT_LOST = (
+        "its text was lost when the mailbox was damaged, so it was withdrawn. "
+        "Send it again as a new message, with a new key if it had one."
+    )
     WITHDRAWN_WHEN_READ = "it was withdrawn after {name} had read it, so the work may have been done or begun."
     # About a request that has failed.
     GAVE_UP = "{name} has replied that it cannot or will not do it ({id})."

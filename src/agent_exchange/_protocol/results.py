@@ -314,6 +314,7 @@ class Letter(TypedDict):
     expects_reply: NotRequired[bool]
     urgent: NotRequired[bool]
     also_to: NotRequired[list[str]]
+    also_to_more: NotRequired[int]  # how many of them are not named
     answers: NotRequired[list[Answer]]
     taken_over_from: NotRequired[Handover]
     in_place_of: NotRequired[str]  # the agent that was asked, whose fallback has written this reply

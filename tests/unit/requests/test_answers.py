@@ -238,6 +238,7 @@ def test_a_flood_of_notices_names_every_request_and_keeps_each_instruction_whole
     web.read(), web.show(state="busy", deferred="it is busy")
     failed = [web.send("worker", f"job {number}", expect_reply=True) for number in range(60)]
     broker.person.call("forget", name="worker")
+    broker.do_all_chores()
     broker.person.call("cancel", message_id=request_id)
     flood, stop = sorted(broker.notices("web"), key=len, reverse=True)
     assert (all(one in flood for one in failed), len(flood) < 6000, f"Stop work on {request_id}" in stop) == (True,) * 3

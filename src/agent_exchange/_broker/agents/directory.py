@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 
 from agent_exchange._mailbox.rows import Agent
-from agent_exchange._protocol.addresses import EVERYONE, USER, Address, Kind, check_name, choose
+from agent_exchange._protocol.addresses import EVERYONE, USER, Address, Kind, check_name, choose, is_outside_teams
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.states import State
 
@@ -30,9 +30,9 @@ def _everyone(broker: Broker, caller: Caller, typed: str) -> list[Agent] | None:
     """None if this is not `all`."""
     if EVERYONE not in typed.lower() or not (address := _parsed(typed)) or address.name.lower() != EVERYONE:
         return None
+    team = address.team or ("" if is_outside_teams(typed) else caller.team)
     if address.machine:
-        return broker.far.find(address, caller.team)
-    team = address.team or caller.team
+        return broker.far.find(address, team)
     others = [
         agent
         for agent in broker.agents.enrolled()
@@ -53,11 +53,22 @@ def _everyone(broker: Broker, caller: Caller, typed: str) -> list[Agent] | None:
 def find(broker: Broker, caller: Caller, target: str) -> Agent:
     """Anyone who can be written to."""
     address = _parsed(target)
-    if not address or not (agent := _look_up(broker, caller, address)):
+    agent = address and (
+        _outside_teams(broker, address) if is_outside_teams(target) else _look_up(broker, caller, address)
+    )
+    if not agent:
         raise _unknown(broker, caller, target.removeprefix("@"))
     if agent.kind is Kind.AX:
         raise AxError("reserved_name", '"ax" only sends delivery notices, and takes no mail.')
     return agent
+
+
+def _outside_teams(broker: Broker, address: Address) -> Agent | None:
+    """Another machine has to have listed it, or that one might take the name for a member's."""
+    if not address.machine:
+        return broker.agents.at(address)
+    listed = (str(one).lower() for one, _ in broker.far.listed("", detail=False))
+    return broker.far.find(address, "")[0] if str(address).lower() in listed else None
 
 
 def _look_up(broker: Broker, caller: Caller, address: Address) -> Agent | None:
@@ -80,7 +91,8 @@ def find_enrolled(broker: Broker, caller: Caller, target: str) -> Agent:
 def ever_named(broker: Broker, caller: Caller, target: str) -> list[Agent]:
     """History outlives a forgotten name."""
     if address := _parsed(target):
-        for candidate in (address._replace(team=address.team or caller.team), address):
+        team = address.team or ("" if is_outside_teams(target) else caller.team)
+        for candidate in (address._replace(team=team), address):
             if agents := broker.agents.ever_at(candidate):
                 return agents
     return [find(broker, caller, target)]

@@ -122,7 +122,7 @@ def _take_over(broker: Broker, agent: Agent, call: Enroll, *, is_fresh: bool) ->
     if call.branch is not None:
         agents.set_branch(agent.id, call.branch)
     has_forgotten = is_fresh and agent.conversation is not None
-    if has_forgotten and (broker.messages.owed_by(agent.id) or broker.messages.awaited_by(agent.id)):
+    if has_forgotten and (any(broker.messages.each_owed_by(agent.id)) or broker.messages.awaited_by(agent.id, limit=1)):
         agents.set_needs_briefing(agent.id, True)
     agents.run_by(agent.id, kind, call.harness)
     agents.set_level(agent.id, None)

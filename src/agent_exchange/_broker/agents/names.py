@@ -127,7 +127,7 @@ def is_unused(broker: Broker, agent: Agent) -> bool:
         return False
     if availability(broker, agent).state is not State.OFFLINE:
         return False
-    return not broker.messages.oldest(agent.id, UNFINISHED) and not broker.messages.awaited_by(agent.id)
+    return not broker.messages.oldest(agent.id, UNFINISHED) and not broker.messages.awaited_by(agent.id, limit=1)
 
 
 def is_leftover(broker: Broker, agent: Agent) -> bool:

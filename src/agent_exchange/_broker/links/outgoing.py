@@ -42,8 +42,7 @@ def _send(broker: Broker, message: Message) -> None:
         return
     round = message.crossing.round + 1 if message.crossing else 0
     mirror = mail.save(broker, message, rules.in_round(message, round))
-    copies = (copy for copy in broker.messages.copies_of(mirror) if copy.id != mirror.id)
-    others = [broker.agents[copy.recipient] for copy in copies][:MOST_MEMBERS]
+    others = [broker.agents[other] for other in broker.messages.other_recipients(mirror, MOST_MEMBERS)[0]]
     recipient, expires_at = broker.agents[mirror.recipient], mirror.delivery.expires_at
     target = str(recipient.address.on(""))
     body = Mail(

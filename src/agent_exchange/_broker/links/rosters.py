@@ -120,10 +120,13 @@ def far_agents(broker: Broker, reader_team: str, *, detail: bool) -> list[tuple[
     found = []
     for machine in broker.machines.all():
         away = "" if contacts.live_roster(broker, machine) else word_reasons(contacts.absence(broker, machine))
-        for member in sorted(contacts.last_roster(broker, machine), key=lambda member: member.address.lower()):
+        members = {member.address.lower(): member for member in contacts.last_roster(broker, machine)}
+        for key, member in sorted(members.items()):
             if member.address != USER:
                 address = far_address(member.address, machine.name)
                 info = _describe(broker, address, member, reader_team, detail=detail)
+                if f"{reader_team.lower()}/{key}" in members:
+                    info["name"] = f"/{address}"
                 found.append((address, info | {"stale": True, "note": away} if away else info))
     return found
 

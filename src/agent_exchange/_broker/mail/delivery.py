@@ -11,10 +11,11 @@ from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.messages import LASTING_HOLDS, Event, Message
 from agent_exchange._protocol.pushes import Released
 from agent_exchange._protocol.reasons import Explanation, News, Notice, word_merged, word_notice
-from agent_exchange._protocol.states import FAILED, IN_FLIGHT, UNFINISHED, UNSEEN, Policy, ReplyOutcome, Status
+from agent_exchange._protocol.states import FAILED, IN_FLIGHT, UNSEEN, Policy, ReplyOutcome, Status
 
-from .. import agents
+from .. import agents, errands
 from ..core import Broker, Need, Signal
+from ..errands import Errand
 from .diagnosis import explain, parties, reason
 
 changed = Signal[Broker, Message, Message, Event | None]()  # how it was, how it is, and by which step
@@ -101,10 +102,20 @@ def _refuse_queued(broker: Broker, agent_id: int) -> None:
         advance(broker, message, Event.REFUSED)
 
 
-@agents.forgotten.listen
-def _end_unfinished(broker: Broker, agent_id: int) -> None:
-    for message in broker.messages.waiting(agent_id, UNFINISHED | {Status.ACKNOWLEDGED}):
+agents.forgotten.listen(lambda broker, agent_id: errands.begin(broker, Errand.FORGOTTEN, agent_id))
+
+
+@errands.does(Errand.FORGOTTEN)
+def _end_unfinished(broker: Broker, agent_id: int, messages: list[Message]) -> None:
+    for message in messages:
         advance(broker, message, Event.REFUSED if message.status in UNSEEN else Event.ABANDONED)
+
+
+@errands.does(Errand.TEXT_LOST)
+def _withdraw_textless(broker: Broker, agent_id: int, messages: list[Message]) -> None:
+    """A restore may have brought the text back since the repair."""
+    for message in filter(broker.messages.has_lost_text, messages):
+        advance(broker, message, Event.ABANDONED)
 
 
 # Telling its two ends, and the person.

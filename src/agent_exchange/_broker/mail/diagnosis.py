@@ -87,7 +87,7 @@ def delays(broker: Broker, agent: Agent) -> Explanation:
         return (Reason(Why.ADAPTER_SAYS, detail=deferred),)
     if presence.state is State.BUSY or presence.is_in_background:
         return (Reason(Why.IN_BACKGROUND if presence.is_in_background else Why.BUSY, name),)
-    return (Reason(Why.AWAITS, name),) if broker.messages.awaited_by(agent.id) else ()
+    return (Reason(Why.AWAITS, name),) if broker.messages.awaited_by(agent.id, limit=1) else ()
 
 
 def _with_checker(broker: Broker, agent: Agent) -> Explanation:
@@ -109,6 +109,8 @@ def explain(broker: Broker, message: Message) -> Explanation:
         return (Reason(Why.EXPIRED, str(recipient.address), message.id),)
     if status is Status.ABANDONED and message.read_at < math.inf:
         return (_about(recipient, Why.WITHDRAWN_WHEN_READ),)
+    if status is Status.ABANDONED and broker.messages.has_lost_text(message):
+        return (Reason(Why.TEXT_LOST),)
     if status in FAILED or message.delivery.wake_cancelled:
         return (_about(recipient, _BY_STATUS[status] if status in FAILED else Why.WAKE_CANCELLED, message.id),)
     if request and request.setback is Event.GAVE_UP:
@@ -142,8 +144,8 @@ def _about_recipient(broker: Broker, message: Message, recipient: Agent) -> Expl
         return (Reason(Why.ADAPTER_SAYS, detail=unconfirmed),)
     if presence.state is State.BUSY or presence.is_in_background:
         return (Reason(Why.IN_BACKGROUND if presence.is_in_background else Why.BUSY, name),)
-    if message.is_read and (awaited := broker.messages.awaited_by(recipient.id)):
-        names = (f"{broker.name_of(one.recipient)} ({one.id})" for one in awaited[:_MOST_NAMES])
+    if message.is_read and (awaited := broker.messages.awaited_by(recipient.id, _MOST_NAMES)):
+        names = (f"{broker.name_of(one.recipient)} ({one.id})" for one in awaited)
         return (Reason(Why.AWAITS, name, detail=", ".join(names)),)
     # For an open request, AX sends a reminder by itself.
     if message.status in OPEN or not recipient.kind.is_woken or (message.is_open and recipient.sees_turns):

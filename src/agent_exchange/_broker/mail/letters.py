@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from agent_exchange._mailbox.rows import AX_ID, Agent
 from agent_exchange._protocol import delivery_rules as rules
-from agent_exchange._protocol.addresses import Address
+from agent_exchange._protocol.addresses import Address, Kind
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.messages import Event, Message
 from agent_exchange._protocol.results import (
@@ -31,6 +31,7 @@ _HANDOVER_MESSAGES, _HANDOVER_CHARACTERS = 20, 4000
 _GATHERED_CHARACTERS = 200_000
 _PART_CHARACTERS = 60_000
 _PROGRESS_CHARACTERS = 500
+_MOST_FOR_A_MODEL = 30  # of the other recipients. It pays for each name
 
 
 def own_message(broker: Broker, caller: Caller, message_id: str) -> Message:
@@ -89,8 +90,8 @@ def letter(broker: Broker, message: Message, reader: int, offset: int | None = 0
         letter["urgent"] = True
     if message.group and message.sender == AX_ID:
         letter["answers"] = _answers(broker, broker.messages.carried_by(message), reader)
-    elif message.group and (copies := broker.messages.copies_of(message))[1:]:
-        letter["also_to"] = [broker.name_of(copy.recipient, team) for copy in copies if copy.id != message.id]
+    elif message.group:
+        _add_other_recipients(broker, letter, message, broker.agents[reader])
     elif message.crossing and message.crossing.also_to:
         letter["also_to"] = [Address.parse(other).seen_from(team) for other in message.crossing.also_to.split(",")]
     if message.is_late:
@@ -100,6 +101,14 @@ def letter(broker: Broker, message: Message, reader: int, offset: int | None = 0
     if next_offset:
         letter |= {"next_offset": next_offset, "note": TEXT_GOES_ON}
     return letter
+
+
+def _add_other_recipients(broker: Broker, letter: Letter, message: Message, reader: Agent) -> None:
+    others, more = broker.messages.other_recipients(message, _MOST_FOR_A_MODEL if reader.kind is Kind.HARNESS else -1)
+    if others:
+        letter["also_to"] = [broker.name_of(other, reader.team) for other in others]
+    if more:
+        letter["also_to_more"] = more
 
 
 def _handover(broker: Broker, request: Message, first: Agent) -> Handover:

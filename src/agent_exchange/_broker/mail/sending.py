@@ -86,6 +86,7 @@ def _went_to(broker: Broker, copies: list[Message], target: str) -> bool:
     """By name, as the agents that a name or `all` stands for may have changed since."""
     ends = [broker.agents[one] for copy in copies for one in (copy.recipient, copy.delivery.forwarded_from) if one]
     known = {str(form).lower() for agent in ends for form in (agent.address._replace(team=""), agent.address)}
+    known |= {f"/{agent.address}".lower() for agent in ends if not agent.team}
     parts = {part.strip().removeprefix("@").lower() for part in target.split(",")}
     names = {part for part in parts if part.rpartition("/")[2].partition("@")[0] != EVERYONE or part in known}
     return names <= known and (len(parts) >= len(copies) if names == parts else copies[0].group is not None)

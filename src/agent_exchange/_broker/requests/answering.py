@@ -71,7 +71,7 @@ def _task_on_branch(broker: Broker, answering: Answering) -> Message | None:
     if tasks := [one for one in ended if one.outcome is not ReplyOutcome.QUESTION]:
         return tasks[-1]
     is_plain_task = parent.recipient == draft.sender and not parent.request and not parent.in_reply_to
-    is_plain_task = is_plain_task and not any(one.is_read for one in broker.messages.owed_by(draft.sender))
+    is_plain_task = is_plain_task and not any(one.is_read for one in broker.messages.each_owed_by(draft.sender))
     return parent if is_plain_task or draft.is_late else None
 
 

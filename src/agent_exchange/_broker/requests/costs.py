@@ -16,13 +16,15 @@ from agent_exchange._protocol.reasons import Reason, Why, word_reasons
 from agent_exchange._protocol.sessions import Meter, Milestone, Tokens
 from agent_exchange._protocol.states import State
 
-from .. import agents, mail
+from .. import agents, errands, mail
 from ..core import Broker, Caller, Need, Parked, Remembered, answers, tick
+from ..errands import Errand, Pile
 from .fallback import fall_back
 from .standing import set_back
 
-# By agent, as positions: the requests that it has let go of in its running turn, and all those of its last one.
-_LET_GO = Remembered[int, frozenset[int]]()
+# Each agent, with the position of each request that it has let go of in its running turn.
+_LET_GO = Remembered[tuple[int, int], None]()
+# By agent, the positions of all the requests of its last turn.
 _OF_LAST_TURN = Remembered[int, frozenset[int]]()
 # The agents whose last turn is the latest that has a row.
 _HAD_TOKENS = Remembered[int, None]()
@@ -34,7 +36,7 @@ def _note_letting_go(broker: Broker, before: Message, after: Message, event: Eve
     has_left = before.is_open and (not after.is_open or after.recipient != before.recipient)
     is_in_turn = has_left and agents.presence_of(broker, before.recipient).state is not State.IDLE
     if is_in_turn and (before.is_read or after.is_read):
-        _LET_GO.of(broker)[before.recipient] = _LET_GO.of(broker).get(before.recipient, frozenset()) | {before.seq}
+        _LET_GO.of(broker)[before.recipient, before.seq] = None
 
 
 @agents.reported.listen
@@ -79,27 +81,26 @@ def _add(broker: Broker, agent_id: int, more: Tokens, *, is_late: bool) -> None:
     )
     if turn.is_over:
         _HAD_TOKENS.of(broker)[agent_id] = None
-        for seq in _OF_LAST_TURN.of(broker).get(agent_id, ()):
-            broker.tokens.charge(seq, more)
+        broker.tokens.charge(_OF_LAST_TURN.of(broker).get(agent_id, ()), more)
 
 
 @agents.vacated.listen
 def _close_turn(broker: Broker, agent_id: int) -> None:
-    owed = {message.seq for message in broker.messages.owed_by(agent_id) if message.is_read}
-    _OF_LAST_TURN.of(broker)[agent_id] = worked_on = _LET_GO.of(broker).get(agent_id, frozenset()) | owed
-    _LET_GO.of(broker).discard(agent_id)
+    let_go = frozenset(seq for agent, seq in _LET_GO.of(broker) if agent == agent_id)
+    _OF_LAST_TURN.of(broker)[agent_id] = worked_on = let_go | broker.messages.read_and_owed_by(agent_id)
+    for seq in let_go:
+        _LET_GO.of(broker).discard((agent_id, seq))
     _HAD_TOKENS.of(broker).discard(agent_id)
     if (turn := broker.tokens.latest_turn(agent_id)) and not turn.is_over:
         _HAD_TOKENS.of(broker)[agent_id] = None
         broker.tokens.save_turn(replace(turn, is_over=True))
-        for seq in worked_on:
-            broker.tokens.charge(seq, turn.tokens)
+        broker.tokens.charge(worked_on, turn.tokens)
 
 
 @answers(Cost)
 def cost(broker: Broker, caller: Caller, call: Cost) -> results.Cost | Parked:
     request = mail.visible_message(broker, caller, call.message_id)
-    if request.seq in _LET_GO.of(broker).get(request.recipient, ()):
+    if (request.recipient, request.seq) in _LET_GO.of(broker):
         return Parked(frozenset({request.recipient}))
     return {"tokens": tokens} if (tokens := broker.tokens.of_request(request.seq)) else {}
 
@@ -114,9 +115,14 @@ def _check_budget(broker: Broker, agent_id: int) -> None:
         broker.alert(Need.BUDGET, agent_id, word_reasons(reason))
     if agents.presence_of(broker, agent_id).state is State.IDLE:
         fall_back(broker, {agent_id})
-        for message in broker.messages.owed_by(agent_id):
-            if not broker.work.has_answer_to(message):
-                set_back(broker, message, Event.OVER_BUDGET)
+        errands.begin(broker, Errand.OVER_BUDGET, agent_id, Pile.OWED)
+
+
+@errands.does(Errand.OVER_BUDGET)
+def _tell_of_budget(broker: Broker, agent_id: int, owed: list[Message]) -> None:
+    for message in owed:
+        if not broker.work.has_answer_to(message):
+            set_back(broker, message, Event.OVER_BUDGET)
 
 
 @tick.listen

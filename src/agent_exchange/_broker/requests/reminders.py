@@ -11,11 +11,11 @@ from agent_exchange._protocol.addresses import USER, Kind
 from agent_exchange._protocol.messages import LASTING_FAILURES, Event, Message
 from agent_exchange._protocol.reasons import News
 from agent_exchange._protocol.request_rules import Action, Excuse, Rest
-from agent_exchange._protocol.sessions import Ending
 from agent_exchange._protocol.states import OPEN, ReplyOutcome, State, Status
 
-from .. import agents, mail
+from .. import agents, errands, mail
 from ..core import Broker, Remembered, clock_set_back
+from ..errands import Errand, Pile
 from .standing import set_back
 
 # Longer than a harness takes from one turn to the next in its queue.
@@ -53,22 +53,30 @@ def review(broker: Broker, agent_id: int) -> None:
     _REVIEW_AT.of(broker).discard(agent_id)
     if not _is_at_rest(broker, agent := broker.agents[agent_id]):
         return
-    broker.agents.plan_retry(agent_id, None, agent.retry_pause)
-    in_hand, now, limits = broker.messages.in_hand(agent_id), broker.now(), broker.config.limits
-    if agent.failure in LASTING_FAILURES:  # each try ends a request, but other mail would be tried for ever
-        in_hand = [message for message in in_hand if message.is_open]
-    if cut_short := [message for message in in_hand if message.delivery.last_turn is Ending.FAILED]:
-        # Notices first, so that a new reminder joins the one that failed.
-        for message in sorted(cut_short, key=lambda one: one.sender != AX_ID):
-            # Not the message's own time to live, which is only for getting it read.
-            is_old = now > message.sent_at + limits.ttl_seconds
-            _act(
-                broker,
-                message,
-                request_rules.after_failed_turn(message, is_notice=message.sender == AX_ID, is_too_old=is_old),
-            )
+    if broker.mailbox.errands.wait_for(agent_id):
+        put_off(broker, agent_id)
         return
-    awaited, since = broker.messages.awaited_by(agent_id), agents.presence_of(broker, agent_id).state_since
+    broker.agents.plan_retry(agent_id, None, agent.retry_pause)
+    # After a lasting failure each try ends a request, but other mail would be tried for ever.
+    piles = (Pile.IN_HAND, Pile.OWED) if agent.failure in LASTING_FAILURES else (Pile.IN_HAND,)
+    if not errands.begin(broker, Errand.TRY_AGAIN, agent_id, Pile.CUT_SHORT, *piles):
+        errands.begin(broker, Errand.REMIND, agent_id, *piles)
+
+
+@errands.does(Errand.TRY_AGAIN)
+def _try_again(broker: Broker, agent_id: int, cut_short: list[Message]) -> None:
+    # Notices first, so that a new reminder joins the one that failed.
+    for message in sorted(cut_short, key=lambda one: one.sender != AX_ID):
+        # Not the message's own time to live, which is only for getting it read.
+        is_old = broker.now() > message.sent_at + broker.config.limits.ttl_seconds
+        action = request_rules.after_failed_turn(message, is_notice=message.sender == AX_ID, is_too_old=is_old)
+        _act(broker, message, action)
+
+
+@errands.does(Errand.REMIND)
+def _remind(broker: Broker, agent_id: int, in_hand: list[Message]) -> None:
+    now, limits = broker.now(), broker.config.limits
+    awaited, since = awaited_for(broker, agent_id, in_hand), agents.presence_of(broker, agent_id).state_since
     for message in in_hand:
         rest = Rest(since, excuses(broker, message, awaited), limits.overdue_seconds)
         _act(broker, message, request_rules.at_rest(message, rest, now, is_notice=message.sender == AX_ID))
@@ -82,6 +90,11 @@ def _is_at_rest(broker: Broker, agent: Agent) -> bool:
         return False
     is_between_turns = ready and not obstacle and agents.presence_of(broker, agent.id).state is State.IDLE
     return is_between_turns and not broker.messages.oldest(agent.id, OPEN | {Status.QUEUED})
+
+
+def awaited_for(broker: Broker, agent_id: int, in_hand: list[Message]) -> list[Message]:
+    """Its own open requests, which may be very many, matter only if it owes something."""
+    return broker.messages.awaited_by(agent_id) if any(message.is_open for message in in_hand) else []
 
 
 def excuses(broker: Broker, owed: Message, awaited: list[Message]) -> set[Excuse]:

@@ -12,10 +12,11 @@ from agent_exchange._protocol.request_rules import Excuse
 from agent_exchange._protocol.sessions import Cause, Ending, Milestone
 from agent_exchange._protocol.states import Status
 
-from .. import agents, mail
+from .. import agents, errands, mail
 from ..core import Broker, Need
+from ..errands import Errand, Pile
 from .fallback import fall_back
-from .reminders import excuses
+from .reminders import awaited_for, excuses
 from .standing import set_back
 
 _LONGEST_RETRY_SECONDS = 900
@@ -29,16 +30,18 @@ def _take_milestones(broker: Broker, agent_id: int, milestones: Sequence[Milesto
     for milestone in milestones:
         match milestone.get("ending"):
             case Ending.COMPLETED:
-                _completed(broker, agent_id)
+                broker.agents.recover(agent_id)
+                errands.begin(broker, Errand.COMPLETED, agent_id, Pile.IN_HAND)
             case Ending.FAILED:
                 _failed(broker, agent_id, milestone)
             case Ending.INTERRUPTED:
-                _interrupted(broker, agent_id)
+                errands.begin(broker, Errand.INTERRUPTED, agent_id, Pile.IN_HAND)
 
 
-def _completed(broker: Broker, agent_id: int) -> None:
-    agent = broker.agents.recover(agent_id)
-    for message in broker.messages.in_hand(agent_id):
+@errands.does(Errand.COMPLETED)
+def _completed(broker: Broker, agent_id: int, in_hand: list[Message]) -> None:
+    agent = broker.agents[agent_id]
+    for message in in_hand:
         last_turn, was_here = message.delivery.last_turn, message.delivery.conversation in (None, agent.conversation)
         if last_turn is Ending.FAILED or (last_turn is Ending.INTERRUPTED and not was_here):
             continue  # this turn may have been about something else
@@ -62,49 +65,79 @@ def _failed(broker: Broker, agent_id: int, milestone: Milestone) -> None:
     elif is_over and (resets_at or agent.retry_at is None):
         broker.agents.plan_retry(agent_id, resets_at + _AFTER_RESET_SECONDS if resets_at else now + pause, pause)
     fall_back(broker, {agent_id})  # first, so that no sender is woken for a delay that is none
-    at_work_on = [message for message in _at_work_on(broker, agent_id) if not message.delivery.wake_cancelled]
     if is_lasting:
-        at_work_on = _give_up(broker, at_work_on, LASTING_FAILURES[cause])
-    for message in at_work_on:
-        set_back(broker, _mark(broker, message, Ending.FAILED) if is_over else message, Event.TURN_FAILED)
+        _end_what_it_had(broker, agent_id)
+    errands.begin(broker, Errand.FAILED if is_over else Errand.RETRYING, agent_id, Pile.IN_HAND)
 
 
-def _give_up(broker: Broker, at_work_on: list[Message], setback: Event) -> list[Message]:
-    """Returns the unread mail that may have waited in the harness's queue, and so has a turn of its own to come."""
-    had = [one for one in at_work_on if one.is_read] or [one for one in at_work_on[:1] if one.is_open]
-    for message in had:
-        mail.advance(broker, set_back(broker, message, setback), Event.FINISHED)
-    return [one for one in at_work_on if one not in had]
+def _end_what_it_had(broker: Broker, agent_id: int) -> None:
+    """Unread mail but the first may have waited in the harness's queue, and so has a turn of its own to come."""
+    if _in_failed_turn(broker, agent_id, errands.sample(broker, agent_id, Pile.READ)):
+        errands.begin(broker, Errand.GIVE_UP, agent_id, Pile.READ)
+    else:
+        first = _in_failed_turn(broker, agent_id, errands.sample(broker, agent_id, Pile.IN_HAND))[:1]
+        _give_up(broker, agent_id, [one for one in first if one.is_open])
 
 
-def _interrupted(broker: Broker, agent_id: int) -> None:
+@errands.does(Errand.GIVE_UP)
+def _give_up(broker: Broker, agent_id: int, had: list[Message]) -> None:
+    if (cause := broker.agents[agent_id].failure) and cause in LASTING_FAILURES:
+        for message in _in_failed_turn(broker, agent_id, had):
+            mail.advance(broker, set_back(broker, message, LASTING_FAILURES[cause]), Event.FINISHED)
+
+
+@errands.does(Errand.FAILED)
+def _note_failure(broker: Broker, agent_id: int, in_hand: list[Message]) -> None:
+    for message in _in_failed_turn(broker, agent_id, in_hand):
+        set_back(broker, _mark(broker, message, Ending.FAILED), Event.TURN_FAILED)
+
+
+@errands.does(Errand.RETRYING)
+def _note_retrying(broker: Broker, agent_id: int, in_hand: list[Message]) -> None:
+    for message in _in_failed_turn(broker, agent_id, in_hand):
+        set_back(broker, message, Event.TURN_FAILED)
+
+
+def _in_failed_turn(broker: Broker, agent_id: int, in_hand: list[Message]) -> list[Message]:
+    return [message for message in _at_work_on(broker, agent_id, in_hand) if not message.delivery.wake_cancelled]
+
+
+@errands.does(Errand.INTERRUPTED)
+def _interrupted(broker: Broker, agent_id: int, in_hand: list[Message]) -> None:
     # An unread wake may still wait in the harness's queue. Its adapter says so if it was the one stopped.
-    for message in _at_work_on(broker, agent_id):
+    for message in _at_work_on(broker, agent_id, in_hand):
         if message.is_read or (message.request and message.request.reminded):
             set_back(broker, _mark(broker, message, Ending.INTERRUPTED), Event.INTERRUPTED)
 
 
 @agents.vacated.listen
 @agents.rebound.listen
-def _cut_short(broker: Broker, agent_id: int) -> None:
+def _lose_turn(broker: Broker, agent_id: int) -> None:
+    errands.begin(broker, Errand.CUT_SHORT, agent_id, Pile.READ)
+
+
+@errands.does(Errand.CUT_SHORT)
+def _cut_short(broker: Broker, agent_id: int, read: list[Message]) -> None:
     """No end of that turn will be heard of, and a later turn must not pass for it. So the agent is reminded."""
-    for message in _at_work_on(broker, agent_id):
-        if message.is_read:
-            _mark(broker, message, Ending.FAILED)
+    for message in _at_work_on(broker, agent_id, read):
+        _mark(broker, message, Ending.FAILED)
 
 
-@agents.launch_ended.listen
-def _exited(broker: Broker, agent_id: int) -> None:
-    for message in broker.messages.owed_by(agent_id):
+agents.launch_ended.listen(lambda broker, agent_id: errands.begin(broker, Errand.EXITED, agent_id, Pile.OWED))
+
+
+@errands.does(Errand.EXITED)
+def _exited(broker: Broker, agent_id: int, owed: list[Message]) -> None:
+    for message in owed:
         set_back(broker, message, Event.EXITED)
 
 
-def _at_work_on(broker: Broker, agent_id: int) -> list[Message]:
+def _at_work_on(broker: Broker, agent_id: int, in_hand: list[Message]) -> list[Message]:
     """What came in this turn. An older request counts too, unless the agent has passed it on and waits."""
-    awaited = broker.messages.awaited_by(agent_id)
+    awaited = awaited_for(broker, agent_id, in_hand)
     return [
         message
-        for message in broker.messages.in_hand(agent_id)
+        for message in in_hand
         if not broker.work.has_answer_to(message)
         if message.delivery.last_turn is None
         or (message.is_open and not excuses(broker, message, awaited) - {Excuse.BACKGROUND})

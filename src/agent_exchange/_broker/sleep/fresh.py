@@ -11,7 +11,7 @@ from agent_exchange._protocol.states import Sleep
 from .. import agents, mail
 from ..core import Broker
 from . import places
-from .work import is_free
+from .work import has_request_in_hand, is_free
 
 _LONGEST_THREAD = 200
 
@@ -43,7 +43,7 @@ def _belongs_here(broker: Broker, member: Agent, message: Message) -> bool:
     if first and first.sender == member.id:  # an answer to what it has asked
         return True
     # A word in passing, or an urgent one, is about the request that it is at work on.
-    is_at_work = any(one.is_open for one in broker.messages.in_hand(member.id))
+    is_at_work = has_request_in_hand(broker, member)
     return is_at_work and (message.urgent or (message.id == message.thread and not message.request))
 
 

@@ -100,7 +100,7 @@ def _watched(broker: Broker) -> list[Launch]:
 
 
 def _has_mail(broker: Broker, agent_id: int) -> bool:
-    return bool(broker.messages.oldest(agent_id, UNFINISHED) or broker.messages.owed_by(agent_id))
+    return bool(broker.messages.oldest(agent_id, UNFINISHED) or any(broker.messages.each_owed_by(agent_id)))
 
 
 def needs_ticks(broker: Broker) -> bool:

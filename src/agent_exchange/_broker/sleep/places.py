@@ -11,8 +11,9 @@ from agent_exchange._protocol.states import Sleep, Status
 from agent_exchange._system.launch_folder import ring
 from agent_exchange._system.release import VERSION
 
-from .. import agents, mail
+from .. import agents, errands, mail
 from ..core import Broker
+from ..errands import Pile
 from .work import is_at_rest, needs_waker, next_wake
 
 # For an agent that owes something: long enough for a reminder, or for a waker to find out what became of a wake.
@@ -58,7 +59,9 @@ def _has_rested(broker: Broker, launch: Launch, seconds: float) -> bool:
     rest = broker.now() - presence.state_since
     if not presence.has_reported or not agents.is_ready(agent, presence) or (launch.is_tried and rest < seconds):
         return False
-    is_unsettled = broker.messages.in_hand(agent.id) or broker.messages.oldest(agent.id, {Status.UNCERTAIN})
+    is_unsettled = errands.sample(broker, agent.id, Pile.IN_HAND) or broker.messages.oldest(
+        agent.id, {Status.UNCERTAIN}
+    )
     return is_at_rest(broker, agent) and not (is_unsettled and rest < _SETTLING_SECONDS)
 
 

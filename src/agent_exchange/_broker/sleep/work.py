@@ -4,8 +4,9 @@ from agent_exchange._mailbox.rows import Agent
 from agent_exchange._protocol.messages import Message
 from agent_exchange._protocol.states import OPEN, State, Status
 
-from .. import agents, mail
+from .. import agents, errands, mail
 from ..core import Broker
+from ..errands import Pile
 
 
 def next_wake(broker: Broker, agent: Agent) -> Message | None:
@@ -38,6 +39,8 @@ def is_free(broker: Broker, agent: Agent) -> bool:
     """It is done with all that it has been given."""
     if not is_at_rest(broker, agent) or broker.messages.oldest(agent.id, OPEN | {Status.QUEUED}):
         return False
-    return not broker.work.jobs_of(agent.id) and not any(
-        message.is_open for message in broker.messages.in_hand(agent.id)
-    )
+    return not broker.work.jobs_of(agent.id) and not has_request_in_hand(broker, agent)
+
+
+def has_request_in_hand(broker: Broker, agent: Agent) -> bool:
+    return bool(errands.sample(broker, agent.id, Pile.IN_HAND, Pile.OWED))

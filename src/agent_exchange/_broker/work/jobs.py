@@ -70,7 +70,7 @@ def _worker(broker: Broker, agent: Agent, reader_team: str) -> Worker:
         workspace=agent.workspace,
         branch=agent.branch,
         is_running=state is not State.OFFLINE,
-        is_at_work=state in (State.BUSY, State.WAITING) or bool(broker.messages.owed_by(agent.id)),
+        is_at_work=state in (State.BUSY, State.WAITING) or any(broker.messages.each_owed_by(agent.id)),
         settings=agents.work_settings(broker, agent),
     )
     if (job := broker.work.next_job(agent.id)) and not job.request:

@@ -204,3 +204,11 @@ CREATE TABLE jobs (
     failure TEXT NOT NULL
 );
 CREATE TABLE facts (seq INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE, work TEXT NOT NULL);
+
+-- What an event has left to be done to a message that had this recipient and status.
+CREATE TABLE errands (
+    errand TEXT NOT NULL,
+    agent INTEGER NOT NULL REFERENCES agents,
+    seq INTEGER NOT NULL REFERENCES messages ON DELETE CASCADE,
+    status TEXT NOT NULL
+);
