@@ -7,7 +7,7 @@ import tempfile
 
 from tests.rig.installation import Installation
 
-from . import costs, footprint, harnesses, headless, landing, machines, presence, release, teams, transport
+from . import costs, footprint, harnesses, headless, landing, load, machines, presence, release, teams, transport
 from .measuring import Run
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
         transport.throughput,
         transport.scale,
         transport.status,
+        load.load,
         footprint.start_up,
         footprint.memory,
         footprint.idling,
@@ -34,6 +35,7 @@ PARTS = {
         landing.landing,
         machines.link,
         machines.hub,
+        machines.shares,
         machines.fleet,
         presence.presence,
     )
