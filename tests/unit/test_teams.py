@@ -34,6 +34,7 @@ def test_a_plain_agent_that_a_team_mate_hides_has_a_leading_slash(broker, api, w
     assert (len(api.offers), len(mate.offers)) == (1, 1)
     api.send("shop/lead")
     assert (lead.offers[0]["letter"]["sender"], mate.offers[0]["letter"]["also_to"]) == ("/api", ["/api"])
+    assert {"/api", "api", "web"} < {one["name"] for one in lead.call("agents")["agents"]}
     assert {lead.refusal("send", target=name, text="x").code for name in ("/editor", "/lead")} == {"unknown_agent"}
 
 

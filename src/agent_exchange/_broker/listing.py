@@ -51,7 +51,7 @@ def list_machines(broker: Broker, caller: Caller, call: Links) -> list[LinkInfo]
 
 def _describe(broker: Broker, agent: Agent, reader: Caller, *, detail: bool) -> AgentInfo:
     state, ready, _ = agents.availability(broker, agent)
-    name = agent.address.seen_from(reader.team)
+    name = broker.name_of(agent.id, reader.team)
     info = AgentInfo(name=name, harness=agent.harness, state=state, ready=ready, workspace=agent.folder)
     if (detail or state is not State.OFFLINE) and (troubles := agents.troubles(broker, agent)):
         info["note"] = word_reasons(*troubles, for_person=reader.kind is Kind.PERSON)

@@ -257,3 +257,13 @@ def test_only_its_own_machine_wakes_an_agent_again(wire, laptop, devbox, reviewe
     devbox.person.call("resolve", message_id=asked, action="retry")
     wire.settle()
     assert (reviewer.offered(), laptop.status(asked)) == ([asked, asked], "offered")
+
+
+def test_a_leading_slash_reaches_a_far_agent_in_no_team(wire, laptop, devbox, reviewer):
+    member, mate = laptop.launch("shop/lead"), devbox.launch("shop/reviewer")
+    wire.wait(2)
+    assert {"/reviewer@devbox", "reviewer@devbox"} < {one["name"] for one in member.call("agents")["agents"]}
+    message = member.send("/reviewer@devbox")
+    wire.settle()
+    assert (reviewer.offered(), mate.offered()) == ([message], [])
+    assert member.refusal("send", target="/nobody@devbox", text="x").code == "unknown_agent"
