@@ -1,5 +1,6 @@
 """What landing adds to the time of a check, in a large repository."""
 
+import os
 import subprocess
 import time
 
@@ -12,7 +13,10 @@ _TEAM = (
 
 
 def landing(run):
-    """Each branch changes a file of its own, and all but the first need a merge. The check takes no time."""
+    """Each branch changes a file of its own, and all but the first need a merge. The check takes no time.
+
+    The first also makes the scratch worktree.
+    """
     with run.sandbox() as box:
         (project := box.home / "project").mkdir()
 
@@ -32,10 +36,11 @@ def landing(run):
         (project / "ax.toml").write_text(_TEAM)
         box.add_scripted_harness()
         box.ax("up", "--detached", "--yes", cwd=project)
-        times = [time.monotonic()]
+        times, before = [time.monotonic()], os.times()
         with box.start("land", *names, cwd=project) as process:
             times += [time.monotonic() for line in process.stdout if b"check passed, landed" in line]
+        processor = sum(os.times()[2:4]) - sum(before[2:4])  # of the children
         assert (process.returncode, len(times)) == (0, BRANCHES + 1)
     each, first = (times[-1] - times[0]) / BRANCHES, times[1] - times[0]
-    figure = f"{each:.2f} s each; the first, which makes the scratch worktree, {first:.1f} s"
+    figure = f"{each:.2f} s each, {processor / BRANCHES:.2f} s of it on a processor; the first alone {first:.1f} s"
     yield Row(f"`ax land`: {BRANCHES} branches among {FILES:,} files", figure, "1 s", each <= 1)
