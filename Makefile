@@ -9,7 +9,7 @@ PYTEST := scripts/offline --own-tmp $(BIN)/pytest --dist loadgroup
 # On two cores, a live test works about two thirds of the time. Most others only wait.
 LIVE := $(PYTEST) -n 3 -m live
 # In the virtual environment, so that whoever may run the Python tools may run these too.
-JS_TOOLS := @biomejs/biome@2.6.12 typescript@5.9.3 @types/node@20.19.43
+JS_TOOLS := @biomejs/biome@2.6.12 typescript@5.9.3 @types/node@20.19.43 @agentclientprotocol/sdk@2.14.0 zod@4.1.12
 JS_BIN := $(VENV)/js/node_modules/.bin
 MAIN := claude codex grok opencode
 OTHERS := copilot qwen kilo pi
@@ -48,6 +48,7 @@ lint: $(VENV)/tools $(VENV)/js/installed
 matrix: $(VENV)/tools harnesses
 	AX_TEST_WITH="$(MAIN) $(OTHERS)" $(LIVE) tests/live/test_waking.py -k asks_every_other
 	AX_TEST_WITH="$(OTHERS)" $(LIVE) tests/live -k "not asks_every_other"
+	AX_TEST_WITH="grok gemini" $(LIVE) tests/live/test_headless.py tests/live/test_acp.py
 
 canary: $(VENV)/tools
 	rm -rf .cache/canary

@@ -17,7 +17,7 @@ from .test_coming_back import LAST_WORDS, REASON, can, fair_totals
 pytestmark = pytest.mark.live
 
 NATIVE = ("claude", "codex")
-every_harness = pytest.mark.parametrize("harness", NATIVE if CHOSEN == MAIN else CHOSEN)
+every_harness = pytest.mark.parametrize("harness", (*NATIVE, "opencode") if CHOSEN == MAIN else CHOSEN)
 native = pytest.mark.parametrize("harness", NATIVE)
 
 

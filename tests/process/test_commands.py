@@ -23,7 +23,7 @@ def test_bare_ax_lists_the_daily_commands_and_leads_to_all_and_each_has_examples
     assert "`ax help all`" in overview
     everything = box.ax("help", "all")
     assert all(f"  ax {command} " in everything for command in COMMANDS)
-    assert "claude|codex|copilot|grok|kilo|opencode|pi" in overview
+    assert "claude|codex|copilot|gemini|grok|kilo|opencode|pi" in overview
     assert "examples:" in box.ax("help", "send")
     for command in COMMANDS.keys() - {"help"}:
         with pytest.raises(HelpWanted) as wanted:

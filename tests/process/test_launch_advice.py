@@ -28,9 +28,9 @@ def converse(box, harness, folder, *words):
     return folder
 
 
-def test_gemini_is_refused_with_a_command_that_attaches_it(box):
+def test_gemini_in_a_terminal_is_refused_with_the_ways_that_work(box):
     said = box.refusal("gemini", "-name", "api", code=2)
-    assert ("no way to be woken" in said, "`gemini mcp add ax ax attach -- -name NAME`" in said) == (True, True)
+    assert ("Add --headless" in said, "`ax help attach`" in said) == (True, True)
     assert box.call("agents")["agents"] == []
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from . import claude, codex, copilot, grok, kilo, opencode, pi, qwen
+from . import claude, codex, copilot, gemini, grok, kilo, opencode, pi, qwen
 from .brain import Brain, Gate
 from .model import Model, Say, Shell
 from .sandbox import Sandbox
@@ -29,6 +29,7 @@ HARNESSES = {
     "kilo": kilo,
     "pi": pi,
 }
+DIALECTS = HARNESSES | {"gemini": gemini}  # which is only ever headless
 # `make test` has time to put these through every suite. `make matrix` chooses the others, with the variable.
 MAIN = ("claude", "codex", "grok", "opencode")
 OTHERS = tuple(name for name in HARNESSES if name not in MAIN)
@@ -48,7 +49,7 @@ class World(Sandbox):
         self._brains = {}
         self.models = {}
         self.agents = []
-        for name, dialect in HARNESSES.items():
+        for name, dialect in DIALECTS.items():
             model = self.models[name] = Model(dialect, partial(self._think, name))
             self.env |= dialect.prepare(self.home, self._unused, model.url)
         self.tmux = Tmux(self.root / "tmux.sock", self.env)
@@ -124,7 +125,7 @@ class Agent:
 
     def __init__(self, world, harness, name, workspace):
         self.world, self.harness, self.name, self.workspace = world, harness, name, workspace
-        self.dialect = HARNESSES[harness]
+        self.dialect = DIALECTS[harness]
         self.brain = Brain(name)
         self.adapter = harness
         self.pane = None

@@ -86,12 +86,11 @@ def _run(command: str, words: list[str]) -> int:
 
         if internal := INTERNAL_COMMANDS.get(command):
             return internal(*words)
-    from agent_exchange.adapter._registry import installed, refuse_bad_config, refuse_unwakeable
+    from agent_exchange.adapter._registry import installed, refuse_bad_config
 
     if command in (adapters := installed()):
         from agent_exchange._launch.launcher import run_command_line
 
         return run_command_line(adapters, command, words)
-    refuse_unwakeable(command)
     refuse_bad_config()
     raise no_such_command(command, [*adapters, *COMMANDS])

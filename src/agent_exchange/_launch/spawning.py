@@ -51,7 +51,8 @@ def spawn(
     home: Home, caller: LaunchFolder | None, ticket: Ticket, *, conversation: str | None = None, detached: bool = False
 ) -> Spawned:
     """This takes on the caller's settings, so it is for a process that does nothing else."""
-    adapters, os.environ["AX_HOME"] = _registry.installed(), str(home.root)
+    os.environ["AX_HOME"] = str(home.root)
+    adapters = _registry.installed()
     if caller and caller.record.inherited_env is not None:
         location, variables = caller.record.terminal, caller.record.inherited_env
     else:  # nothing launched an attached client, so it is where this process is

@@ -49,6 +49,7 @@ _FLUSH_SECONDS = 2
 _PASSING_SECONDS = 10
 _MILESTONES_KEPT = 8
 _AT_WORK = "{name} is at work, and only urgent mail reaches {title} during a turn."
+_UNREACHABLE = "{name} is at work, and no mail reaches {title} during a turn."
 
 
 class Waker:
@@ -387,7 +388,8 @@ class Waker:
     def _current_view(self) -> View:
         view = cast(View, {**self._shown, "state": self.state})
         if view["state"] is not State.IDLE and not self.session.queues_wakes:
-            view["deferred"] = _AT_WORK.format(name=self._folder.record.name, title=self._harness.title)
+            deferral = _AT_WORK if view.get("steers", True) else _UNREACHABLE
+            view["deferred"] = deferral.format(name=self._folder.record.name, title=self._harness.title)
             view["steers"] = view.get("steers", False) and self._turns.takes_input
         if dialog := self._dialogs.first:
             view["dialog"] = dialog

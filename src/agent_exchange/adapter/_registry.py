@@ -12,7 +12,6 @@ GROUP = "agent_exchange.harnesses"
 
 _BUILT_IN = "agent_exchange."
 _CONFIGURED = "agent_exchange.adapter.acp.configured"
-_UNWAKEABLE = {"gemini": "Gemini CLI"}
 
 
 def installed() -> dict[str, str]:
@@ -40,7 +39,6 @@ def packaged() -> dict[str, str]:
 
 def find(adapters: dict[str, str], harness: str) -> str:
     if harness not in adapters:
-        refuse_unwakeable(harness)
         refuse_bad_config()
         raise UsageError(f"there is no harness {harness[:60]!r}. Choose from: {', '.join(adapters)}.")
     return adapters[harness]
@@ -51,15 +49,6 @@ def refuse_bad_config() -> None:
     from agent_exchange._system.settings import read_config
 
     read_config(Home(Home.chosen_path()))
-
-
-def refuse_unwakeable(harness: str) -> None:
-    if title := _UNWAKEABLE.get(harness):
-        raise UsageError(
-            f"{title} has no way to be woken when it is idle, so AX does not launch it. It can still send mail, and "
-            f"read its own when you tell it to. To give it AX's tools under the name NAME, run "
-            f"`{harness} mcp add ax ax attach -- -name NAME` in your project."
-        )
 
 
 def load(adapter: str) -> Harness:

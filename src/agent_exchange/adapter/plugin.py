@@ -71,8 +71,8 @@ class PluginSession(Session):
         self._handlers, self._tool_runs = hello["handlers"], False
         self.link.show(takes_warnings="warn" in self._handlers)
         for event in hello["events"]:
-            self._handle(event)
-        self.link.listen(receive, self._handle)
+            self.handle(event)
+        self.link.listen(receive, self.handle)
         self.bound_changed()
 
     def _accept(self) -> socket.socket:
@@ -96,7 +96,8 @@ class PluginSession(Session):
             with plugin:
                 plugin.shutdown(socket.SHUT_RDWR)
 
-    def _handle(self, event: list[Any]) -> None:
+    def handle(self, event: list[Any]) -> None:
+        """Each of the plugin's events comes here."""
         match event:
             case ["show", view]:
                 self.link.show(**view)

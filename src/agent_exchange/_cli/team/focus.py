@@ -58,6 +58,8 @@ def run(words: list[str]) -> int:
 def _borrow(session: SavedSession, folder: LaunchFolder) -> NoReturn:
     """Its keeper stays, with the environment that it holds, and takes it back when this process ends."""
     adapters, name = _registry.installed(), session["address"]
+    if not (harness := _registry.load(_registry.find(adapters, session["harness"]))).has_terminal:
+        raise AxError("no_terminal", f"AX runs {harness.title} only headless. `ax log --agent {name}` shows its mail.")
     if not sys.stdin.isatty():
         raise AxError("no_terminal", f"{name} is headless, so it would open here. Run this in a terminal.")
     ticket = ticket_for(adapters, session | {"is_headless": False})

@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from agent_exchange.adapter import (
+    ASK_TO_SPAWN,
     MESSAGING_TOOLS,
     Arguments,
     Command,
@@ -37,6 +38,7 @@ class Copilot(Harness):
     oldest = "1.0.102"
     tested = "1.0.102"
     route = "an extension"
+    headless = "agent_exchange._harnesses.copilot.headless:HeadlessCopilot"
 
     valued = frozenset(
         """--add-dir --add-github-mcp-tool --add-github-mcp-toolset --additional-mcp-config --agent --attachment
@@ -68,9 +70,10 @@ class Copilot(Harness):
         plugin sandbox sessions skill update version workflow""".split()
     )
     settings_variables = ("COPILOT_HOME",)
+    providers = ("COPILOT_",)
     resumes_elsewhere = True
     result_bytes = 19_000
-    commands = (Command.TELL, Command.INTERRUPT)
+    commands: ClassVar[Collection[Command]] = (Command.TELL, Command.INTERRUPT)
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)
@@ -83,7 +86,7 @@ class Copilot(Harness):
     def plan(self, launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
         from agent_exchange.adapter.plugin import install
 
-        from . import hooks
+        from .hooks import warnings_stem
 
         here = Path(__file__).parent
         modules = [path for path in here.glob("*.mjs") if path.stem != "extension"]
@@ -92,16 +95,10 @@ class Copilot(Harness):
             here / "extension.mjs",
             *modules,
             into="plugin/extensions/ax",
-            warnings=str(hooks.warnings_stem(launch)),
+            warnings=str(warnings_stem(launch)),
         )
-        manifest = launch.write("plugin/plugin.json", {"name": "ax", "version": "0.0.0"})
-        launch.write("plugin/hooks.json", hooks.definitions(launch))
-        command, *rest = launch.bridge_command
-        server = {"type": "local", "command": command, "args": rest, "tools": ["*"]}
         ours = [
-            f"--plugin-dir={manifest.parent}",
-            f"--additional-mcp-config={json.dumps({'mcpServers': {'ax': server}})}",
-            *(f"--allow-tool=ax({tool})" for tool in MESSAGING_TOOLS),
+            *tool_options(launch),
             *([] if _uses_extensions(arguments) else [f"--excluded-tools={_EXTENSION_TOOLS}"]),
             *([f"--session-id={conversation}"] if conversation else []),
         ]
@@ -117,16 +114,35 @@ class Copilot(Harness):
     def run_hook(self, launch: Launch) -> int:
         from .hooks import run
 
-        return run(launch)
+        return run(launch, ASK_TO_SPAWN)
 
     def caller(self, meta: Mapping[str, Any]) -> str | None:
         """Each session of the TUI starts a bridge of its own."""
         return os.environ.get("COPILOT_AGENT_SESSION_ID")
 
 
+def tool_options(launch: Launch) -> list[str]:
+    """They load AX's server and its hooks, and pre-approve the messaging tools."""
+    from .hooks import definitions
+
+    manifest = launch.write("plugin/plugin.json", {"name": "ax", "version": "0.0.0"})
+    launch.write("plugin/hooks.json", definitions(launch))
+    command, *rest = launch.bridge_command
+    server = {"type": "local", "command": command, "args": rest, "tools": ["*"]}
+    return [
+        f"--plugin-dir={manifest.parent}",
+        f"--additional-mcp-config={json.dumps({'mcpServers': {'ax': server}})}",
+        *(f"--allow-tool=ax({tool})" for tool in MESSAGING_TOOLS),
+    ]
+
+
+def read_own(name: str) -> dict[str, Any]:
+    """One of the files of settings in Copilot's own folder."""
+    file = Path(os.environ.get("COPILOT_HOME") or Path.home() / ".copilot", name)
+    return parse_settings(file.read_text("utf-8-sig"), str(file)) if file.is_file() else {}
+
+
 def _uses_extensions(arguments: Arguments) -> bool:
     """The person has them on, even without AX."""
-    file = Path(os.environ.get("COPILOT_HOME") or Path.home() / ".copilot", "settings.json")
-    settings = parse_settings(file.read_text("utf-8-sig"), str(file)) if file.is_file() else {}
-    is_experimental = settings.get("experimental") or arguments.find("--experimental")
+    is_experimental = read_own("settings.json").get("experimental") or arguments.find("--experimental")
     return bool(is_experimental) or "EXTENSIONS" in os.environ.get(_FEATURES, "").split(",")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from agent_exchange.adapter import ASK_TO_SPAWN, DENY_SUBAGENT, SPAWN_TOOL, Launch
+from agent_exchange.adapter import DENY_SUBAGENT, SPAWN_TOOL, Launch
 
 from . import PREFIX
 
@@ -26,17 +26,18 @@ def definitions(launch: Launch) -> dict[str, Any]:
     return {"version": 1, "hooks": hooks}
 
 
-def run(launch: Launch) -> int:
+def run(launch: Launch, at_spawn: dict[str, str]) -> int:
     event = json.load(sys.stdin.buffer)
-    if answer := _take_warnings(launch, event["sessionId"]) if "toolResult" in event else _permission(event):
+    answer = _take_warnings(launch, event["sessionId"]) if "toolResult" in event else _permission(event, at_spawn)
+    if answer:
         print(json.dumps(answer))
     return 0
 
 
-def _permission(event: dict[str, Any]) -> dict[str, str]:
+def _permission(event: dict[str, Any], at_spawn: dict[str, str]) -> dict[str, str]:
     if "agentId" in event:
         return DENY_SUBAGENT
-    return ASK_TO_SPAWN if event["toolName"] == PREFIX + SPAWN_TOOL else {}
+    return at_spawn if event["toolName"] == PREFIX + SPAWN_TOOL else {}
 
 
 def _take_warnings(launch: Launch, conversation: str) -> dict[str, str]:

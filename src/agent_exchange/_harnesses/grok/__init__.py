@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from agent_exchange.adapter import (
     MESSAGING_TOOLS,
@@ -50,6 +50,7 @@ class Grok(Harness):
     oldest = "1.0.0"
     tested = "1.0.41"
     route = "its leader's prompt queue"
+    headless = "agent_exchange._harnesses.grok.headless:HeadlessGrok"
 
     valued = frozenset(
         """--agent --agents --allow --allowedTools --cwd --debug-file --deny --disallowed-tools --disallowedTools
@@ -76,8 +77,9 @@ class Grok(Harness):
         trace update usage v version worktree wrap""".split()
     )
     settings_variables = ("GROK_HOME", "GROK_CONFIG_PATH")
+    providers = ("GROK_", "XAI_")
     result_bytes = 19_000
-    commands = (Command.INTERRUPT,)
+    commands: ClassVar[Collection[Command]] = (Command.INTERRUPT,)
 
     def check(self, arguments: Arguments) -> Intent:
         from .settings import refuse_sandbox

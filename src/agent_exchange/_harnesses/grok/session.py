@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from glob import escape
 from pathlib import Path
 
 from agent_exchange.adapter import (
@@ -27,7 +26,7 @@ from .dialogs import REQUESTS, Dialogs
 from .events import Events, edited_paths
 from .leader import Leader
 from .rules import CALL_ID, Rules
-from .settings import asks_for, sandbox_refusal, session_facts
+from .settings import asks_for, is_planning, sandbox_refusal, session_facts
 from .subagents import Callers
 from .turns import Turns, tokens_of
 
@@ -150,7 +149,7 @@ class GrokSession(Session):
 
     def _open(self, row: Json) -> None:
         self._events.release()
-        self._loads, self._plans = 0, _is_planning(self._home, row["sessionId"])
+        self._loads, self._plans = 0, is_planning(self._home, row["sessionId"])
         self._shown, self._turns, self._background = row, Turns(self.link), Background(self.link)
         self._dialogs.open(row["sessionId"])
         self._deliveries.open(row["sessionId"])
@@ -301,11 +300,3 @@ class GrokSession(Session):
 
     def close(self) -> None:
         settle_at_exit(self.link)
-
-
-def _is_planning(home: Path, session: str) -> bool:
-    """Grok announces a change to or from Plan mode, but no call says whether a session is in it already."""
-    for path in home.glob(f"sessions/*/{escape(session)}/plan_mode.json"):
-        with suppress(OSError, ValueError):
-            return json.loads(path.read_bytes()).get("state") in ("Pending", "Active")
-    return False

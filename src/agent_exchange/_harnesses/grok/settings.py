@@ -34,14 +34,26 @@ def session_facts(home: Path, session: str) -> dict[str, Any]:
     return {}
 
 
-def refuse_sandbox(arguments: Arguments) -> None:
+def is_planning(home: Path, session: str) -> bool:
+    """Grok announces a change to or from Plan mode, but no call says whether a session is in it already."""
+    for path in home.glob(f"sessions/*/{escape(session)}/plan_mode.json"):
+        with suppress(OSError, ValueError):
+            return json.loads(path.read_bytes()).get("state") in ("Pending", "Active")
+    return False
+
+
+def chosen_sandbox(arguments: Arguments) -> str:
+    """In words, and empty if there is none."""
     sources = {str(path): layer.get("sandbox", {}).get("profile") for path, layer in _layers(_machine_files())}
     sources |= {"GROK_SANDBOX": os.environ.get("GROK_SANDBOX"), "--sandbox": arguments.value("--sandbox")}
     source, profile = next((item for item in reversed(sources.items()) if item[1]), ("", "off"))
-    if profile != "off":
+    return "" if profile == "off" else f"the sandbox profile {profile!r} (from {source})"
+
+
+def refuse_sandbox(arguments: Arguments) -> None:
+    if sandbox := chosen_sandbox(arguments):
         raise UsageError(
-            f"the sandbox profile {profile!r} (from {source}) cannot be used with AX: "
-            "in a sandbox Grok runs without a leader, and so cannot be woken."
+            f"{sandbox} cannot be used with AX: in a sandbox Grok runs without a leader, and so cannot be woken."
         )
 
 

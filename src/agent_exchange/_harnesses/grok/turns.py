@@ -54,7 +54,7 @@ class Turns:
             case "retry_state":
                 text = update.get("message") or update.get("reason") or ""
                 if not self._error or _STATUS.search(text):  # an outer round of retries says less than the error did
-                    self._error = _explain(text, update.get("error_type", ""))
+                    self._error = explain(text, update.get("error_type", ""))
                 self._link.turn_retrying(*self._error)
             case "turn_completed":
                 self._completed(event)
@@ -76,7 +76,7 @@ class Turns:
             words = event["_meta"].get("cancellationContext", {}).get("reason", "")
             self._link.turn_ended(Ending.FAILED if prompt in self._link.wakes else None, Cause.HOOK, words, prompt)
         elif reason in ("error", "rate_limit"):
-            failure = self._error or _explain(update.get("agent_result") or "", reason)
+            failure = self._error or explain(update.get("agent_result") or "", reason)
             self._link.turn_ended(Ending.FAILED, *failure, turn=prompt)
         else:
             self._link.turn_ended(Ending.INTERRUPTED if reason == "cancelled" else Ending.COMPLETED, turn=prompt)
@@ -90,7 +90,7 @@ def tokens_of(usage: Json) -> Tokens:
     return Tokens(input=usage["input_tokens"] + cached + written, cached=cached, output=usage["output_tokens"])
 
 
-def _explain(text: str, kind: str) -> tuple[Cause, str]:
+def explain(text: str, kind: str) -> tuple[Cause, str]:
     status = int(found[1]) if (found := _STATUS.search(text)) else None
     words = _ADDRESS.sub("", text.partition("\n")[0])
     marked = (cause for (wanted, mark), cause in _MARKED.items() if status == wanted and mark in words.lower())

@@ -11,6 +11,7 @@ class Kilo(OpenCode):
     install = "npm install -g @kilocode/cli"
     oldest = "7.7.9"
     tested = "7.7.9"
+    headless = "agent_exchange._harnesses.kilo.headless:HeadlessKilo"
     product = Product(
         "KILO",
         "kilo",

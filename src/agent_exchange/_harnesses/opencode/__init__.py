@@ -1,6 +1,7 @@
 """OpenCode: a TUI plugin for this launch only, which prompts the session on screen."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import ClassVar
 
@@ -18,6 +19,7 @@ class OpenCode(Harness):
     oldest = "1.19.0"
     tested = "1.19.5"
     route = "a TUI plugin"
+    headless = "agent_exchange._harnesses.opencode.headless:HeadlessOpenCode"
     product = Product("OPENCODE", "opencode", project_folders=(".opencode",), file_stems=("opencode",))
 
     valued = frozenset(
@@ -36,7 +38,7 @@ class OpenCode(Harness):
     )
     settings_variables = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_TUI_CONFIG")
     result_bytes = 48_000
-    commands = (Command.TELL, Command.INTERRUPT)
+    commands: ClassVar[Collection[Command]] = (Command.TELL, Command.INTERRUPT)
 
     def check(self, arguments: Arguments) -> Intent:
         no_plugins = f"{self.title} then loads no plugin, and so cannot be woken."

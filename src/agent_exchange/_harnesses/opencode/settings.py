@@ -17,12 +17,14 @@ Json = dict[str, Any]
 
 def environment(product: Product, launch: Launch, plugin: Path) -> dict[str, str]:
     content, tui = product.variable("CONFIG_CONTENT"), product.variable("TUI_CONFIG")
-    config = _config(product, launch, parse_settings(os.environ.get(content, ""), content))
+    config = config_with_ax(product, launch)
     tui_config = _tui_config(launch, plugin, Path(os.environ.get(tui, "")).absolute())
     return {content: json.dumps(config), tui: str(launch.write("tui.json", tui_config))}
 
 
-def _config(product: Product, launch: Launch, config: Json) -> Json:
+def config_with_ax(product: Product, launch: Launch) -> Json:
+    content = product.variable("CONFIG_CONTENT")
+    config = parse_settings(os.environ.get(content, ""), content)
     layers = [*(layer for _, layer in _saved_layers(product, Path(launch.workspace))), config]
     server = {"type": "local", "command": launch.bridge_command}
     # Subagents are denied these tools. This list replaces the person's own, so it has to hold theirs too.

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from agent_exchange.adapter import Arguments, Command, Harness, Intent, Launch, Link, Plan, Session, UsageError
 
+PREFIX = "mcp__ax__"
+
 _CHOOSES_CONVERSATION = ("-c", "--continue", "-r", "--resume", "--session", "--session-id", "--fork")
 _REFUSED = {
     **dict.fromkeys(("--no-extensions", "-ne", "--no-mcp", "--no-tools", "-nt"), "Pi would not load AX's tools."),
@@ -18,6 +20,7 @@ class Pi(Harness):
     oldest = "1.10.0"
     tested = "1.10.0"
     route = "an extension"
+    headless = "agent_exchange._harnesses.pi.headless:HeadlessPi"
 
     valued = frozenset(
         """--agent-dir --api-key --append-system-prompt -e --extension --exclude-tools -xt --export --fork --mode
@@ -61,4 +64,4 @@ class Pi(Harness):
     def session(self, launch: Launch, link: Link) -> Session:
         from agent_exchange.adapter.plugin import PluginSession
 
-        return PluginSession(launch, link, "mcp__ax__")
+        return PluginSession(launch, link, PREFIX)

@@ -1,10 +1,22 @@
 """Qwen Code: the waker posts each wake to the session's inbox socket, and hooks tell it how the session stands."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import ClassVar
 
-from agent_exchange.adapter import Arguments, Harness, Intent, Launch, Link, Plan, Session, UsageError
+from agent_exchange.adapter import (
+    ASK_TO_SPAWN,
+    Arguments,
+    Command,
+    Harness,
+    Intent,
+    Launch,
+    Link,
+    Plan,
+    Session,
+    UsageError,
+)
 
 PREFIX = "mcp__ax__"
 INBOX_FILE = "inbox.json"
@@ -27,6 +39,7 @@ class Qwen(Harness):
     oldest = "0.24.4"
     tested = "0.24.4"
     route = "its inbox socket"
+    headless = "agent_exchange._harnesses.qwen.headless:HeadlessQwen"
 
     valued = frozenset(
         """--append-system-prompt --approval-mode --auth-type --channel -i --prompt-interactive --input-file
@@ -58,7 +71,7 @@ class Qwen(Harness):
     needs_same_path = True
     result_bytes = 19_000
     instructed_at_launch = True
-    commands = ()
+    commands: ClassVar[Collection[Command]] = ()
 
     def check(self, arguments: Arguments) -> Intent:
         arguments.refuse(_REFUSED)
@@ -82,7 +95,7 @@ class Qwen(Harness):
     def run_hook(self, launch: Launch) -> int:
         from .hook import run
 
-        return run(launch)
+        return run(launch, ASK_TO_SPAWN)
 
     def admit_bridge(self, launch: Launch) -> bool:
         """Only the TUI's children are told its inbox, and the command that AX ran is two processes above the TUI."""

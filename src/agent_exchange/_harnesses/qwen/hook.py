@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any
 
-from agent_exchange.adapter import ASK_TO_SPAWN, DENY_SUBAGENT, SPAWN_TOOL, Launch, hooks
+from agent_exchange.adapter import DENY_SUBAGENT, SPAWN_TOOL, Launch, hooks
 
 from . import PREFIX
 
@@ -19,7 +19,7 @@ _STATUS_FILE = re.compile(r"^status file: (.+)", re.MULTILINE)
 _ANSWER_SECONDS = 2
 
 
-def run(launch: Launch) -> int:
+def run(launch: Launch, at_spawn: dict[str, str]) -> int:
     whole = json.load(sys.stdin.buffer)
     # A copy of Qwen Code in the agent's shell inherits these hooks.
     if not launch.claim(int(os.environ.get("QWEN_CODE_LAUNCHER_PID") or os.getppid())):
@@ -34,7 +34,7 @@ def run(launch: Launch) -> int:
     if "agent_id" not in event:
         launch.write(LATEST_FILE, event)
     answer = json.loads(hooks.ask(launch, event, _ANSWER_SECONDS) or "{}")
-    if output := _permission(whole) or answer:
+    if output := _permission(whole, at_spawn) or answer:
         print(json.dumps({"hookSpecificOutput": {"hookEventName": event["hook_event_name"], **output}}))
     return 0
 
@@ -43,12 +43,12 @@ def _result_text(event: dict[str, Any]) -> str:
     return str((event.get("tool_response") or {}).get("llmContent", ""))
 
 
-def _permission(event: dict[str, Any]) -> dict[str, str]:
+def _permission(event: dict[str, Any], at_spawn: dict[str, str]) -> dict[str, str]:
     if event["hook_event_name"] != "PreToolUse" or not event["tool_name"].startswith(PREFIX):
         return {}
     if event.get("agent_id"):
         return DENY_SUBAGENT
     # That mode passes over the rule that asks.
     if event["tool_name"] == PREFIX + SPAWN_TOOL and event["permission_mode"] == "yolo":
-        return ASK_TO_SPAWN
+        return at_spawn
     return {}

@@ -15,6 +15,21 @@ _HOOK_SECONDS = 10
 
 
 def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan:
+    followed = (_SHELL, *_EDITING_TOOLS) if launch.watches_files else (_SHELL,)
+    ours = _with_ax(launch, arguments, dict.fromkeys(_EVENTS, "") | {"PostToolUse": f"^({'|'.join(followed)})$"})
+    flag = "--resume" if conversation and settings.has_had_a_turn(conversation) else "--session-id"
+    resume = [f"{flag}={conversation}"] if conversation else []
+    return Plan([*resume, *ours.arguments], ours.environment, warnings=[*settings.obstacles(Path(launch.workspace))])
+
+
+def headless_plan(launch: Launch, arguments: Arguments) -> Plan:
+    """The one hook keeps subagents from AX's tools, and a spawn from going unasked."""
+    ours = _with_ax(launch, arguments, {"PreToolUse": f"^{PREFIX}"})
+    return Plan(["--acp", *ours.arguments], ours.environment)
+
+
+def _with_ax(launch: Launch, arguments: Arguments, matchers: dict[str, str]) -> Plan:
+    """`matchers` has each event that is to run AX's hook, with any pattern for its tools."""
     # Qwen Code passes a server's instructions on only with a typed prompt, and a peer may never get one.
     prompt = "\n\n".join(filter(None, [arguments.value("--append-system-prompt"), launch.instructions]))
     ours = [
@@ -22,12 +37,9 @@ def plan(launch: Launch, arguments: Arguments, conversation: str | None) -> Plan
         f"--mcp-config={launch.write('mcp.json', _servers(launch, arguments.value('--mcp-config')))}",
         *(f"--allowed-tools={PREFIX}{tool}" for tool in MESSAGING_TOOLS),
     ]
-    if conversation:
-        ours.append(f"{'--resume' if settings.has_had_a_turn(conversation) else '--session-id'}={conversation}")
     return Plan(
         [*ours, *arguments.without("--append-system-prompt", "--mcp-config").words],
-        {settings.DEFAULTS_VARIABLE: str(launch.write("defaults.json", _defaults(launch)))},
-        warnings=[*settings.obstacles(Path(launch.workspace))],
+        {settings.DEFAULTS_VARIABLE: str(launch.write("defaults.json", _defaults(launch, matchers)))},
     )
 
 
@@ -44,15 +56,13 @@ def _servers(launch: Launch, given: str | None) -> dict[str, Any]:
     return {"mcpServers": theirs.get("mcpServers", theirs) | {"ax": ax}}
 
 
-def _defaults(launch: Launch) -> dict[str, Any]:
+def _defaults(launch: Launch, matchers: dict[str, str]) -> dict[str, Any]:
     """The lowest layer of settings, whose hooks and rules add to the person's own."""
     defaults = settings.read(settings.defaults_file())
     hook = {"type": "command", "name": "ax", "command": shlex.join(launch.hook_command), "timeout": _HOOK_SECONDS}
-    groups: dict[str, Any] = {event: {"hooks": [hook]} for event in _EVENTS}
-    followed = (_SHELL, *_EDITING_TOOLS) if launch.watches_files else (_SHELL,)
-    groups["PostToolUse"] = {"matcher": f"^({'|'.join(followed)})$", "hooks": [hook]}
     hooks = defaults.setdefault("hooks", {})
-    for event, group in groups.items():
+    for event, matcher in matchers.items():
+        group = {"hooks": [hook], **({"matcher": matcher} if matcher else {})}
         # A launch from an agent's shell finds that agent's file here.
         theirs = [one for one in hooks.get(event, ()) if one.get("hooks", [{}])[0].get("name") != "ax"]
         hooks[event] = [*theirs, group]

@@ -2,79 +2,98 @@
 
 import json
 from collections.abc import Callable
+from typing import NamedTuple
 
 from .._session import Link
 from ..hooks import describe_call
-from .wire import Json, Wire
+from .wire import Json
 
 _ENDED = ("completed", "failed")
 _CHANGES_FILES = ("edit", "delete", "move")
 
 
-class Calls:
-    """`name_of` gives a call's tool where the harness vouches for it, and `is_approved` says which need no dialog."""
+class _Request(NamedTuple):
+    call: Json
+    options: list[Json]
+    respond: Callable[[Json], object]
 
-    def __init__(
-        self, link: Link, wire: Wire, name_of: Callable[[Json], str], is_approved: Callable[[str], bool]
-    ) -> None:
+
+class Calls:
+    """`name_of` and `is_approved` are those of `AcpSession`."""
+
+    def __init__(self, link: Link, name_of: Callable[[Json], str], is_approved: Callable[[str, Json], bool]) -> None:
         self._link = link
-        self._wire = wire
         self._name_of = name_of
         self._is_approved = is_approved
-        self.running: dict[str, Json] = {}  # by id, each with all that its updates have said
-        self._asked: dict[str, Json] = {}  # the open requests, by dialog
+        self.running: dict[str, Json] = {}  # by id, each with all that has been said of it
+        self._open: dict[str, _Request] = {}  # by dialog
 
     def updated(self, update: Json) -> None:
         """A call that is first seen at its end changes nothing: it may be history, which is replayed at a load."""
         call_id = update["toolCallId"]
-        was_running, call = call_id in self.running, self._merged(update)
+        before, call = self.running.get(call_id), self._merged(update)
+        dialogs = [dialog for dialog, request in self._open.items() if request.call["toolCallId"] == call_id]
         if call.get("status") not in _ENDED:
+            for dialog in dialogs if "rawInput" in call and "rawInput" not in (before or {}) else ():
+                self._show(dialog, call)
             return
         del self.running[call_id]
-        if was_running and call["status"] == "completed" and call.get("kind") in _CHANGES_FILES:
-            self._link.edited(place["path"] for place in [*call.get("locations", ()), *_diffs(call)])
-        for dialog, request in list(self._asked.items()):
-            if request["params"]["toolCall"]["toolCallId"] == call_id:
-                self._close(dialog, None)
+        if before and call["status"] == "completed" and call.get("kind") in _CHANGES_FILES:
+            self._link.edited(place["path"] for place in _diffs(call) or call.get("locations", ()))
+        for dialog in dialogs:
+            self.withdraw(dialog)
 
     def _merged(self, update: Json) -> Json:
-        call = self.running.setdefault(update["toolCallId"], {})
-        call.update({key: value for key, value in update.items() if value})
+        """A request may give other inputs than its call did, such as only the folder that needs permission."""
+        before = self.running.get(update["toolCallId"], {})
+        call = self.running[update["toolCallId"]] = before | {key: value for key, value in update.items() if value}
+        if isinstance(before.get("rawInput"), dict) and isinstance(call["rawInput"], dict):
+            call["rawInput"] = before["rawInput"] | call["rawInput"]
         return call
 
-    def asked(self, request: Json) -> None:
-        call = self._merged(request["params"]["toolCall"])
-        tool, yes = self._name_of(call), _option(request, "allow_once")
-        if yes and self._is_approved(tool):
-            self._answer(request, yes)
-        elif yes:
-            self._asked[dialog := json.dumps(request["id"])] = request
-            self._link.dialog(dialog, True, tool or call.get("kind", ""), _detail(call), answerable=True)
-        else:  # AX grants nothing that lasts, and nobody else could answer
-            self._answer(request, _option(request, "reject_once"))
+    def asked(self, dialog: str, asked: Json, respond: Callable[[Json], object]) -> None:
+        """`asked` holds the params of `session/request_permission`, and `respond` takes its result."""
+        request = _Request(self._merged(asked["toolCall"]), asked["options"], respond)
+        if not (yes := _option(request, "allow_once")):  # AX grants nothing that lasts, and nobody else could answer
+            respond(_result(_option(request, "reject_once")))
+        elif self._is_approved(self._name_of(request.call), asked):
+            respond(_result(yes))
+        else:
+            self._open[dialog] = request
+            self._show(dialog, request.call)
 
-    def answer(self, dialog: str, *, allows: bool) -> None:
-        self._close(dialog, _option(self._asked[dialog], "allow_once" if allows else "reject_once"))
+    def _show(self, dialog: str, call: Json) -> None:
+        kind = call.get("kind", "other")
+        tool = self._name_of(call) or (call.get("title", "") if kind == "other" else kind)
+        self._link.dialog(dialog, True, tool, _detail(call), answerable=True)
+
+    def answer(self, dialog: str, *, allows: bool, more: Json | None = None) -> None:
+        option = _option(self._open[dialog], "allow_once" if allows else "reject_once")
+        self._close(dialog, _result(option) | (more or {}))
+
+    def withdraw(self, dialog: str) -> None:
+        if dialog in self._open:
+            self._close(dialog, _result(None))
 
     def cancel(self) -> None:
-        for dialog in list(self._asked):
-            self._close(dialog, None)
+        for dialog in list(self._open):
+            self.withdraw(dialog)
         self.running.clear()
 
-    def _close(self, dialog: str, option: str | None) -> None:
-        self._answer(self._asked.pop(dialog), option)
+    def _close(self, dialog: str, result: Json) -> None:
+        self._open.pop(dialog).respond(result)
         self._link.dialog(dialog, False)
 
-    def _answer(self, request: Json, option: str | None) -> None:
-        outcome = {"outcome": "selected", "optionId": option} if option else {"outcome": "cancelled"}
-        self._wire.answer(request, {"outcome": outcome})
 
-
-def _option(request: Json, kind: str) -> str | None:
+def _option(request: _Request, kind: str) -> str | None:
     """An agent can list a lasting grant under `allow_once`. Among several, AX cannot tell which one is meant."""
-    options = (option for option in request["params"]["options"] if option["kind"] == kind)
-    ids: list[str] = [option["optionId"] for option in options if "always" not in option["optionId"].lower()]
+    ids: list[str] = [option["optionId"] for option in request.options if option["kind"] == kind]
+    ids = [one for one in ids if "always" not in one.lower()]
     return ids[0] if len(ids) == 1 or (ids and kind == "reject_once") else None
+
+
+def _result(option: str | None) -> Json:
+    return {"outcome": {"outcome": "selected", "optionId": option} if option else {"outcome": "cancelled"}}
 
 
 def _diffs(call: Json) -> list[Json]:
@@ -82,7 +101,7 @@ def _diffs(call: Json) -> list[Json]:
 
 
 def _detail(call: Json) -> str:
-    """The inputs come first, as a title may be the model's own account of them."""
+    """The inputs, where there are any: a title may be the model's own account of them."""
     given = call.get("rawInput")
     if isinstance(given, dict):
         return describe_call({key: value for key, value in given.items() if value is not None})

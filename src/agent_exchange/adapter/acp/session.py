@@ -1,31 +1,32 @@
 """One run of an agent, from its handshake to its last turn. Each prompt is AX's own words, and never a peer's."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import ClassVar
 
 from agent_exchange._protocol.sessions import Cause, Ending, Level, Result, Tokens
-from agent_exchange._protocol.states import Outcome
+from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._system.release import VERSION
 
 from .._failures import explain
 from .._harness import MESSAGING_TOOLS
 from .._launch import Launch
 from .._session import Link, Session, Wake
-from . import AcpHarness
+from . import AcpHarness, word_denial
 from .calls import Calls
+from .errors import AUTH_REQUIRED, failure_from, failure_in, is_complaint, words_of
 from .usage import tokens_in
-from .wire import Json, Wire, words_of
+from .wire import Json, Wire
 
 _PROTOCOL = 1
-_AUTH_REQUIRED = -32000
 _LOOK_SECONDS = 0.02
 _LISTEN_SECONDS = 1
+_LAST_OUTPUT_SECONDS = 1
 _SILENCE_SECONDS = 90
 _KEPT_CHARACTERS = 2000
 _RAN = "ran"  # the note of a wake whose turn has ended
-_STATUS = re.compile(r"\b(?:status|code|error|HTTP)\W{0,4}([45]\d\d)\b", re.IGNORECASE)
 _OUR_TOOL = re.compile(rf"(?:mcp[_.]+)?ax[_./-]+(?:{'|'.join(MESSAGING_TOOLS)})")
 _CONFINED = re.compile(r"plan|read.?only", re.IGNORECASE)
 _UNGUARDED = re.compile(r"yolo|bypass|full.?access|skip.?permissions|allow.?all$|always.?approve", re.IGNORECASE)
@@ -37,25 +38,33 @@ class AcpSession(Session):
     queues_wakes = False
     # What the harness puts before the name of an AX tool.
     tool_prefix: ClassVar[str] = ""
-    # A second prompt joins the running turn. In most agents it would cancel that turn.
-    prompts_join: ClassVar[bool] = False
-    # How long the first prompt waits for AX's server. An agent may start that only once it has a prompt.
+    # `steer` works. In most agents a second prompt would cancel the running turn.
+    steers: ClassVar[bool] = False
+    # The first prompt has AX's instructions, as many agents drop those of a server.
+    needs_instructions: ClassVar[bool] = True
+    # How long the first prompt waits for AX's server to start. An agent may start it only once it has a prompt.
     server_seconds: ClassVar[float] = 5
+    # For a harness that should have started it by then: why it may not have, and the remedy.
+    without_server: ClassVar[str] = ""
+    # It may say only on its standard error that a request of its model has failed.
+    prints_retries: ClassVar[bool] = True
 
     def __init__(self, launch: Launch, link: Link, harness: AcpHarness) -> None:
         super().__init__(launch, link)
         self.harness = harness
         self.earlier, self.arguments = harness.opening(launch)
         self.conversation = ""
-        self._is_connected = False
         self._prompts = 0  # that are still to be answered
         self._is_cancelled = False
         self._was_just_denied = False
         # Some agents expand `@file` in a prompt, and a role may have one.
-        self._untold = [launch.instructions.replace("@", "\\u0040")]
+        self._untold = [launch.instructions.replace("@", "\\u0040")] if self.needs_instructions else []
+        self.held: list[str] = []  # by `steer`. What is still here at a prompt's end makes the turn go on
         self._said = ""
         self._heard_at = 0.0
         self._output_read = 0
+        self.calls = Calls(link, self.name_of, self.is_approved)
+        self.wire = Wire(launch, link, self._handle)
 
     # What a subclass may change.
 
@@ -71,9 +80,33 @@ class AcpSession(Session):
         """The tool of a call, from fields that its model cannot write. A title is no such field."""
         return str(call.get("name", ""))
 
-    def is_approved(self, tool: str) -> bool:
-        """Whether AX answers a request for this tool. False if the plan pre-approves: the person's rule then asks."""
+    def is_approved(self, tool: str, asked: Json) -> bool:
+        """Whether AX says yes to this request. Never where the plan pre-approves: the person's own rule then asks."""
         return bool(_OUR_TOOL.fullmatch(tool))
+
+    def deny(self, dialog: str, reason: str) -> None:
+        """The protocol's "no" has no reason, so the person's goes in a prompt."""
+        self._untold.append(word_denial(reason))
+        self._was_just_denied = True
+        self.calls.answer(dialog, allows=False)
+
+    def steer(self, text: str) -> None:
+        """Add AX's words to the running turn."""
+        self._prompt(text)
+
+    def requested(self, request: Json) -> None:
+        """Each request but those for permission comes here."""
+        self.wire.refuse(request)
+
+    def is_remark(self, text: str) -> bool:
+        """Each piece of a message or a thought comes here. True if it is the harness's own, and not its model's."""
+        return False
+
+    def mode_in(self, settings: Json) -> str | None:
+        """The permission mode, if this result or update has it."""
+        options = (one for one in settings.get("configOptions") or () if one.get("category") == "mode")
+        mode = (settings.get("modes") or settings).get("currentModeId")
+        return mode or next((str(option["currentValue"]) for option in options), None)
 
     def level_of(self, mode: str) -> Level:
         if any(map(_UNGUARDED.search, [mode, *self.harness.acp_arguments, *self.arguments.words])):
@@ -84,9 +117,11 @@ class AcpSession(Session):
         """What a prompt has used, given its result."""
         return tokens_in(result.get("usage"))
 
-    def failure_of(self, result: Json) -> Json | None:
-        """The `detail` and any HTTP `status` of a turn that has failed, although its prompt has a result."""
-        if result.get("stopReason") == "refusal":
+    def failure_of(self, answer: Json) -> Json | None:
+        """If this answer to a prompt is a failure: its `detail`, and any `cause` or HTTP `status`."""
+        if answer.get("error"):
+            return failure_in(answer["error"])
+        if answer["result"].get("stopReason") == "refusal":
             return {"cause": Cause.POLICY, "detail": self._said or "The model refused to go on."}
         return None
 
@@ -98,11 +133,6 @@ class AcpSession(Session):
     # The handshake.
 
     def connect(self) -> None:
-        if self._is_connected:
-            return
-        self._is_connected = True
-        self.wire = Wire(self.launch, self.link, self._handle)
-        self._calls = Calls(self.link, self.wire, self.name_of, self.is_approved)
         self.link.show(problem=f"it has not answered. Check that its command speaks {self.harness.route}.")
         client = {"name": "ax", "version": VERSION}
         hello = {"protocolVersion": _PROTOCOL, "clientCapabilities": {}, "clientInfo": client}
@@ -112,6 +142,9 @@ class AcpSession(Session):
         """Pipes cannot be opened again."""
         self.launch.give_up(f"AX did not understand {self.harness.title}.")
 
+    def close(self) -> None:
+        self.wire.has_ended.wait(_LAST_OUTPUT_SECONDS)
+
     def require(self, method: str, params: Json, then: Callable[[Json], object], remedy: str = "") -> None:
         """Make a call without which the agent is of no use. `then` gets its result."""
 
@@ -120,7 +153,7 @@ class AcpSession(Session):
                 then(answer.get("result") or {})
                 return
             sign_in = f"Run `{self.harness.command}` by itself, and sign in."
-            advice = sign_in if error.get("code") == _AUTH_REQUIRED else remedy
+            advice = sign_in if error.get("code") == AUTH_REQUIRED else remedy
             self.launch.give_up(f"{self.harness.title} refused {method}: {words_of(error).rstrip('.')}. {advice}")
 
         self.wire.request(method, params, answered)
@@ -141,12 +174,29 @@ class AcpSession(Session):
 
     def _opened(self, conversation: str, result: Json) -> None:
         self.conversation = conversation
-        self.show_mode((result.get("modes") or {}).get("currentModeId") or _mode_among(result) or "")
+        self.show_mode(self.mode_in(result) or "")
         self.configure(partial(self._await_server, self.link.now() + self.server_seconds))
 
+    def choose(self, settings: Mapping[str, str | None], done: Callable[[], object]) -> None:
+        """For `configure`: set each of the conversation's options that has a value here."""
+        if not (name := next((name for name, value in settings.items() if value), None)):
+            done()
+            return
+
+        def chosen(result: Json) -> None:
+            if mode := self.mode_in(result):
+                self.show_mode(mode)
+            self.choose({**settings, name: None}, done)
+
+        params = {"sessionId": self.conversation, "configId": name, "value": settings[name]}
+        self.require("session/set_config_option", params, chosen, f"Launch it with another {name}.")
+
     def _await_server(self, deadline: float) -> None:
-        if self.launch.has_listed_tools or self.link.now() > deadline:
-            self.link.show(conversation=self.conversation, tools=True, steers=self.prompts_join)
+        is_late = self.link.now() >= deadline
+        if self.launch.has_listed_tools or (is_late and not self.without_server):
+            self.link.show(conversation=self.conversation, tools=True, steers=self.steers)
+        elif is_late and not self.launch.bridge_alive():
+            self.launch.give_up(f"{self.harness.title} has not started AX's MCP server. {self.without_server}")
         else:
             self.link.later(_LOOK_SECONDS, partial(self._await_server, deadline))
 
@@ -158,7 +208,7 @@ class AcpSession(Session):
     def wake(self, wake: Wake) -> Outcome:
         if self._is_cancelled:
             return Outcome.DECLINED
-        self._prompt(wake.text(self.tool_prefix))
+        (self.steer if self._prompts else self._prompt)(wake.text(self.tool_prefix))
         self.link.taken(wake.attempt)
         return Outcome.PENDING
 
@@ -183,16 +233,18 @@ class AcpSession(Session):
             self.link.spent(tokens)
         if self._prompts:
             return
-        failure = _failure_in(answer["error"]) if answer.get("error") else self.failure_of(result)
-        if self._was_just_denied and self._untold and not (failure or self._is_cancelled):
-            self._prompt()  # the harness ends a turn at a "no"
+        failure = self.failure_of(answer | {"result": result})
+        held, self.held = self.held, []
+        if (held or self._was_just_denied) and not (failure or self._is_cancelled):  # many end a turn at a "no"
+            self._prompt(*held)
         else:
-            self._end_turn(failure, is_interrupted=self._is_cancelled or result.get("stopReason") == "cancelled")
+            was_cancelled = not failure and result.get("stopReason") == "cancelled"
+            self._end_turn(failure, is_interrupted=self._is_cancelled or was_cancelled)
 
     def _end_turn(self, failure: Json | None, *, is_interrupted: bool) -> None:
         """After a cancel, some agents report a normal end, and some an error."""
         self._is_cancelled = False
-        self._calls.cancel()
+        self.calls.cancel()
         if is_interrupted:
             self.link.turn_ended(Ending.INTERRUPTED)
             return
@@ -219,29 +271,29 @@ class AcpSession(Session):
         self.link.later(_LISTEN_SECONDS, self._listen_for_trouble)
         output = self.launch.backend_output()
         lines, self._output_read = output[self._output_read :].splitlines(), len(output)
-        if self._calls.running:
+        if self.calls.running:
             self._heard_at = self.link.now()
-        elif complaint := next(filter(_STATUS.search, lines), None):
+        elif self.prints_retries and (complaint := next(filter(is_complaint, lines), None)):
             self.retrying(failure_from(complaint))
         elif self.link.now() - self._heard_at > _SILENCE_SECONDS:
             self.retrying({"detail": f"no word from its model for {_SILENCE_SECONDS} s. It may be retrying, or slow"})
 
     def interrupt(self) -> Result | None:
-        if not self._prompts:
+        if self.link.state is State.IDLE:
             return Result.NEEDLESS
-        self._is_cancelled = True
+        self._is_cancelled = bool(self._prompts)  # or else the harness has begun a turn by itself
+        self.cancel_prompt()
+        self.calls.cancel()
+        return None if self._prompts else Result.DONE
+
+    def cancel_prompt(self) -> None:
         self.wire.notify("session/cancel", {"sessionId": self.conversation})
-        self._calls.cancel()
-        return None
 
     def answer(self, dialog: str, denial: str | None) -> None:
-        """The protocol's "no" has no reason, so the person's goes in a prompt."""
-        if denial is not None:
-            self._untold.append(f"The person denied your last request for permission. {denial}".strip())
-            self._was_just_denied = True
-            if self.prompts_join:
-                self._prompt()
-        self._calls.answer(dialog, allows=denial is None)
+        if denial is None:
+            self.calls.answer(dialog, allows=True)
+        else:
+            self.deny(dialog, denial)
 
     # What the agent says.
 
@@ -249,38 +301,21 @@ class AcpSession(Session):
         if "id" not in message:
             self.notified(message["method"], message.get("params") or {})
         elif message["method"] == "session/request_permission":
-            self._calls.asked(message)
+            self.calls.asked(json.dumps(message["id"]), message["params"], partial(self.wire.answer, message))
         else:
-            self.wire.refuse(message)
+            self.requested(message)
 
     def _updated(self, update: Json) -> None:
         kind = update["sessionUpdate"]
-        if mode := update.get("currentModeId") or _mode_among(update):
+        if mode := self.mode_in(update):
             self.show_mode(mode)
         if kind == "compaction_update" and update.get("status") == "completed" and self._prompts:
             self.link.compacted()
-        if kind in ("tool_call", "tool_call_update") and (self._prompts or update["toolCallId"] in self._calls.running):
-            self._calls.updated(update)
+        if kind in ("tool_call", "tool_call_update") and (self._prompts or update["toolCallId"] in self.calls.running):
+            self.calls.updated(update)
         text = update["content"].get("text", "") if kind in ("agent_message_chunk", "agent_thought_chunk") else ""
-        if self._prompts and (text or kind == "tool_call"):  # with no prompt open, it is history
+        if self._prompts and (kind == "tool_call" or (text and not self.is_remark(text))):  # or else it is history
             self._heard_at, self._was_just_denied = self.link.now(), False
             self._said = (self._said + text)[-_KEPT_CHARACTERS:] if kind == "agent_message_chunk" else ""
             self.link.model_answered()
             self.link.said(self._said)
-
-
-def _mode_among(settings: Json) -> str | None:
-    options = settings.get("configOptions") or ()
-    return next((str(option["currentValue"]) for option in options if option.get("category") == "mode"), None)
-
-
-def failure_from(words: str) -> Json:
-    return {"detail": words, "status": int(found[1]) if (found := _STATUS.search(words)) else 0}
-
-
-def _failure_in(error: Json) -> Json:
-    """Some agents give the provider's HTTP status as the code."""
-    failure, code = failure_from(words_of(error)), error.get("code")
-    if code == _AUTH_REQUIRED:
-        return failure | {"cause": Cause.SIGN_IN}
-    return failure | {"status": code} if code in range(400, 600) else failure

@@ -27,7 +27,7 @@ class Wire:
         self._handle = handle
         self._ids = itertools.count(1)
         self._awaited: dict[object, Callable[[Json], object]] = {}
-        self._has_closed = False
+        self.has_ended = threading.Event()  # all of its output has been read
         link.listen(self._receive, self._dispatch)
 
     def request(self, method: str, params: Json, then: Callable[[Json], object]) -> None:
@@ -44,35 +44,31 @@ class Wire:
     def refuse(self, request: Json) -> None:
         self._send(id=request["id"], error={"code": _METHOD_NOT_FOUND, "message": "Method not found"})
 
+    def closed(self) -> None:
+        """No more will be heard of the agent, which is probably ending."""
+        self._link.show(tools=False)
+        self._link.later(_EXIT_SECONDS, lambda: self._launch.give_up("It has closed its output."))
+
     def _send(self, **message: object) -> None:
         with suppress(OSError, ValueError):  # it is ending, and the keeper sees to that
             self._launch.pipes.input.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
             self._launch.pipes.input.flush()
 
     def _receive(self) -> Json | None:
-        if self._has_closed:
+        if self.has_ended.is_set():
             threading.Event().wait()  # an error would be taken for a lost connection, and the harness be ended early
         while line := self._launch.pipes.output.readline(_LONGEST_LINE):
             with suppress(ValueError, RecursionError):
                 if isinstance(message := json.loads(line), dict) and ("method" in message or "id" in message):
                     return message
             self._launch.log_output(line)  # such as a request to sign in
-        self._has_closed = True
+        self.has_ended.set()
         return None
 
     def _dispatch(self, message: Json | None) -> None:
         if message is None:
-            self._link.show(tools=False)
-            self._link.later(_EXIT_SECONDS, lambda: self._launch.give_up("It has closed its output."))
+            self.closed()
         elif "method" in message:
             self._handle(message)
         elif then := self._awaited.pop(message["id"], None):
             then(message)
-
-
-def words_of(error: Json) -> str:
-    """An agent often puts the cause in `data`, under a message such as "Internal error"."""
-    message, data = str(error.get("message") or ""), error.get("data") or ""
-    if isinstance(data, dict):
-        data = data.get("details") or data.get("message") or json.dumps(data, ensure_ascii=False)
-    return message if str(data) in message else f"{message}: {data}"
