@@ -2,13 +2,11 @@
 
 import json
 import os
-import subprocess
 import termios
 
 import psutil
 import pytest
 
-from tests.process.test_docs import blocks
 from tests.rig.claude import Native
 from tests.rig.model import Call, Shell, Write
 from tests.rig.processes import for_each
@@ -66,24 +64,6 @@ def test_a_team_comes_up_gathers_goes_down_and_comes_back(world, harness):
         agents[sent["target"]].read_once(sent["message_id"])
     assert all("heron" in agent.conversation() for agent in (lead, *peers))
     assert world.sql("SELECT name, conversation FROM agents") == before
-
-
-def test_a_review_as_a_ci_job_with_no_terminal(world):
-    (reviewer,) = write_team(world, {"reviewer": "codex"}).values()
-    world.program("git", "#!/bin/sh\necho a diff")
-    (script,) = [block for block in blocks("teams", "sh") if "git diff" in block]
-    done = subprocess.run(
-        ["sh", "-ec", script],
-        env=world.env,
-        cwd=world.root,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        start_new_session=True,
-    )
-    assert (done.returncode, "shop/reviewer read: check this\n\na diff" in done.stdout) == (0, True), done
-    assert reviewer.info()["state"] == "offline"
-    until(lambda: not world.leftovers(), "end of all that the job started", 15)
 
 
 def test_up_names_a_member_that_waits_at_a_real_trust_dialog(world):

@@ -184,6 +184,15 @@ def test_a_lead_lands_a_fresh_members_branches_and_a_conflict_goes_back_to_its_t
     assert (sent_back(box, 1)[0]["branch"], sent_back(box, 1)[0]["conflicts"]) == (second["branch"], ["shared"])
 
 
+def test_all_leaves_out_the_branch_of_a_request_that_failed(box, project):
+    assert up(box, project, f"{TEAM}fresh = true\n").returncode == 0
+    assert box.run("ask", "shop/bob", "write half done\nfailed I give up").returncode == 1
+    box.ax("ask", "shop/bob", "write whole done\ndone")
+    landing = box.run("land", "--all", cwd=project)
+    assert (landing.returncode, "left out" in landing.stderr) == (0, True), landing
+    assert ((project / "half").exists(), (project / "whole").exists()) == (False, True)
+
+
 def test_with_no_work_table_nothing_is_committed(box, project):
     box.ax("scripted", "-name", "api", "--headless", "--branch", "api", cwd=project)
     tip = commit(project / ".ax-worktrees/api", {"new": "x"})

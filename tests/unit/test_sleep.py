@@ -137,8 +137,10 @@ def test_held_mail_starts_no_harness(broker):
 def test_a_harness_that_never_gets_ready_is_given_up(broker):
     line = broker.enroll("web", headless=True)
     assert line.call("keep", is_running=False)["step"] == "run"
+    line.lease().show(None, problem="it has not answered.")
+    assert "has not answered" not in broker.track(ask(broker.person, "web"))["reason"]  # which may be no fault yet
     broker.wait(91, ticks=91)
-    assert "not ready after 90 s" in line.call("keep", is_running=True)["failure"]
+    assert "not ready after 90 s. it has not answered." in line.call("keep", is_running=True)["failure"]
 
 
 def test_only_the_person_is_shown_the_last_output_of_a_harness(broker, api):

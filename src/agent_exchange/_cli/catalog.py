@@ -15,7 +15,7 @@ DONE, FAILED, WRONG_USAGE, TIMED_OUT, ASKED_BACK, INTERRUPTED = 0, 1, 2, 3, 4, 1
 GROUPS = {
     "Run a team": {
         "init": ("team.init:run", "write ax.toml from the agents of this project"),
-        "up": ("team.up:run", "start or resume the team of ax.toml"),
+        "up": ("team.up:run", "make the running team match ax.toml"),
         "down": ("team.down:run", "stop that team"),
         "resume": ("team.resume:run", "reopen agents with their folders and options"),
         "stop": ("team.stop:run", "end agents cleanly"),

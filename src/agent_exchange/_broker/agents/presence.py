@@ -206,7 +206,8 @@ def _apart_from_policy(broker: Broker, agent: Agent) -> Availability:
         return Availability(State.WAITING, False, other_version(agent))
     if not agent.kind.is_woken:
         return Availability(State.IDLE, ready=True)
-    if launch.sleep and not presence.view.get("problem"):
+    # What a headless harness lacks until it has a conversation is told only if its start fails.
+    if launch.sleep and not (presence.view.get("problem") and presence.view.get("conversation")):
         return Availability(State.STARTING, ready=False)
     if is_detached(agent, launch):
         return Availability(State.DETACHED, False, because(Why.DETACHED))

@@ -11,7 +11,7 @@ from agent_exchange._cli.text import print_json
 from agent_exchange._client import Client, copies_in
 from agent_exchange._client.speaker import speaker
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.operations import Reply, Send, Workers
+from agent_exchange._protocol.operations import Reply, Send, Track, Workers
 from agent_exchange._protocol.states import ReplyOutcome
 from agent_exchange._protocol.text import visible
 from agent_exchange._protocol.work import Work, Worker
@@ -55,6 +55,10 @@ def run(words: list[str]) -> int:
             is_dirty = repository.is_dirty(branch)
             if repository.is_merged(branch) and not is_dirty:
                 continue
+            if options.all and _was_given_up(client, branch):
+                remark = f"the request of {branch.name} did not succeed, so it is left out. Name it to land it."
+                print(f"ax: {visible(remark)}", file=sys.stderr)
+                continue
             work = _land(repository, branch, is_dirty=is_dirty, spares_work=options.all)
             told = _send_back(client, repository, branch, work)
             results.append({"member": member_of(branch), **work, **told})
@@ -65,6 +69,12 @@ def run(words: list[str]) -> int:
     elif not results:
         print("There is nothing to land.")
     return DONE if all(result["landed"] for result in results) else FAILED
+
+
+def _was_given_up(client: Client, branch: Branch) -> bool:
+    with suppress(AxError):  # its mail is too old, or is not this caller's to see
+        return bool(branch.thread) and client.call(Track(branch.thread)).get("request") in ("failed", "cancelled")
+    return False
 
 
 def _land(repository: Repository, branch: Branch, *, is_dirty: bool, spares_work: bool) -> Work:
