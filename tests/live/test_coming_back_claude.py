@@ -114,7 +114,7 @@ def test_the_name_follows_a_plan_into_a_cleared_context_but_not_a_typed_clear(wo
     assert "ax rebind" not in agent.screen()
 
     agent.tell(Native("EnterPlanMode", {}))
-    agent.press_at("Yes, clear context", "Escape")
+    agent.dismiss("Yes, clear context")
     agent.reach("idle")
     agent.type("/clear")
     agent.reach("detached")
@@ -128,7 +128,7 @@ def test_a_weekly_limit_shows_its_end_and_its_menu(world, harness):
     agent.brain.ignores_wakes = True
     world.send("api", "a task", expect_reply=True)
     assert dialog_of(agent)["tool"] == "/rate-limit-options"
-    agent.press_at("What do you want to do?", "Escape")
+    agent.dismiss("What do you want to do?")
     agent.reach("failed")
     assert agent.info()["failure"] == "usage_limit"
     assert datetime.fromisoformat(agent.info()["resets_at"]).timestamp() == resets_at

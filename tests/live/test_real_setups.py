@@ -120,10 +120,8 @@ def test_managed_settings_that_keep_ax_out_are_named(world):
 def test_opencode_with_its_server_turned_off_is_not_woken_until_it_is_on_again(stage):
     agent = stage["opencode"]
     agent.type("/mcps")
-    agent.shows("toggle")
-    agent.keys("Space")
+    agent.press_at("toggle", "Space")
     until(lambda: "Turn it on with /mcps" in agent.info().get("note", ""), "reason", 20)
-    agent.shows("Disabled")
-    agent.keys("Space")
+    agent.press_at("Disabled", "Space")
     agent.ready().keys("Escape")
     agent.ask("back on")

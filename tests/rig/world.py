@@ -228,19 +228,30 @@ class Agent:
         time.sleep(1)  # a dialog ignores keys for its first moments, even an Esc
         self.keys(*keys)
 
+    def dismiss(self, dialog):
+        """Unlike a yes, an Esc is safe to repeat if the dialog was not yet listening."""
+
+        def closes():
+            self.press_at(dialog, "Escape")
+            with suppress(TimeoutError):
+                return until(lambda: dialog not in self.screen(), "end of the dialog", 10)
+
+        until(closes, f"end of {dialog!r}")
+
     def _close_stale_dialog(self):
         """Grok's leader can lose the frame that tells the TUI of AX's answer. Nobody but the person can mend that."""
         if self.harness != "grok" or _ASKS_FOR_AX not in self.screen():
             return
         time.sleep(1)  # the TUI or AX may only be behind
-        if self.info()["state"] == "idle" and _ASKS_FOR_AX in self.screen():
+        if "dialog" not in self.info() and _ASKS_FOR_AX in self.screen():
             self.keys(*self.dialect.APPROVE)
-            until(lambda: _ASKS_FOR_AX not in self.screen(), "end of a stale dialog", 10)
+            until(lambda: _ASKS_FOR_AX not in self.screen(), "end of a stale dialog", 30)
 
     def clear_draft(self):
         self.keys("C-e", "C-u")
 
     def interrupt(self):
+        self._close_stale_dialog()
         # Five seconds after each Esc, OpenCode forgets how many it has seen, even between the two of a later pair.
         time.sleep(max(0, self._interrupted_at + 5.5 - time.monotonic()))
         self.world.tmux.keys_apart(self.pane, *self.dialect.INTERRUPT)
