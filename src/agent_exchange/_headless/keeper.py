@@ -55,10 +55,11 @@ class Keeper:
         self._client = Client(folder.home, folder.record.token)
         self._waker: Waker | None = None
         self._ends: SimpleQueue[Keeping] = SimpleQueue()  # the reasons to end the harness
+        self._is_stopped = False
 
     def serve(self) -> None:
         log_to(self._folder.waker_log)
-        signal.signal(signal.SIGTERM, lambda *_: self._ends.put(_LEAVE))
+        signal.signal(signal.SIGTERM, self._stop)
         try:
             keeping = self._ask()
             if keeping["step"] == "run":
@@ -67,9 +68,13 @@ class Keeper:
         except Exception as error:
             log_failure("keeping the harness")
             keeping = Keeping(step="leave", failure=str(error))
-        if keeping["step"] != "leave" and self._ends.empty():
+        if keeping["step"] != "leave" and not self._is_stopped:
             self._sleep()
         self._leave(keeping.get("failure", ""))
+
+    def _stop(self, *_: object) -> None:
+        self._is_stopped = True
+        self._ends.put(_LEAVE)
 
     def _ask(self) -> Keeping:
         """A broker that cannot answer rings again once it can."""
@@ -104,6 +109,8 @@ class Keeper:
         launch.end_backend()
         with suppress(ProcessLookupError, PermissionError):  # what is left of its group
             os.killpg(child.pid, signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):  # a large process seems to have gone before it has
+            child.wait(_EXIT_SECONDS)
         if self._waker:
             self._waker.soon(self._waker.stop)
         listener.join(_EXIT_SECONDS)
@@ -111,8 +118,7 @@ class Keeper:
         if "failure" in end:
             output = launch.backend_output().strip()[-_LAST_CHARACTERS:]
             return Keeping(step="leave", failure=f"{end['failure']} {output}".strip() or "It ended with no output.")
-        later = [self._ends.get() for _ in range(self._ends.qsize())]
-        return _LEAVE if _LEAVE in later else end
+        return end  # not any later one: the harness's own exit may be reported at any time from now
 
     def _start(self, launch: Launch, keeping: Keeping) -> "subprocess.Popen[bytes]":
         self._folder.empty()
