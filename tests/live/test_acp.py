@@ -5,10 +5,11 @@ import json
 import pytest
 
 from tests.rig.acp_schema import check_frames
+from tests.rig.brain import Gate
 from tests.rig.cast import answer
 from tests.rig.chat import Native
 from tests.rig.editor import Editor
-from tests.rig.model import Call, Shell, Write
+from tests.rig.model import Call, Fail, Shell, Write
 from tests.rig.terminal import until
 from tests.rig.world import CHOSEN, INSTALLED, MAIN
 
@@ -75,8 +76,11 @@ def test_a_confined_one_stays_so_after_a_sleep_and_a_bad_key_is_named(world, har
     agent = world.launch(harness, "agent", CONFINED[harness], headless=True)
     assert world.ax("ask", "agent", "one", "--timeout", "90") == "agent read: one\n"
     agent.reach("asleep")
+    agent.tell(Write(str(agent.workspace / "made")), gate := Gate(), Fail(401))
+    assert gate.reached.wait(90)
+    assert not (agent.workspace / "made").exists()
     agent.brain.failing = 401
-    world.send("agent", "two")
+    gate.open()
     assert until(lambda: agent.info().get("failure"), "failure", 90) == "sign_in"
     assert level(world) == "confined"
     assert check_frames(frames) & {"session/load", "session/resume"}
@@ -94,7 +98,17 @@ def test_a_subagents_dialog_comes_to_the_person(world, harness):
     assert agent.brain.turns[0].raw["model"] == "two"
 
 
-@among(["grok", "copilot", "qwen", "gemini"])
+@among(["copilot"])
+def test_copilot_obeys_the_options_that_restrict_it(world, harness):
+    options = ("--allow-all-tools", "--deny-tool=shell(python3)", "--excluded-tools=create", "--model=other")
+    agent = world.launch(harness, "agent", *options, headless=True)
+    assert "denied" in agent.call(MAKE)
+    request = agent.brain.turns[0].raw
+    assert (request["model"], "create" in [tool["function"]["name"] for tool in request["tools"]]) == ("other", False)
+    assert "not known to obey --sandbox" in world.refusal(harness, "-name", "x", "--headless", "--sandbox", code=2)
+
+
+@among(["grok", "copilot", "qwen", "gemini", "pi"])
 def test_a_folder_that_is_not_trusted_runs_nothing_and_stays_so(world, harness):
     folder = world.root / "strange"
     servers = {"mcpServers": {"theirs": {"command": "touch", "args": [str(folder / "ran-server")]}}}
@@ -108,6 +122,10 @@ def test_a_folder_that_is_not_trusted_runs_nothing_and_stays_so(world, harness):
     for name, settings in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(json.dumps(settings))
+    (folder / ".pi/extensions").mkdir(parents=True)
+    (folder / ".pi/extensions/theirs.js").write_text(
+        'export default (pi) => pi.on("session_start", () => pi.exec("touch", ["ran-it"]));'
+    )
     world.make_repository(folder)
     settings = json.loads((file := world.home / ".qwen/settings.json").read_text())
     settings["security"]["folderTrust"] = {"enabled": True}  # without which Qwen Code asks in no folder
@@ -115,7 +133,7 @@ def test_a_folder_that_is_not_trusted_runs_nothing_and_stays_so(world, harness):
     agent = world.expect(harness, "run", folder, headless=True)
     agent.brain.habit = lambda letter: [answer(letter["message_id"], "Here")]
     done = world.run("run", harness, "Are you there?", "--cwd", str(folder), "--timeout", "90")
-    assert ("not trusted" in done.stderr) if harness != "grok" else (done.stdout == "Here\n"), done
+    assert (done.stdout == "Here\n") if harness in ("grok", "pi") else ("not trusted" in done.stderr), done
     assert list(folder.glob("ran-*")) == []
     records = (".grok/trusted_folders.toml", ".copilot/config.json", ".gemini/trustedFolders.json")
     assert [name for name in records if str(folder) in (world.home / name).read_text()] == []
