@@ -89,8 +89,8 @@ def test_the_person_answers_its_dialogs_and_steers_it(world, harness):
     assert ("dialog" in agent.info(), denied.exists(), interrupted.exists()) == (False, False, False)
 
     gate = agent.occupy()
-    cancelled, urgent = world.send("agent", "never mind"), world.send("agent", "at once", urgent=True)
-    world.call("cancel", message_id=cancelled)
+    world.ax("cancel", world.send("agent", "never mind"))
+    urgent = world.send("agent", "at once", urgent=True)
     gate.open()
     agent.read_once(urgent)
 
