@@ -117,6 +117,10 @@ class OpenCodeAcpSession(AcpSession):
                 self.calls.asked(
                     about["id"], {"toolCall": call, "options": _OPTIONS}, partial(self._reply, about["id"])
                 )
+            case "question.asked", {"id": question}:  # such as Kilo's about a slow snapshot. It needs a screen
+                self._request("POST", f"/question/{question}/reject").close()
+            case "session.network.asked", _ if is_ours:  # Kilo waits until it is back online
+                self.retrying({"detail": about.get("message", "")})
             case "permission.replied", {"requestID": request} if not is_ours:
                 self.calls.updated({"toolCallId": request, "status": "completed"})
 
