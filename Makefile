@@ -31,11 +31,11 @@ demo: $(VENV)/product
 	@$(BIN)/ax demo
 
 test: harnesses .cache/wheels quick
-	$(LIVE)
+	$(PYTEST) -n 3 -m "live or slow"
 
 quick: lint
 	node --test tests/js/*.test.mjs
-	$(PYTEST) -n 4 -m "not live"
+	$(PYTEST) -n 4 -m "not live and not slow"
 
 lint: $(VENV)/tools $(VENV)/js/installed
 	$(BIN)/ruff check

@@ -8,6 +8,9 @@ from tests.rig.sandbox import Sandbox, find_program
 from tests.rig.world import INSTALLED
 
 _FAILED = pytest.StashKey[bool]()
+_SLOW = ("tests/chaos/", "tests/release/", "tests/process/test_hub.py", "tests/process/test_direct_link.py")
+# What a test runs in its own process must not find the settings of whoever runs the tests.
+os.environ["AX_HOME"] = "/nonexistent/ax"
 
 
 def needs(*programs):
@@ -18,6 +21,13 @@ def needs(*programs):
 
 def has_failed(request):
     return request.node.stash.get(_FAILED, False)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(_SLOW):
+            item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):

@@ -14,7 +14,7 @@ import pytest
 
 from agent_exchange._protocol.config import parse_config
 from tests.conftest import needs
-from tests.process.test_docs import blocks
+from tests.process.test_docs import PAGES, blocks
 from tests.rig import stand_in
 from tests.rig.advice import quoted
 from tests.rig.desktop import Kitty, Prompt, Zellij, start_x_server
@@ -140,7 +140,7 @@ def test_the_two_lines_that_ax_names_turn_on_kittys_remote_control(box, display,
     write_team(box, api=[])
     assert lines[0] in prompt.run("ax", "up", "--yes")[1]
     assert lines[0] not in prompt.run("ax", "up", "--detached")[1]
-    assert "\n".join(lines.groups()) + "\n" in blocks("spawning", "text")
+    assert all(f"`{line}`" in PAGES["spawning"].read_text() for line in lines.groups())
 
     restarted = Prompt(box, "restarted")
     outer.start(*Kitty.command(box, display, restarted.argv, config="\n".join(lines.groups())))
@@ -296,5 +296,6 @@ def test_a_command_that_opens_nothing_says_why(box, command, cause, level):
 
 
 def test_the_manuals_commands_are_valid_settings():
-    examples = [block for block in blocks("spawning", "toml") if "command" in block]
-    assert [parse_config(block.encode(), "").spawn.command[0] for block in examples] == ["wezterm", "ghostty"]
+    lines = re.findall(r"command = .*", "".join(blocks("spawning", "toml")))
+    examples = [f"[spawn]\n{line}" for line in lines]
+    assert [parse_config(block.encode(), "").spawn.command[0] for block in examples] == ["wezterm", "ghostty", "open"]

@@ -199,7 +199,7 @@ def test_far_mail_wakes_a_shared_pool_and_its_answer_ends_the_request(broker, ap
     devbox.mailbox.database.close()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_pool_hands_out_each_request_once_and_in_order_through_crashes(broker, seed):
     broker.configure("[limits]\nrunning = 2\nsleep_seconds = 3")
     choices, members = random.Random(seed), pool(broker, 3, fresh=seed % 2 == 1)

@@ -279,4 +279,4 @@ def test_a_warning_is_taken_once_or_else_given_back_after_the_turn(bench):
 @pytest.mark.parametrize("watch", [True, False])
 def test_no_hook_asks_for_a_path_when_files_are_not_watched(folder, watch):
     folder.home.config.write_text(f"[files]\nwatch = {str(watch).lower()}")
-    assert ("file_path" in str(_hooks(Launch(folder.path)))) == watch
+    assert ("file_path" in str(_hooks(Launch(folder.path), has_terminal=True))) == watch
