@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+from tests.process.test_docs import blocks
 from tests.rig.model import Call, Shell
 
 pytestmark = pytest.mark.live
@@ -82,3 +83,16 @@ def test_a_lead_a_sandboxed_worker_and_a_pool_land_a_feature_with_no_step_by_han
     assert (git("show", "main:api.txt"), sorted(git("show", "main:notes.txt").split())) == ("right\n", ["one", "two"])
     assert (git("status", "--porcelain"), git("log", "--all", "--oneline", "--", ".env", ".ready")) == ("", "")
     assert [one for one in world.json("status")["needs_you"] if one["kind"] == "dialog"] == []
+
+
+@pytest.mark.parametrize("harness", ["codex"])
+def test_the_team_of_the_readme_lands_a_task(world, harness):
+    lead = world.expect("claude", "lead")
+    project, coder = lead.workspace, world.expect(harness, "coder", lead.workspace)
+    (project / "Makefile").write_text("test:\n\tgrep right api.txt\n")
+    world.make_repository(project)
+    (project / "ax.toml").write_text(blocks("README", "toml")[0])
+    world.ax("up", "--yes", "--detached", cwd=project)
+    task = coder.brain.task(Shell("echo right > api.txt"))
+    work = world.json("ask", "coder", task, "--timeout", "120", cwd=project)["work"]
+    assert (work["check"], work["landed"], (project / "api.txt").read_text()) == ("passed", True, "right\n")
