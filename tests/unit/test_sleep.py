@@ -152,6 +152,15 @@ def test_only_the_person_is_shown_the_last_output_of_a_harness(broker, api):
     assert ("harness has failed" in told, "sk-123" in told + str(broker.notices("api"))) == (True, False)
 
 
+def test_a_long_silence_is_told_as_that_and_not_as_a_failure(broker, api, web):
+    message = ask(api, "web")
+    web.read()
+    web.milestones.append({"number": 1, "ending": "failed", "cause": "silence", "retrying": True})
+    web.show(state="busy")
+    told = " ".join([broker.track(message)["reason"], *broker.notices("api"), broker.alerts[-1]["text"]])
+    assert (told.count("may be slow"), "failed" in told, "error" in told) == (3, False, False), told
+
+
 def test_a_pool_gives_each_request_to_the_first_free_member(broker):
     one, two = pool(broker, 2)
     first, second, third = (ask(broker.person, "shop/coder") for _ in range(3))

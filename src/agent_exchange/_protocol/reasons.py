@@ -22,6 +22,7 @@ _CAUSES = {
     Cause.SIGN_IN: "its sign-in was refused, so the person has to sign in again",
     Cause.BILLING: "its model's provider reports a billing problem",
     Cause.PROVIDER: "its model's provider returned an error",
+    Cause.SILENCE: "its model has said nothing for a long time, and may be slow or retrying",
     Cause.POLICY: "its model's provider refuses this by its policy, so the task has to change or go to another agent",
     Cause.CONTEXT: "its conversation is too long for its model, so the person has to compact it or start a new one",
     Cause.MODEL: "its model is not available, so the person has to choose another",
@@ -52,6 +53,7 @@ class Why(Enum):
     AFTER_TURN = "{name} is busy, and will read this when its turn ends. Only urgent mail reaches it sooner."
     SUSPENDED = "{name} is suspended; mail waits until the person runs `fg` in its terminal."
     TURN_FAILED = "{name}'s last turn failed: {detail}."
+    SILENT = "{name} is still in its turn, but {detail}."
     WILL_RETRY = "AX will try its mail again {detail}, or once any turn of {name}'s succeeds."
     LIMIT_RESETS = "Its limit resets on {detail}, and AX will try its mail again then."
     OVER_BUDGET = (
@@ -187,7 +189,7 @@ class Reason(NamedTuple):
 LASTING = {
     *(Why.AT_DIALOG, Why.SUSPENDED, Why.TURN_FAILED, Why.OVER_BUDGET, Why.UNCERTAIN, Why.BEHIND_UNCERTAIN),
     *(Why.AWAY, Why.NOT_ATTACHED, Why.OFFLINE, Why.OTHER_VERSION, Why.OTHER_VERSION_ATTACHED),
-    *(Why.OFFLINE_MEMBER, Why.OFFLINE_HEADLESS, Why.SETUP_FAILED),
+    *(Why.SILENT, Why.OFFLINE_MEMBER, Why.OFFLINE_HEADLESS, Why.SETUP_FAILED),
     *(Why.CANNOT_WAKE, Why.DETACHED, Why.WAKER_UNSTARTABLE),
     *(Why.MACHINE_ON_HOLD, Why.MOVED, Why.NEEDS_CONSENT, Why.ON_HOLD, Why.RESTORED, Why.TOO_DEEP),
 }

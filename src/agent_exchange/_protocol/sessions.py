@@ -83,6 +83,7 @@ class Cause(StrEnum):
     SIGN_IN = "sign_in"
     BILLING = "billing"
     PROVIDER = "provider"  # any other error
+    SILENCE = "silence"  # a harness that does not report its retries has said nothing for a long time
     # The same turn would fail in the same way, however long AX waited.
     POLICY = "policy"  # the provider refuses this request
     CONTEXT = "context"  # the conversation is too long

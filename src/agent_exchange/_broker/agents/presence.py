@@ -9,7 +9,7 @@ from agent_exchange._mailbox.rows import Agent, Launch
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.phases import Phase
 from agent_exchange._protocol.reasons import Explanation, Reason, Why, word_delay, word_failure, word_time
-from agent_exchange._protocol.sessions import Command, View
+from agent_exchange._protocol.sessions import Cause, Command, View
 from agent_exchange._protocol.states import Policy, Sleep, State
 from agent_exchange._system.process import Condition
 from agent_exchange._system.release import VERSION
@@ -255,7 +255,8 @@ def troubles(broker: Broker, agent: Agent) -> Explanation:
     if obstacle or not (ready and agent.failure):
         return (obstacle,) if obstacle else ()
     name = str(agent.address)
-    failure = Reason(Why.TURN_FAILED, name, detail=word_failure(agent.failure), provider_says=agent.failure_detail)
+    why = Why.SILENT if agent.failure is Cause.SILENCE else Why.TURN_FAILED
+    failure = Reason(why, name, detail=word_failure(agent.failure), provider_says=agent.failure_detail)
     if agent.resets_at and agent.resets_at > broker.now():
         return failure, Reason(Why.LIMIT_RESETS, name, detail=word_time(agent.resets_at))
     if agent.retry_pause:  # with none, the harness itself is still trying, or it is no use

@@ -58,7 +58,8 @@ def _failed(broker: Broker, agent_id: int, milestone: Milestone) -> None:
     resets_at = at if now < (at := milestone.get("resets_at", 0)) < now + _LONGEST_LIMIT_SECONDS else None
     broker.agents.fail(agent_id, cause, detail, resets_at)
     if agent.failure is not cause:
-        broker.alert(Need.FAILED, agent_id, f"{agent.address}'s turn failed: {word_failure(cause, detail)}.")
+        what = "is delayed" if cause is Cause.SILENCE else "failed"
+        broker.alert(Need.FAILED, agent_id, f"{agent.address}'s turn {what}: {word_failure(cause, detail)}.")
     pause = max(broker.config.limits.retry_seconds, min(2 * agent.retry_pause, _LONGEST_RETRY_SECONDS))
     if is_lasting := is_over and cause in LASTING_FAILURES:
         broker.agents.plan_retry(agent_id, None, 0)

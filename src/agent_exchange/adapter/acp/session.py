@@ -276,7 +276,7 @@ class AcpSession(Session):
         elif self.prints_retries and (complaint := next(filter(is_complaint, lines), None)):
             self.retrying(failure_from(complaint))
         elif self.link.now() - self._heard_at > _SILENCE_SECONDS:
-            self.retrying({"detail": f"no word from its model for {_SILENCE_SECONDS} s. It may be retrying, or slow"})
+            self.retrying({"cause": Cause.SILENCE})
 
     def interrupt(self) -> Result | None:
         if self.link.state is State.IDLE:
