@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack, closing
 
 import pytest
@@ -11,6 +12,8 @@ _FAILED = pytest.StashKey[bool]()
 _SLOW = ("tests/chaos/", "tests/release/", "tests/process/test_hub.py", "tests/process/test_direct_link.py")
 # What a test runs in its own process must not find the settings of whoever runs the tests.
 os.environ["AX_HOME"] = "/nonexistent/ax"
+# A job in the background ignores Ctrl-C, and so would every command that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def needs(*programs):

@@ -69,7 +69,7 @@ def test_a_resume_and_a_team_file_have_each_option_exactly_or_are_refused(name, 
         wanted = [word for option in lasting for word in option]
         stored = json.loads(json.dumps(to_store(harness, arguments)))
         place = {"workspace": str(tmp_path), "folder": str(tmp_path), "role": "", "branch": ""}
-        session = {"address": "a", "harness": name, "options": stored, **place}
+        session = {"address": "a", "harness": name, "options": stored, "is_headless": False, **place}
         text, incomplete = compose(tmp_path, "team", [session])
         members = tomllib.loads(text).get("agents", {})
         try:

@@ -1,6 +1,5 @@
 """Keepers, pools and `ax run` as real processes, with a scripted agent for a harness."""
 
-import os
 import re
 import signal
 import subprocess
@@ -107,7 +106,8 @@ def test_the_recipe_for_ci_serves_two_jobs_at_once_and_fails_the_one_whose_revie
 def test_however_a_run_ends_its_agent_ends_too(box, number):
     with box.start("run", "scripted", "sh touch begun\nhang") as run:
         until((box.root / "begun").exists, "the task")
-        os.kill(run.pid, number)
+        run.send_signal(number)
+        assert run.wait(60) == (130 if number == signal.SIGINT else -number)
     until(lambda: not harnesses(box) and not box.call("agents")["agents"], "end of the agent")
     assert box.call("pending") == []
 

@@ -58,9 +58,7 @@ def test_a_time_out_or_ctrl_c_says_how_to_go_on(box, web):
     assert f"ax wait {message}" in advice
     assert f"ax cancel {message}" in advice
 
-    waiter = box.start(
-        "ask", "web", "another", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
-    )
+    waiter = box.start("ask", "web", "another")
     web.call("reply", message_id=message, text="at last")
     other = web.wake()["message_id"]
     box.ax("agents")  # by now it is waiting
