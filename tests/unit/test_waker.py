@@ -1,10 +1,12 @@
 """The real waker, with a clock that the test moves, between a scripted broker and a scripted harness."""
 
 import os
+from unittest import mock
 
 import pytest
 
 from agent_exchange._harnesses.claude import _hooks
+from agent_exchange._harnesses.claude.streamed import _FIRST_REQUEST, StreamedSession
 from agent_exchange._system import process
 from agent_exchange._system.home import Home
 from agent_exchange._system.launch_folder import LaunchFolder, LaunchRecord
@@ -274,6 +276,15 @@ def test_a_warning_is_taken_once_or_else_given_back_after_the_turn(bench):
     assert (bench.waker.take_warnings(), bench.waker.take_warnings()) == ("one\ntwo", "")
     bench.push(push="warn", warnings=[[3, "three"]]).do(lambda: bench.waker.turn_ended(Ending.COMPLETED))
     assert bench.warnings == [([1, 2], True, "busy"), ([3], False, "idle")]
+
+
+def test_a_headless_claude_gets_no_mail_before_it_has_answered_on_its_input(folder):
+    link = mock.Mock()
+    session = StreamedSession(Launch(folder.path), link)
+    session.tools_listed()
+    assert mock.call(tools=True) not in link.show.mock_calls
+    session._handle({"type": "control_response", "response": {"request_id": _FIRST_REQUEST}})
+    assert mock.call(tools=True) in link.show.mock_calls
 
 
 @pytest.mark.parametrize("watch", [True, False])

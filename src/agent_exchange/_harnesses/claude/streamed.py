@@ -16,6 +16,7 @@ _NO_SCREEN = (
     "You run with no terminal, so nobody can see this. Go on without it, or put your question to whoever gave you "
     f"the task, with {PREFIX}reply and the outcome question."
 )
+_FIRST_REQUEST = "ax-has-started"
 _MESSAGING = {PREFIX + tool for tool in MESSAGING_TOOLS}
 
 
@@ -77,10 +78,22 @@ class StreamedSession(ClaudeSession):
         self._stream = Stream(launch, link, self._handle)
         self._requests = Requests(link, launch.workspace, self._stream)
         super().__init__(launch, link, self._requests)
+        self._has_listed_tools = self._has_started = False
 
     def connect(self) -> None:
         self._stream.open()
         super().connect()
+        if not self._has_started:
+            self._stream.ask(_FIRST_REQUEST, "mcp_status")
+
+    def tools_listed(self) -> None:
+        self._has_listed_tools = True
+        self._show_if_ready()
+
+    def _show_if_ready(self) -> None:
+        """Claude holds a post for good if it comes before Claude knows its own mode. It reads its input only then."""
+        if self._has_listed_tools and self._has_started:
+            self.link.show(tools=True)
 
     def hook(self, arguments: Mapping[str, Any], meta: Mapping[str, Any]) -> str | None:
         answer = super().hook(arguments, meta)
@@ -92,6 +105,9 @@ class StreamedSession(ClaudeSession):
         match frame:
             case {"type": "control_request"}:
                 self._requests.add(frame["request_id"], frame["request"])
+            case {"type": "control_response", "response": {"request_id": request}} if request == _FIRST_REQUEST:
+                self._has_started = True
+                self._show_if_ready()
             case {"type": "control_cancel_request"}:
                 self._requests.remove(frame["request_id"])
             case {"type": "system", "subtype": "api_retry"}:
