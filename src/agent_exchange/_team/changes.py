@@ -35,13 +35,14 @@ def is_at_work(session: SavedSession) -> bool:
 class Change:
     """What it takes for one member to be as the file says. Making one changes nothing."""
 
-    def __init__(self, client: Client, member: Member, sessions: dict[str, SavedSession], *, new: bool) -> None:
-        self.member, self._adapters = member, _registry.installed()
-        self._harness = _registry.load(self._adapters[member.harness])
+    def __init__(
+        self, client: Client, adapters: dict[str, str], member: Member, sessions: dict[str, SavedSession], *, new: bool
+    ) -> None:
+        self.member, self._harness = member, _registry.load(adapters[member.harness])
         self._wanted = Ticket(
             member.harness, member.address, member.cwd, member.args, member.role or "", member.branch, member.headless
         )
-        check_launch(self._adapters, self._wanted)
+        check_launch(adapters, self._wanted)
         self.session = sessions.get(member.address.lower()) or self._plain_twin(sessions)
         running = self.session and self.session["address"].lower() == member.address.lower() and self.session["launch"]
         launch = folder_of(client, self.session) if self.session and running else None

@@ -52,7 +52,7 @@ def run(words: list[str]) -> int:
         changes, known = [], []
         for member in members:
             try:
-                changes.append(Change(client, member, sessions, new=options.new))
+                changes.append(Change(client, adapters, member, sessions, new=options.new))
             except AxError as error:
                 known.append(_failure(member, error))
         gone = removals(client, team, sessions)
