@@ -122,6 +122,25 @@ def test_a_check_outlasts_kills_and_a_stop_and_leaves_no_process(box, project):
     assert ((project / "new").read_text(), box.processes("a-stray-child")) == ("x", [])
 
 
+def test_work_that_the_persons_checkout_keeps_from_landing_needs_them_until_it_lands(box, project):
+    box.configure("[notify]\ncommand = 'cat >> ~/alerts'\n")
+    assert up(box, project, land=True).returncode == 0
+    box.ax("ask", "shop/bob", "write other x\ndone the first")
+    write(project, {"new": "the person's own"})
+    box.ax("ask", "shop/ann", "write new x\ndone the second")
+
+    screen = box.ax("status")
+    assert ("[landed] the first" in screen, "[on its branch] the second" in screen) == (True, True), screen
+    (need,) = box.json("status")["needs_you"]
+    assert (need["kind"], need["agent"], "Run `ax land ax/ann`" in screen) == ("unlanded", "shop/ann", True)
+    until(lambda: (box.home / "alerts").exists() and "unlanded" in (box.home / "alerts").read_text(), "alert")
+
+    assert "would be overwritten" in box.run("land", "ax/ann", cwd=project).stdout
+    (project / "new").unlink()
+    box.ax("land", "ax/ann", cwd=project)
+    assert (box.json("status")["needs_you"], (project / "new").read_text()) == ([], "x")
+
+
 def test_a_failed_setup_holds_mail_and_a_check_has_a_time_limit(box, project):
     failed = up(box, project, setup="cat ~/needed", check="yes", timeout_seconds=2)
     assert (failed.returncode, "needed: No such file" in failed.stdout) == (1, True), failed
@@ -140,6 +159,7 @@ def test_the_person_lands_and_what_fails_goes_back_as_a_request(box, project):
         assert (work["check"], work["landed"]) == ("passed", False)
     listed = box.ax("branches", cwd=project)
     assert (listed.count(" checked"), 'ax/ann and ax/bob conflict with each other in "shared"' in listed) == (2, True)
+    assert [need["kind"] for need in box.json("status")["needs_you"] if need["kind"] != "collision"] == ["conflict"]
 
     async def look():
         async with console(box) as (person, _):

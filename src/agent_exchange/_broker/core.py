@@ -60,6 +60,7 @@ class Need(StrEnum):
     BUDGET = "budget"
     LOOP = "loop"
     COLLISION = "collision"
+    UNLANDED = "unlanded"
 
 
 class Alert(NamedTuple):

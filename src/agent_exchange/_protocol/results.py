@@ -248,6 +248,7 @@ class EndedRequest(TypedDict):
     ended_at: str
     ending: str  # done, declined, cancelled or failed
     answer: NotRequired[str]  # its start
+    work: NotRequired[Work]  # of that answer
     reason: NotRequired[str]  # if there is no answer
     tokens: NotRequired[Tokens]
 

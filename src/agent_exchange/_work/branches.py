@@ -93,6 +93,14 @@ class Repository:
                     found.setdefault(name, Branch(name, commit, settings, worker, holders.get(name)))
         return list(found.values())
 
+    def unmerged(self) -> list[Branch]:
+        """With one question to git for each base, as a pool leaves a merged branch for each of its requests."""
+        branches, ahead = self.branches(), {}
+        for base in {branch.settings["base"] for branch in branches}:
+            words = ("for-each-ref", "--format=%(refname:lstrip=2)", f"--no-merged=refs/heads/{base}", "refs/heads")
+            ahead[base] = set(self.git.ask(*words).split("\n"))
+        return [branch for branch in branches if branch.name in ahead[branch.settings["base"]]]
+
     def named(self, name: str) -> list[Branch]:
         """A member's or a pool's branches, or else the one of this name."""
         branches, wanted = self.branches(), name.removeprefix("@").lower()

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar, Unpack
 
-from agent_exchange._protocol.results import Letter
 from agent_exchange._protocol.sessions import Cause, Command, Ending, Result, Shown, Tokens
 from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._protocol.text import visible
 
 from ._launch import Launch
+
+if TYPE_CHECKING:  # a bridge lists its tools sooner without it
+    from agent_exchange._protocol.results import Letter
 
 T = TypeVar("T")
 
@@ -32,7 +34,7 @@ class Wake(NamedTuple):
     conversation: str
     outcome: Outcome = Outcome.PENDING  # the last that was known
     note: str = ""  # see `Link.settle`
-    letter: Letter | None = None  # only while it is being offered
+    letter: "Letter | None" = None  # only while it is being offered
     is_whole: bool = False  # `text` holds the message, which is a notice in AX's own words
 
     @property

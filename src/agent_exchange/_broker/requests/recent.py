@@ -34,6 +34,8 @@ def _ended(broker: Broker, message: Message, reader: Caller) -> EndedRequest:
     )
     if (request.standing is Standing.ANSWERED or has_declined) and (answer := broker.messages.answer_to(message)):
         ended["answer"] = broker.messages.preview(answer)
+        if work := broker.work.facts(answer):
+            ended["work"] = work
     elif request.standing is Standing.FAILED:
         ended["reason"] = mail.reason(broker, message, reader.kind)
     if tokens := broker.tokens.of_request(message.seq):

@@ -180,6 +180,8 @@ def _judge(broker: Broker, job: Job, reply: Reply, work: Work, *, is_sound: bool
         text = _GIVEN_UP.format(tries=request_rules.MOST_FAULTS[fault]) + reply.text[:_QUOTED_CHARACTERS]
         reply = reply.but(outcome=ReplyOutcome.FAILED, text=text, expect_reply=False)
     member = broker.agents[job.agent]
+    if is_sound and "problem" in work and "commit" in work:
+        broker.alert(Need.UNLANDED, member.id, f"{member.address}'s work is done, but cannot land. See `ax status`.")
     try:
         with broker.all_or_nothing():
             requests.post_reply(broker, Caller(Connection(), member.id, member.kind, member.team), reply, job.id, work)

@@ -19,7 +19,7 @@ from textual.widgets.option_list import Option
 
 from agent_exchange._cli.display import count_of, one_line, plain
 from agent_exchange._cli.look import overview, snapshot
-from agent_exchange._cli.look.conflicts import Conflicts
+from agent_exchange._cli.look.branch_needs import BranchNeeds
 from agent_exchange._cli.look.needs import Need, needs_in
 from agent_exchange._cli.look.snapshot import Scope, Snapshot, Thread
 from agent_exchange._client import Client
@@ -86,7 +86,7 @@ class Board(Screen[None]):
         self._stale = asyncio.Event()
         self._seen = Snapshot([], [], [], [], [], 0, {})
         self._workers: list[Worker] = []
-        self._conflicts: list[Need] = []
+        self._branch_needs: list[Need] = []
         self._needs: dict[str, Need] = {}
         self._choices: dict[str, Choice] = {}
         self._in_reader: Thread | None = None
@@ -208,16 +208,16 @@ class Board(Screen[None]):
 
     async def _watch_branches(self) -> None:
         """By the clock, as the broker does not hear of a commit."""
-        conflicts = Conflicts()
+        branches = BranchNeeds()
         while True:
             await asyncio.sleep(_BRANCHES_SECONDS)
-            found = await asyncio.to_thread(conflicts.among, self._workers) if self._workers else []
-            if found != self._conflicts:
-                self._conflicts = found
+            found = await asyncio.to_thread(branches.among, self._workers, self._seen.ended) if self._workers else []
+            if found != self._branch_needs:
+                self._branch_needs = found
                 self.look_again()
 
     def _draw(self) -> None:
-        needs, before = [*needs_in(self._seen), *self._conflicts], self._choice
+        needs, before = [*needs_in(self._seen), *self._branch_needs], self._choice
         self._needs = {need.key: need for need in needs}
         self._summary.update(overview.summary(self._seen, needs))
         self._needs_list.show({key: overview.need_row(need) for key, need in self._needs.items()})

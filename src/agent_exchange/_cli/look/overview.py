@@ -107,6 +107,8 @@ def open_row(request: OpenRequest, width: int) -> Text:
 
 def ended_row(request: EndedRequest, width: int) -> Text:
     news = request.get("answer") or request.get("reason", "")
+    if request["ending"] == "done" and (work := request.get("work")) and work.get("files"):
+        news = f"[{'landed' if work['landed'] else 'on its branch'}] {news}"
     return _request_row(coloured(request["ending"]), request, request["ended_at"], news, width)
 
 

@@ -6,7 +6,7 @@ from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_json
 from agent_exchange._client.speaker import speaker
-from agent_exchange._protocol.operations import Track
+from agent_exchange._protocol.operations import Track, Workers
 
 from . import snapshot
 from .moments import moment
@@ -47,8 +47,12 @@ def _show_message(message_id: str, *, as_json: bool) -> None:
 
 def _show_all(since: float, *, as_json: bool) -> None:
     with speaker(in_team=False) as client:
-        seen = snapshot.take(client, since)
+        seen, workers = snapshot.take(client, since), client.call(Workers())
     needs = needs_in(seen)
+    if workers:
+        from .branch_needs import BranchNeeds
+
+        needs += BranchNeeds().among(workers, seen.ended)
     if as_json:
         lists = {"needs_you": list(map(_as_json, needs)), "open": seen.requests, "ended": seen.ended}
         print_json({**lists, "more_ended": seen.more_ended, "tokens": seen.tokens})

@@ -7,7 +7,6 @@ import json
 import os
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from agent_exchange.adapter import SPAWN_TOOL, Link, Result, hooks
@@ -25,14 +24,14 @@ _LAG_SECONDS = 2
 _UNTOLD = "untold"  # the id of a dialog that no hook has told of
 
 
-@dataclass
 class _Asked:
-    call: tuple[str, str, Any]  # the subagent's id, the tool and its inputs
-    detail: str
-    hook: socket.socket | None  # None if AX cannot answer
-    changed_at: float  # when it was asked, or answered
-    wait: object = None  # which of Claude's spells of waiting it belongs to
-    decision: str = ""
+    def __init__(self, call: tuple[str, str, Any], detail: str, hook: socket.socket | None, now: float) -> None:
+        self.call = call  # the subagent's id, the tool and its inputs
+        self.detail = detail
+        self.hook = hook  # None if AX cannot answer
+        self.changed_at = now  # when it was asked, or answered
+        self.wait: object = None  # which of Claude's spells of waiting it belongs to
+        self.decision = ""
 
 
 class Dialogs:

@@ -4,7 +4,6 @@ Codex also calls a compaction and the person's `!command` turns. They keep it bu
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from agent_exchange.adapter import Cause, Ending, Link, Missing
 from agent_exchange.adapter.rpc import Json, Refused, Rpc
@@ -14,14 +13,14 @@ from .failures import explain, explain_retry, reset_time
 _TOOLS = ("commandExecution", "fileChange", "mcpToolCall")
 
 
-@dataclass
 class Turn:
-    id: str
-    asks_model: bool = False
-    is_chore: bool = False  # it has compacted the thread, or run the person's own command
-    commands: set[str] = field(default_factory=set)  # their item ids
-    denial: str | None = None  # the words of a hook that has blocked its prompt
-    tool: str | None = None  # the id of the newest item, while that is a running tool
+    def __init__(self, turn_id: str, *, asks_model: bool = False) -> None:
+        self.id = turn_id
+        self.asks_model = asks_model
+        self.is_chore = False  # it has compacted the thread, or run the person's own command
+        self.commands: set[str] = set()  # their item ids
+        self.denial: str | None = None  # the words of a hook that has blocked its prompt
+        self.tool: str | None = None  # the id of the newest item, while that is a running tool
 
     @property
     def is_agents(self) -> bool:
