@@ -17,14 +17,12 @@ from queue import SimpleQueue
 from typing import IO, TYPE_CHECKING, NoReturn, cast
 
 from agent_exchange._client import Client
-from agent_exchange._launch.headless import WARNINGS, asleep_command, launch_headless
 from agent_exchange._launch.options import read_arguments
-from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Keep, Leave
 from agent_exchange._protocol.results import Keeping
 from agent_exchange._protocol.text import as_line
-from agent_exchange._system.launch_folder import LOAN, LaunchFolder
+from agent_exchange._system.launch_folder import LOAN, WARNINGS, LaunchFolder, asleep_command
 from agent_exchange._system.log import log_failure, log_to, open_log
 from agent_exchange._system.process import Process, poll
 from agent_exchange.adapter import Launch, Pipes, _registry
@@ -175,17 +173,21 @@ class Keeper:
     def _leave(self, failure: str) -> None:
         from agent_exchange._team.stopping import end_offspring
 
-        record, loan = self._folder.record, self._folder.read(LOAN)
+        loan = self._folder.read(LOAN)
         end_offspring([self._folder.path.name], {})
         with suppress(AxError):
             self._client.call(Leave(failure=as_line(failure)))
         self._folder.clear_up()
         if loan:
-            ticket = Ticket(record.harness, record.name, record.workspace, self._words, branch=loan["branch"])
-            self._take_back(Process(*loan["borrower"]), ticket)
+            self._take_back(Process(*loan["borrower"]), loan["branch"])
 
-    def _take_back(self, borrower: Process, ticket: Ticket) -> None:
+    def _take_back(self, borrower: Process, branch: str | None) -> None:
         """Once the person has left the terminal. `ax stop` ends this process first."""
+        from agent_exchange._launch.headless import launch_headless
+        from agent_exchange._launch.tickets import Ticket
+
+        record = self._folder.record
+        ticket = Ticket(record.harness, record.name, record.workspace, self._words, branch=branch)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         while borrower.seems_alive():
             time.sleep(0.5)

@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,22 +13,13 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Reservations, Sessions
 from agent_exchange._protocol.states import State
 from agent_exchange._system.home import private_folder
-from agent_exchange._system.launch_folder import BELL, LAUNCH_VARIABLE, LaunchFolder
+from agent_exchange._system.launch_folder import BELL, LAUNCH_VARIABLE, WARNINGS, LaunchFolder, asleep_command
 from agent_exchange._system.process import Process, start_detached
-from agent_exchange._system.release import ax_command
 
 from .preparing import Preparation, warn
 from .tickets import Ticket
 
-WARNINGS = "warnings.json"
-
-# A shell takes a tenth of the memory of the smallest Python.
-_WAIT_FOR_BELL = 'read -r ring && exec "$@"'
 _LOOK_SECONDS = 0.05
-
-
-def asleep_command(folder: Path, words: Sequence[str]) -> list[str]:
-    return ["/bin/sh", "-c", _WAIT_FOR_BELL, "ax-keeper", *ax_command("_keeper", str(folder), *words)]
 
 
 def launch_headless(

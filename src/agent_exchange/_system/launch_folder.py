@@ -7,6 +7,7 @@
 import fcntl
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -15,11 +16,15 @@ from agent_exchange._protocol.errors import AxError
 
 from .home import Home, open_private, try_lock, write_private
 from .process import Process, end_group
+from .release import ax_command
 
 # Set for the harness and all that it starts. It names the launch's folder.
 LAUNCH_VARIABLE = "AX_LAUNCH"
 BELL = "bell"  # the pipe on which a keeper waits
 LOAN = "loan.json"  # the process in whose terminal the person opens a headless agent
+WARNINGS = "warnings.json"  # of the plan that a keeper has made
+# A shell takes a tenth of the memory of the smallest Python.
+_WAIT_FOR_BELL = 'read -r ring && exec "$@"'
 _RECORD = "launch.json"
 _BACKEND = "backend.json"
 _BRIDGES = "bridges.lock"
@@ -59,6 +64,11 @@ class LaunchRecord(NamedTuple):
     @property
     def is_attached(self) -> bool:
         return not self.executable
+
+
+def asleep_command(folder: Path, words: Sequence[str]) -> list[str]:
+    """With the bell as its input, it becomes this launch's keeper at the next ring."""
+    return ["/bin/sh", "-c", _WAIT_FOR_BELL, "ax-keeper", *ax_command("_keeper", str(folder), *words)]
 
 
 def ring(folder: Path) -> None:

@@ -55,8 +55,10 @@ def _owner(lineage: list[int], rows: dict[int, _Row], roots: dict[int, str]) -> 
 def _all_processes() -> dict[int, _Row]:
     """`e` adds each one's environment, on Linux as on macOS."""
     command = [system_program("ps"), "axeww", "-o", "pid=", "-o", "ppid=", "-o", "command="]
-    listing = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    with subprocess.Popen(command, env={}, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as lister:
+        listing = lister.communicate()[0]
     return {
         int(pid): _Row(int(parent), next(iter(_LAUNCH.findall(rest)), ""), bool(_TERMINAL.match(rest)))
         for pid, parent, rest in _ROW.findall(os.fsdecode(listing))
+        if int(pid) != lister.pid  # it descends from a keeper that asks
     }

@@ -1,6 +1,8 @@
 """Finding adapters. Looking entry points up is slow, so a launch records where its own adapter is."""
 
 import json
+from collections.abc import Mapping
+from functools import cache
 from importlib import import_module
 
 from agent_exchange._protocol.errors import AxError, UsageError
@@ -19,7 +21,7 @@ def installed() -> dict[str, str]:
 
     Theirs ends with `:` and its arguments, so that no change to the config reaches an agent that has been launched.
     """
-    adapters = packaged()
+    adapters = dict(packaged())
     if (home := Home(Home.chosen_path())).config.exists():
         from agent_exchange._system.settings import config_in_force
 
@@ -29,7 +31,8 @@ def installed() -> dict[str, str]:
     return adapters
 
 
-def packaged() -> dict[str, str]:
+@cache
+def packaged() -> Mapping[str, str]:
     """No package can take a built-in harness's name."""
     from importlib.metadata import entry_points
 
