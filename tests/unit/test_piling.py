@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_exchange._bridge.paging import compact
 from agent_exchange._bridge.piling import pile_up
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.wire import for_model
 
 
 def mailbox(texts):
@@ -21,7 +21,7 @@ def test_a_pile_fits_and_holds_every_letter_that_was_fetched(shapes):
     letters = mailbox(texts)
     pile = pile_up(next(letters), lambda: next(letters), 4000, named=False)
     *whole, last = pile["messages"]
-    assert len(compact(pile).encode()) <= 4000
+    assert len(for_model(pile).encode()) <= 4000
     assert [letter["text"] for letter in whole] == texts[: len(whole)]
     assert last["text"] == texts[len(whole)][: last.get("next_offset")]
     assert pile.get("unread", 0) == len(list(letters)) == len(texts) - len(pile["messages"])

@@ -84,6 +84,7 @@ TOOLS = [
         _meta={"anthropic/requiresUserInteraction": True},
     ),
 ]
+SCHEMAS = {tool["name"]: tool["inputSchema"] for tool in TOOLS}
 
 
 def describe_tools(harnesses: list[str] | None) -> list[Json]:

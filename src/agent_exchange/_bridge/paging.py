@@ -1,24 +1,20 @@
 """Most harnesses cut a long tool result short. A long message therefore goes to the model in parts."""
 
-import json
 from bisect import bisect_right
 from typing import Any
 
 from agent_exchange._protocol.results import TEXT_GOES_ON, TOO_LONG_TO_GATHER
+from agent_exchange._protocol.wire import for_model
 
 # A part holds this much even if the rest of the letter leaves no room, or the model would ask for it for ever.
 _FALLBACK_CHARACTERS = 100
-
-
-def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def part_of(letter: dict[str, Any], offset: int, max_bytes: int | None) -> dict[str, Any]:
     """The letter with as much of its text as fits. That text starts at the character `offset`."""
 
     def overflows(result: dict[str, Any]) -> bool:
-        return max_bytes is not None and len(compact(result).encode()) > max_bytes
+        return max_bytes is not None and len(for_model(result).encode()) > max_bytes
 
     if "text" not in letter:
         return letter

@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._protocol.wire import for_model
 
-from .paging import compact, part_of
+from .paging import part_of
 
 Json = dict[str, Any]
 
@@ -44,4 +45,4 @@ def _add(pile: Json, letter: Json, max_bytes: int | None, *, even_if_read: bool 
 
 
 def _size(pile: Json) -> int:
-    return len(compact(pile).encode())
+    return len(for_model(pile).encode())

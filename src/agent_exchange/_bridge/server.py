@@ -13,8 +13,8 @@ from agent_exchange._system.release import VERSION
 from agent_exchange.adapter import Launch, _registry
 from agent_exchange.adapter._launch import TOOLS_LISTED
 
-from .guidance import describe_tools
-from .stdio import INVALID_PARAMS, Json, RpcError, Stdio, as_object
+from .guidance import SCHEMAS, describe_tools
+from .stdio import INVALID_PARAMS, Json, RpcError, Stdio, as_object, text_result
 
 if TYPE_CHECKING:
     from .inner_waker import InnerWaker
@@ -123,8 +123,6 @@ class Bridge:
                 client.connect()
 
     def _call(self, params: Json) -> Json:
-        from .tools import SCHEMAS, text_result
-
         name, arguments, meta = params.get("name"), as_object(params, "arguments"), as_object(params, "_meta")
         if self._admitted and isinstance(name, str) and name in SCHEMAS:
             return self._tools.call(name, arguments, meta)

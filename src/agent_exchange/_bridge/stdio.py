@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from agent_exchange._protocol.wire import as_frame
 from agent_exchange._system.log import log_failure
 
 Json = dict[str, Any]
@@ -48,7 +49,7 @@ class Stdio:
         self._write(_envelope({"method": method, "params": params}))
 
     def _write(self, message: Json | list[Json]) -> None:
-        line = json.dumps(message, separators=(",", ":")).encode() + b"\n"
+        line = as_frame(message)
         with self._writing:
             sys.stdout.buffer.write(line)
             sys.stdout.buffer.flush()
@@ -98,6 +99,10 @@ def _answer(methods: Mapping[str, Callable[[Json], Json]], request: Json) -> Jso
     except Exception:
         log_failure(f"answering {request['method']}")
         raise RpcError(INTERNAL_ERROR, "AX failed. The details are in this server's log.") from None
+
+
+def text_result(text: str) -> Json:
+    return {"content": [{"type": "text", "text": text}]}
 
 
 def as_object(holder: Json, key: str) -> Json:

@@ -10,13 +10,15 @@ from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.instructions import NOT_FOR_SUBAGENTS
 from agent_exchange._protocol.operations import Ack, Agents, Cancel, Get, Outstanding, Reply, Send, Track
 from agent_exchange._protocol.states import ReplyOutcome
+from agent_exchange._protocol.wire import for_model
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.release import ax_command
 from agent_exchange.adapter import Harness, Launch
 
-from .guidance import TOOLS
-from .paging import compact, part_of
+from .guidance import SCHEMAS
+from .paging import part_of
 from .piling import pile_up
+from .stdio import text_result
 
 Json = dict[str, Any]
 
@@ -29,7 +31,6 @@ _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 _BLANKS = ("", "null", "None")
 _LONGEST_QUOTED = 100_000
-SCHEMAS = {tool["name"]: tool["inputSchema"] for tool in TOOLS}
 
 
 class Tools:
@@ -48,9 +49,9 @@ class Tools:
             if self._harness.is_subagent(self._launch, meta):
                 raise AxError("subagent", NOT_FOR_SUBAGENTS)
             self.client.conversation = self._harness.caller(meta)
-            return text_result(compact(getattr(self, tool)(**_checked(tool, arguments))))
+            return text_result(for_model(getattr(self, tool)(**_checked(tool, arguments))))
         except AxError as error:
-            return text_result(compact(error.as_json())) | {"isError": True}
+            return text_result(for_model(error.as_json())) | {"isError": True}
 
     def list_agents(self, all: bool = False) -> Mapping[str, object]:
         return self.client.call(Agents(everyone=all))
@@ -149,10 +150,6 @@ class Tools:
                 f"a launch needs the person's approval, and {self._harness.title} asks for none in the mode {mode}. "
                 "Ask the person to turn that mode off, or to run `ax spawn` in a terminal of their own.",
             )
-
-
-def text_result(text: str) -> Json:
-    return {"content": [{"type": "text", "text": text}]}
 
 
 def _checked(tool: str, arguments: Json) -> Json:

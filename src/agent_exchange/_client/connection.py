@@ -13,15 +13,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Operation, R, Stop
-from agent_exchange._protocol.wire import MAX_FRAME_BYTES
+from agent_exchange._protocol.wire import MAX_FRAME_BYTES, as_frame
 from agent_exchange._system.home import Home
 
 if TYPE_CHECKING:
     from agent_exchange._protocol.pushes import Push
 
 TIMEOUT_SECONDS = 10.0
-
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Connection:
@@ -55,10 +53,10 @@ class Connection:
 
     def write(self, operation: Operation[Any]) -> None:
         fields = {"op": operation.op, **vars(operation)}
-        if len(frame := _encode(fields).encode()) > MAX_FRAME_BYTES:  # the broker would hang up halfway through it
+        if len(frame := as_frame(fields)) > MAX_FRAME_BYTES:  # the broker would hang up halfway through it
             longest = max(fields, key=lambda field: len(str(fields[field])))
             raise AxError("too_large", f"`{longest}` is far too long. Only a message's text can be long.")
-        self._socket.sendall(frame + b"\n")
+        self._socket.sendall(frame)
 
     def answer_to(self, operation: Operation[R]) -> R:
         return cast(R, self._read_frame()["ok"])
@@ -68,7 +66,7 @@ class Connection:
             if not (data := self._socket.recv(65_536)):
                 raise ConnectionResetError("the broker closed the connection")
             self._unread += data
-        frame: dict[str, Any] = json.loads(self._unread[:end])
+        frame: dict[str, Any] = json.loads(self._unread[:end].decode())
         del self._unread[: end + 1]
         if "error" in frame:
             raise AxError(frame["error"], frame["message"])

@@ -115,7 +115,7 @@ class Waker:
         self._guarded(self._recall)
         self._guarded(partial(self._interrupts.pass_on, self.session, self))
         self._report()
-        if not self._can_warn():  # after the report, or the broker would lend them again
+        if self._warnings and not self._can_warn():  # after the report, or the broker would lend them again
             self._warnings.give_back()
 
     def stop(self) -> None:

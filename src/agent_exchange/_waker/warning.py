@@ -8,6 +8,9 @@ class LentWarnings:
         self._lease = lease
         self._texts: dict[int, str] = {}
 
+    def __len__(self) -> int:
+        return len(self._texts)
+
     def hold(self, warnings: list[tuple[int, str]]) -> None:
         self._texts.update(warnings)
 

@@ -1,12 +1,12 @@
 """The part of an adapter that runs beside the harness, and what AX's waker offers it."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar, Unpack
 
 from agent_exchange._protocol.sessions import Cause, Command, Ending, Result, Shown, Tokens
 from agent_exchange._protocol.states import Outcome, State
 from agent_exchange._protocol.text import visible
+from agent_exchange._protocol.wire import for_model
 
 from ._launch import Launch
 
@@ -71,7 +71,7 @@ class Wake(NamedTuple):
 
     def letter_json(self) -> str:
         """The whole message, for an API that frames it as a peer's and expands nothing in it."""
-        return json.dumps(self.letter, ensure_ascii=False, separators=(",", ":"))
+        return for_model(self.letter)
 
 
 class Link(Protocol):
