@@ -122,6 +122,13 @@ def test_a_check_outlasts_kills_and_a_stop_and_leaves_no_process(box, project):
     assert ((project / "new").read_text(), box.processes("a-stray-child")) == ("x", [])
 
 
+def test_what_a_member_edits_after_its_done_is_checked_and_an_edit_by_the_check_shows(box, project):
+    assert up(box, project, check="grep right new && echo formatted > new").returncode == 0
+    work = box.json("ask", "shop/ann", "write new wrong\ndone\nsh sleep 1\nwrite new right")["work"]
+    assert (work["check"], git(project, "show", f"{work['commit']}:new"), work["dirty"]) == ("passed", "right", True)
+    assert not any(branch["checked"] for branch in box.json("branches", cwd=project))
+
+
 def test_work_that_the_persons_checkout_keeps_from_landing_needs_them_until_it_lands(box, project):
     box.configure("[notify]\ncommand = 'cat >> ~/alerts'\n")
     assert up(box, project, land=True).returncode == 0

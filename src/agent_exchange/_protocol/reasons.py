@@ -42,6 +42,7 @@ class Why(Enum):
     SETTING_UP = "{name}'s worktree is being set up."
     SETUP_FAILED = "{name}'s setup has failed{detail}, so its mail waits. `ax up` shows why, and tries it again."
     CHECKING = "{name} has said done, and AX is checking its work."
+    CHECKED_AFTER_TURN = "{name} has said done, and AX will check its work when its turn ends."
     AFTER_TASK = "{name} will take it in a conversation of its own, once its present request has ended."
     NOT_ATTACHED = "{name} is offline; mail waits for it to attach."
     NOT_COLLECTED = "{name} is a script, which nothing wakes; mail waits for `ax wait` or `ax log`."

@@ -100,6 +100,8 @@ class _Answer:
             return work
         if output := worktree.run("check", settings, self._runner):
             return work | {"check": "failed", "output": output}
+        if worktree.git.changed(work["commit"]):  # the check itself may have edited a file, or someone else meanwhile
+            work["dirty"] = True
         if not work["dirty"]:
             worktree.git.ask("update-ref", checked_ref(branch), work["commit"])
         return work | {"check": "passed"}

@@ -57,6 +57,24 @@ def test_an_answer_waits_for_its_check_through_a_restart_and_its_member_is_left_
     assert broker.person.call("log", message_id=letter["message_id"])[0]["work"] == PASSED
 
 
+@pytest.mark.parametrize("ends_turn", [True, False])
+def test_a_check_waits_for_the_end_of_its_members_turn_but_not_for_ever(broker, lead, coder, ends_turn):
+    request = lead.send("coder", expect_reply=True)
+    coder.read()
+    coder.reply(request, "done, and now for one more edit")
+    coder.pushes.clear()
+    broker.wait(290, ticks=100)
+    assert (broker.person.call("nextjob", name="shop/coder"), coder.pushes) == (None, [])
+    assert ("when its turn ends" in broker.track(request)["reason"], broker.upkeep.rest_seconds()) == (True, 0)
+    if ends_turn:
+        coder.end_turn()
+    else:
+        broker.wait(11, ticks=3)
+    assert [push["push"] for push in coder.pushes] == ["check"]
+    report(broker, PASSED, is_sound=True)
+    assert broker.track(request)["request"] == "answered"
+
+
 def test_a_failed_check_goes_back_and_the_third_ends_the_request(broker, lead, coder, answered):
     for facts in (FAILED, {"conflicts": ["shared"]}, FAILED):
         report(broker, facts, is_sound=False)

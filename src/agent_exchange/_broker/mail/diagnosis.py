@@ -33,7 +33,7 @@ _BY_SETBACK = {
     Event.ONLY_PROMISED: Why.ONLY_PROMISED,
 }
 _CAUSE_OF = {setback: cause for cause, setback in LASTING_FAILURES.items()}
-_AT_WORK = (Why.BUSY, Why.IN_BACKGROUND, Why.AWAITS, Why.CHECKING)
+_AT_WORK = (Why.BUSY, Why.IN_BACKGROUND, Why.AWAITS, Why.CHECKING, Why.CHECKED_AFTER_TURN)
 _MOST_NAMES = 5
 
 
@@ -91,8 +91,11 @@ def delays(broker: Broker, agent: Agent) -> Explanation:
 
 
 def _with_checker(broker: Broker, agent: Agent) -> Explanation:
-    job = broker.work.next_job(agent.id)
-    return (Reason(Why.CHECKING if job.request else Why.SETTING_UP, str(agent.address)),) if job else ()
+    if not (job := broker.work.next_job(agent.id)):
+        return ()
+    is_in_turn = not job.is_begun and agents.presence_of(broker, agent.id).state is not State.IDLE
+    why = Why.SETTING_UP if not job.request else Why.CHECKED_AFTER_TURN if is_in_turn else Why.CHECKING
+    return (Reason(why, str(agent.address)),)
 
 
 def reason(broker: Broker, message: Message, reader: Kind | None = None) -> str:
@@ -123,7 +126,7 @@ def explain(broker: Broker, message: Message) -> Explanation:
     if message.is_finished or (message.is_read and message.sender == AX_ID):
         return ()
     if broker.work.has_answer_to(message):
-        return _about(recipient, Why.CHECKING), *agents.troubles(broker, recipient)
+        return *_with_checker(broker, recipient), *agents.troubles(broker, recipient)
     first = _about(recipient, _BY_STATUS.get(status) or _why_unfinished(message, recipient), message.id)
     return (first, *(agents.troubles(broker, recipient) or _about_recipient(broker, message, recipient)))
 

@@ -13,7 +13,7 @@ from agent_exchange._system.release import ax_command
 
 from .. import agents
 from ..core import Broker, Remembered, followed_up, tick
-from .jobs import due_job, finish, settings_for
+from .jobs import due_job, finish, settings_for, waits_for_turn_end
 
 _RETRY_TICKS = 3
 # Until then, a waker that has gone is waited for.
@@ -26,7 +26,8 @@ _MISSED = Remembered[int, tuple[str, int]]()
 
 
 def needs_ticks(broker: Broker) -> bool:
-    return any(due_job(broker, agent_id) for agent_id in broker.work.jobs())
+    firsts = (jobs[0] for jobs in broker.work.jobs().values())
+    return any(due_job(broker, job.agent) or waits_for_turn_end(broker, job) for job in firsts)
 
 
 @followed_up.listen

@@ -22,6 +22,7 @@ from agent_exchange._system.log import log
 from .. import agents, mail, requests
 from ..core import Broker, Caller, Connection, Need, Remembered, answers
 
+_TURN_END_SECONDS = 300
 _SUMMARY_CHARACTERS = 72
 _QUOTED_CHARACTERS = 500
 _GIVEN_UP = "AX: this is not done, as the work has not passed in {tries} tries. See `work`. The last answer was:\n\n"
@@ -48,7 +49,15 @@ def due_job(broker: Broker, agent_id: int) -> Job | None:
     job = broker.work.next_job(agent_id)
     if not job or job.failure or (settings_for(broker, job) and not agents.is_running(broker, agent_id)):
         return None
-    return job
+    return None if waits_for_turn_end(broker, job) else job
+
+
+def waits_for_turn_end(broker: Broker, job: Job) -> bool:
+    """A model may go on editing after its `done`. One that waits in its turn for what comes of that has a limit."""
+    presence, task = agents.presence_of(broker, job.agent), _open_task(broker, job)
+    if job.is_begun or not task or not presence.lease or presence.state is State.IDLE:
+        return False
+    return any(event == Event.CHECKING and broker.now() < at + _TURN_END_SECONDS for event, at in task.events())
 
 
 def progress_of(broker: Broker, agent_id: int) -> str:
