@@ -41,7 +41,7 @@ def other(world):
 @pytest.mark.skipif(not all(map(shutil.which, ("bwrap", "socat"))), reason="its sandbox needs bwrap and socat")
 def test_claude_codes_sandbox(world, other):
     for program in ("bwrap", "socat"):
-        shutil.copy(shutil.which(program), world.bin)
+        (world.bin / program).symlink_to(shutil.which(program))
     agent = world.launch("claude", "api", "--allowedTools=Bash", "--settings", json.dumps(SANDBOX))
     assert deeds(world, agent, other) == ["write", "send"]
 

@@ -1,6 +1,15 @@
 """Heavy jobs for a broker with no sockets. Each is a generator that yields the name of every stage before it begins."""
 
+from agent_exchange._client.history import read_pending
+
 UNLIMITED = "[limits]\nsends_per_minute = 0\nbacklog = 100_000\n[notify]\nenabled = false\n"
+
+
+class _Caller:
+    """A line of the rig, in the place of a client."""
+
+    def __init__(self, line):
+        self.call = lambda operation: line.call(operation.op, **vars(operation))
 
 
 def _prepare(broker):
@@ -18,6 +27,9 @@ def open_requests(broker, size):
     yield "exit with all unread"
     worker.call("leave")
     broker.do_all_chores()
+    yield "listing them"
+    listed = read_pending(_Caller(broker.person))
+    assert [request["preview"] for request in listed] == [f"task {number}" for number in range(size)]
     yield "reading them all"
     worker = broker.launch("worker")
     worker.show(state="busy").receipt("accepted")

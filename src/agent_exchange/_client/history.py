@@ -1,4 +1,4 @@
-"""Reading the history, and hearing when it changes. Neither moves any mail."""
+"""Reading the history and the open requests, and hearing when they change. None of that moves any mail."""
 
 import math
 import time
@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.operations import About, Log, Watch
-from agent_exchange._protocol.results import LogEntry
+from agent_exchange._protocol.operations import About, Log, Pending, Watch
+from agent_exchange._protocol.results import LogEntry, OpenRequest
 
 from .client import Client
 
@@ -29,6 +29,15 @@ def _position_before(client: Client, wanted: Log, count: int) -> int:
     while count > 0 and (page := client.call(wanted.but(characters=0, limit=min(count, _PAGE), before=oldest))):
         oldest, count = page[0]["position"], count - len(page)
     return (oldest or 1) - 1
+
+
+def read_pending(client: Client, name: str | None = None) -> list[OpenRequest]:
+    """The open requests, oldest first. With a `name`, only those from or to it."""
+    requests = page = client.call(wanted := Pending(name))
+    while len(page) == wanted.limit:
+        page = client.call(wanted.but(after=page[-1]["message_id"]))
+        requests += page
+    return requests
 
 
 def follow_changes(listener: Client, on_change: Callable[[], object]) -> Callable[[], None]:

@@ -299,8 +299,12 @@ class MessageTable:
         source = "requests INDEXED BY requests_awaited WHERE standing = 'open' AND asker = ? ORDER BY seq LIMIT ?"
         return self.find(source, sender, limit)
 
-    def open_requests(self) -> list[Message]:
-        return sorted(self.find("requests INDEXED BY requests_owed WHERE standing = 'open'"), key=attrgetter("seq"))
+    def open_requests(self, ends: list[int], after: str | None, limit: int) -> list[Message]:
+        """The oldest that have each of `ends` at one end, and are newer than the message `after`."""
+        source = "requests INDEXED BY requests_open WHERE standing = 'open'"
+        newer = "seq > coalesce((SELECT seq FROM messages WHERE id = ?), 0)"
+        between = " AND ? IN (asker, answerer)" * len(ends)
+        return self.find(f"{source} AND {newer}{between} ORDER BY seq LIMIT ?", after, *ends, limit)
 
     def ended_since(self, since: float, limit: int) -> tuple[list[Message], int]:
         """The newest requests, with the number of the rest."""

@@ -267,7 +267,11 @@ class Outstanding(Operation["results.Outstanding"], allowed=Who.SPEAKER):
 
 
 class Pending(Operation["list[results.OpenRequest]"], allowed=Who.SPEAKER):
+    """A page of them, oldest first. Each takes work to explain, and no other call may have to wait for thousands."""
+
     name: Word | None = None
+    after: Word | None = None  # the last of the page before
+    limit: PageSize = 100
 
 
 class Recent(Operation["results.Recent"], allowed=Who.PERSON):

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent_exchange._client import Client
+from agent_exchange._client.history import read_pending
 from agent_exchange._launch.options import EarlierOptions, digest_of, read_arguments, without_opening
 from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._launch.worktrees import original_of, worktree_for
 from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.operations import Approval, Forget, Forward, Pending
+from agent_exchange._protocol.operations import Approval, Forget, Forward
 from agent_exchange._protocol.results import SavedSession, Terms
 from agent_exchange._protocol.states import State
 from agent_exchange._system.launch_folder import LaunchFolder
@@ -146,7 +147,7 @@ class Removal(NamedTuple):
         if self.becomes_pool:
             return
         name = self.session["address"]
-        for request in client.call(Pending(name)):
+        for request in read_pending(client, name):
             if self.heir and request["target"].lower() == name.lower():
                 with suppress(AxError):  # its heir is the one that asked, so it fails with the rest
                     client.call(Forward(request["message_id"], self.heir))

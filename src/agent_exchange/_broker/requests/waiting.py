@@ -98,11 +98,7 @@ def _failure(broker: Broker, message: Message) -> Failure | None:
 def pending(broker: Broker, caller: Caller, call: Pending) -> list[OpenRequest]:
     ends = [agents.find(broker, caller, call.name).id] if call.name else []
     ends += [] if caller.kind.acts_for_person else [caller.agent]
-    return [
-        _open_request(broker, message, caller)
-        for message in broker.messages.open_requests()
-        if all(end in (message.sender, message.recipient) for end in ends)
-    ]
+    return [_open_request(broker, one, caller) for one in broker.messages.open_requests(ends, call.after, call.limit)]
 
 
 def _open_request(broker: Broker, message: Message, reader: Caller) -> OpenRequest:

@@ -3,8 +3,8 @@
 from agent_exchange._cli.catalog import DONE
 from agent_exchange._cli.parsing import Parser
 from agent_exchange._cli.text import print_json
+from agent_exchange._client.history import read_pending
 from agent_exchange._client.speaker import speaker
-from agent_exchange._protocol.operations import Pending
 
 
 def run(words: list[str]) -> int:
@@ -12,7 +12,7 @@ def run(words: list[str]) -> int:
     parser.add_argument("name", metavar="NAME", nargs="?", help="only those from or to this name")
     options = parser.read(words)
     with speaker() as client:
-        requests = client.call(Pending(options.name))
+        requests = read_pending(client, options.name)
     if options.json:
         print_json(requests)
     elif not requests:

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agent_exchange._client import Client
+from agent_exchange._client.history import read_pending
 from agent_exchange._protocol.addresses import NOTICES, USER
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.links import LinkInfo
-from agent_exchange._protocol.operations import Agents, Log, Pending, Recent
+from agent_exchange._protocol.operations import Agents, Log, Recent
 from agent_exchange._protocol.results import AgentInfo, EndedRequest, LogEntry, OpenRequest, Spending
 from agent_exchange._protocol.states import FAILED, FINISHED, UNSEEN, Status
 
@@ -97,7 +98,7 @@ def take(client: Client, since: float) -> Snapshot:
     return Snapshot(
         [agent for agent in listing["agents"] if not agent.get("unused")],
         listing.get("links", []),
-        client.call(Pending()),
+        read_pending(client),
         _threads(unfinished),
         recent["ended"],
         recent["more_ended"],

@@ -113,6 +113,7 @@ CREATE INDEX deliveries_urgent ON deliveries (recipient, status) WHERE urgent AN
 CREATE INDEX deliveries_fetched ON deliveries (recipient, fetch_key) WHERE status = 'fetched';
 CREATE INDEX deliveries_due ON deliveries (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX deliveries_finished ON deliveries (finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX requests_open ON requests (seq) WHERE standing = 'open';
 CREATE INDEX requests_owed ON requests (answerer) WHERE standing = 'open';
 CREATE INDEX requests_awaited ON requests (asker) WHERE standing = 'open';
 CREATE INDEX requests_gathered ON requests (asker, standing) WHERE gathered AND carrier IS NULL;
