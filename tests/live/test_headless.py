@@ -163,6 +163,15 @@ def test_run_prints_the_answer_and_leaves_nothing(world, harness):
 
 
 @native
+def test_a_run_whose_model_never_replies_fails_with_its_last_words(world, harness):
+    agent = world.expect(harness, "run", headless=True)
+    agent.brain.habit = lambda letter: []
+    said = world.refusal("run", harness, "Review this", "--cwd", str(agent.workspace))
+    assert f"last words were:\nturn-{len(agent.brain.turns)}-done" in said
+    assert ("ax forward" in said, "screen" in said) == (False, False)
+
+
+@native
 def test_a_harness_that_cannot_work_says_why_and_is_not_started_again(world, harness):
     agent, starts = world.expect(harness, "run", headless=True), world.root / "starts"
     run = ("run", harness, "Are you there?", "--cwd", str(agent.workspace), "--timeout", "60")

@@ -220,6 +220,14 @@ def test_all_leaves_out_the_branch_of_a_request_that_failed(box, project):
     assert ((project / "half").exists(), (project / "whole").exists()) == (False, True)
 
 
+def test_a_member_at_work_keeps_only_the_branch_that_it_is_on(box, project):
+    assert up(box, project, f"{TEAM}fresh = true\n", land=True).returncode == 0
+    landed = box.json("ask", "shop/bob", "write new x\ndone")["work"]["branch"]
+    box.reach(request := box.send("shop/bob", "hang", expect_reply=True), "fetched")
+    pruned = [branch["branch"] for branch in box.json("branches", "--prune", cwd=project) if branch["pruned"]]
+    assert (pruned, request in git(project, "branch")) == ([landed], True)
+
+
 def test_with_no_work_table_nothing_is_committed(box, project):
     box.ax("scripted", "-name", "api", "--headless", "--branch", "api", cwd=project)
     tip = commit(project / ".ax-worktrees/api", {"new": "x"})

@@ -99,6 +99,15 @@ def is_last_try(message: Message, fault: Event) -> bool:
     return count + 1 >= MOST_FAULTS[fault]
 
 
+def unmended_fault(message: Message) -> Event | None:
+    """Why its last answer has gone back to its recipient, unless there has been another since."""
+    if f"\n{Event.CHECKING} " not in message.delivery.timeline:
+        return None
+    steps = (*MOST_FAULTS, Event.CHECKING, Event.RETRIED, Event.FORWARDED)
+    last = Event(next(event for event, _ in reversed(message.events()) if event in steps))
+    return last if last in MOST_FAULTS else None
+
+
 def awaited(request: Request | None) -> Request:
     """Waiting for the reply to plain mail makes a request of it."""
     return replace(request or Request(), awaited=True)

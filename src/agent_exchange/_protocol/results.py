@@ -237,6 +237,7 @@ class Briefing(Outstanding):
 class OpenRequest(Awaited):
     sender: str
     sent_at: str
+    step: NotRequired[Literal["checking", "mending"]]  # once its recipient has said `done` of work on a branch
     tokens: NotRequired[Tokens]
 
 

@@ -73,7 +73,8 @@ class _Answer:
             try:
                 work |= land(self._settings, work["branch"], work["commit"], self._runner)
             except (AxError, OSError) as error:  # the member cannot mend this
-                return work | {"problem": f"{error} To land it later, run `ax land {work['branch']}`."}, True
+                remedy = f"To land it later, run `ax land {work['branch']}`."
+                return work | {"problem": f"{str(error).rstrip('.')}. {remedy}"}, True
             work = self._note(work | {"problem": self._fails_merged} if work.get("check") == "failed" else work)
         if worktree.is_ours and work["landed"]:  # so that its next task starts from the newest base
             worktree.git.run(*MERGE, "--ff-only", self._base)

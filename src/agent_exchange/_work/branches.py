@@ -177,7 +177,7 @@ class Repository:
         """Only what is merged and clean, and never a worktree that its member runs in or that AX did not make."""
         if not self.is_merged(branch) or self.is_dirty(branch):
             return False
-        if branch.worker and branch.worker["is_at_work"]:  # its worktree may be in a rebase of this branch
+        if branch.worker and branch.worker["is_at_work"] and not _is_left_behind(branch, branch.worker):
             return False
         if branch.worktree:
             if not Worktree(branch.worktree).is_ours or (branch.worker and branch.worker["is_running"]):
@@ -191,6 +191,12 @@ class Repository:
         )
         self.git.ask("update-ref", "--stdin", given="".join(f"delete {ref}\n" for ref in refs))
         return True
+
+
+def _is_left_behind(branch: Branch, worker: Worker) -> bool:
+    """It was for an earlier thread. A worktree that is on no branch may be in a rebase of this one."""
+    checkout = checkout_of(worker["workspace"])
+    return bool(branch.thread and checkout and checkout.branch not in ("", branch.name))
 
 
 def member_of(branch: Branch) -> str:

@@ -87,6 +87,20 @@ def test_a_failed_check_goes_back_and_the_third_ends_the_request(broker, lead, c
     assert "not done" in letter["text"]
 
 
+@pytest.mark.parametrize(("facts", "fault"), [(FAILED, "did not pass"), ({"conflicts": ["shared"]}, "conflicted")])
+def test_work_that_goes_back_and_is_never_mended_is_explained_as_that(broker, lead, coder, answered, facts, fault):
+    assert broker.person.call("pending")[0]["step"] == "checking"
+    report(broker, facts, is_sound=False)
+    (request,) = broker.person.call("pending")
+    assert (request["step"], fault in request["reason"]) == ("mending", True)
+    for _ in ("the facts", "the reminder"):
+        coder.read()
+        coder.end_turn()
+        broker.wait(3)
+    ended = broker.track(answered)
+    assert (ended["request"], fault in ended["reason"], fault in lead.read()["text"]) == ("failed", True, True)
+
+
 def test_nothing_is_run_or_landed_for_a_request_that_was_cancelled(broker, lead, coder, answered):
     job = broker.person.call("nextjob", name="shop/coder")
     lead.call("cancel", message_id=answered)

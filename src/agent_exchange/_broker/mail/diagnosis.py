@@ -7,6 +7,7 @@ from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.delivery_rules import Parties, is_spare_reply
 from agent_exchange._protocol.messages import LASTING_FAILURES, Event, Hold, Message, Request, Standing
 from agent_exchange._protocol.reasons import Explanation, Reason, Why, stored_reason, word_failure, word_reasons
+from agent_exchange._protocol.request_rules import unmended_fault
 from agent_exchange._protocol.states import FAILED, OPEN, Policy, Sleep, State, Status
 
 from .. import agents
@@ -122,21 +123,33 @@ def explain(broker: Broker, message: Message) -> Explanation:
         return Reason(Why.BEING_CARRIED), Reason(Why.ANSWER_WAITS, message_id=request.answer)
     if request and request.standing is Standing.FAILED and request.setback:
         what_next = Why.MAY_BE_DONE if message.read_at < math.inf else Why.CAN_ASK_AGAIN
-        return _why_failed(recipient, request), _about(recipient, what_next, message.id)
+        return *_why_failed(recipient, request, _sent_back(message, recipient)), _about(
+            recipient, what_next, message.id
+        )
     if message.is_finished or (message.is_read and message.sender == AX_ID):
         return ()
     if broker.work.has_answer_to(message):
         return *_with_checker(broker, recipient), *agents.troubles(broker, recipient)
     first = _about(recipient, _BY_STATUS.get(status) or _why_unfinished(message, recipient), message.id)
-    return (first, *(agents.troubles(broker, recipient) or _about_recipient(broker, message, recipient)))
+    more = agents.troubles(broker, recipient) or _about_recipient(broker, message, recipient)
+    return *(_sent_back(message, recipient) or [first]), *more
 
 
-def _why_failed(recipient: Agent, request: Request) -> Reason:
+def _sent_back(message: Message, recipient: Agent) -> Explanation:
+    return (_about(recipient, Why[fault.name]),) if (fault := unmended_fault(message)) else ()
+
+
+def _why_failed(recipient: Agent, request: Request, sent_back: Explanation) -> Explanation:
     if request.setback in _CAUSE_OF:
-        return _about(recipient, Why.CANNOT_RUN, detail=word_failure(_CAUSE_OF[request.setback]))
+        return *sent_back, _about(recipient, Why.CANNOT_RUN, detail=word_failure(_CAUSE_OF[request.setback]))
     if request.setback in _BY_SETBACK:
-        return _about(recipient, _BY_SETBACK[request.setback])
-    return _about(recipient, Why.LEFT_UNANSWERED if request.reminded else Why.ONLY_ACKNOWLEDGED)
+        return *sent_back, _about(recipient, _BY_SETBACK[request.setback])
+    if sent_back:
+        return *sent_back, _about(recipient, Why.LEFT_UNMENDED)
+    if not request.reminded:
+        return (_about(recipient, Why.ONLY_ACKNOWLEDGED),)
+    whys = [Why.LEFT_UNANSWERED] if recipient.is_headless else [Why.LEFT_UNANSWERED, Why.ON_SCREEN]
+    return tuple(_about(recipient, why) for why in whys)
 
 
 def _about_recipient(broker: Broker, message: Message, recipient: Agent) -> Explanation:

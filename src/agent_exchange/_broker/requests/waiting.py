@@ -8,6 +8,7 @@ from agent_exchange._protocol import results
 from agent_exchange._protocol.messages import Event, Message, Standing
 from agent_exchange._protocol.operations import Outstanding, Pending, Wait
 from agent_exchange._protocol.reasons import LASTING, Why, word_reasons
+from agent_exchange._protocol.request_rules import unmended_fault
 from agent_exchange._protocol.results import Awaited, Briefing, Failure, Letter, OpenRequest, Owed, Progress
 from agent_exchange._protocol.sessions import Milestone
 from agent_exchange._protocol.states import FAILED, ReplyOutcome, Status
@@ -20,6 +21,7 @@ from .standing import begin_waiting, why_withheld
 # Each way. A model pays for every one.
 _MOST_FOR_A_MODEL = 30
 _MOST_REMARKS = 20
+_WORTH_A_NOTE = {Why.AWAITS, Why.CHECK_FAILED, Why.CONFLICTED, *LASTING}
 # The wake that carries an agent's briefing.
 _BRIEFING_ATTEMPT = Remembered[int, str]()
 
@@ -42,11 +44,7 @@ def wait(broker: Broker, caller: Caller, call: Wait) -> Progress | Parked:
     if "reply" in progress or "failure" in progress:
         return progress
     # A waiter should not find these out only at its time-out.
-    if (
-        answer
-        or message.delivery.stalled
-        or any(one.why in (Why.AWAITS, *LASTING) for one in mail.explain(broker, message))
-    ):
+    if answer or message.delivery.stalled or any(one.why in _WORTH_A_NOTE for one in mail.explain(broker, message)):
         progress["note"] = progress["reason"]
     if len(progress["events"]) != call.seen or call.reason not in (None, progress.get("reason", "")):
         return progress
@@ -104,6 +102,10 @@ def pending(broker: Broker, caller: Caller, call: Pending) -> list[OpenRequest]:
 def _open_request(broker: Broker, message: Message, reader: Caller) -> OpenRequest:
     sender, sent_at = broker.name_of(message.sender, reader.team), mail.timestamp(message.sent_at)
     request = cast(OpenRequest, {**_awaited(broker, message, reader), "sender": sender, "sent_at": sent_at})
+    if broker.work.has_answer_to(message):
+        request["step"] = "checking"
+    elif unmended_fault(message):
+        request["step"] = "mending"
     if tokens := broker.tokens.of_request(message.seq):
         request["tokens"] = tokens
     return request

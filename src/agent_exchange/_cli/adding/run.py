@@ -23,7 +23,7 @@ from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Agents, AnswerDialog, Cancel, Dismiss, Send
-from agent_exchange._protocol.results import Letter, Progress
+from agent_exchange._protocol.results import AgentInfo, Letter, Progress
 from agent_exchange._protocol.sessions import Cause, Dialog
 from agent_exchange._protocol.states import State
 from agent_exchange._protocol.text import visible
@@ -113,9 +113,11 @@ def _await_answer(client: Client, name: str, message_id: str, patience: float | 
         try:
             return await_reply(client, message_id, min(deadline - time.monotonic(), _LOOK_SECONDS), say_remarks)
         except AxError as error:
+            if error.code == "no_reply":
+                raise _with_last_words(error, _info_of(client, name)) from None
             if error.code != "timeout":
                 raise
-        info = next((one for one in client.call(Agents(detail=True))["agents"] if one["name"] == name), None)
+        info = _info_of(client, name)
         if not info or info["state"] == State.OFFLINE:
             raise AxError("harness_failed", f"the agent ended with no answer. {failure_of(client, name)}".strip())
         if info.get("failure") in _HOPELESS:
@@ -126,6 +128,17 @@ def _await_answer(client: Client, name: str, message_id: str, patience: float | 
             _answer_dialog(client, name, info["dialog"], deadline)
         elif "note" in info:
             say(f"still waiting: {info['note']}")
+
+
+def _info_of(client: Client, name: str) -> AgentInfo | None:
+    return next((one for one in client.call(Agents(detail=True))["agents"] if one["name"] == name), None)
+
+
+def _with_last_words(error: AxError, info: AgentInfo | None) -> AxError:
+    """The agent ends with this command, so they can be read nowhere else, and the request cannot be forwarded."""
+    cause = error.message.partition(" The person can also")[0]
+    said = f" Its last words were:\n{info['last_words']}" if info and "last_words" in info else ""
+    return AxError(error.code, cause + said, **error.details)
 
 
 def _answer_dialog(client: Client, name: str, dialog: Dialog, deadline: float) -> None:

@@ -100,7 +100,7 @@ def _labelled(label: Text, text: Text) -> Text:
 
 def open_row(request: OpenRequest, width: int) -> Text:
     is_read = request["status"] in ("fetched", "acknowledged")
-    word = "working" if "progress" in request else "read" if is_read else "unread"
+    word = request.get("step") or ("working" if "progress" in request else "read" if is_read else "unread")
     news = request.get("progress") or ("" if is_read else request.get("reason", ""))
     return _request_row(Text(word, "cyan"), request, request["sent_at"], news, width)
 

@@ -79,10 +79,10 @@ def _was_given_up(client: Client, branch: Branch) -> bool:
 
 def _land(repository: Repository, branch: Branch, *, is_dirty: bool, spares_work: bool) -> Work:
     work = Work(branch=branch.name, commit=branch.commit, base=branch.settings["base"], dirty=is_dirty, landed=False)
-    if spares_work and branch.is_being_worked_on:
-        return work | {"problem": f"it is being worked on. To land what it has so far, run `ax land {branch.name}`."}
     if repository.is_merged(branch):
         return work | {"problem": "none of its work is committed yet."}
+    if spares_work and branch.is_being_worked_on:
+        return work | {"problem": f"it is being worked on. To land what it has so far, run `ax land {branch.name}`."}
     try:
         return work | land(branch.settings, branch.name, branch.commit, Runner(watch=_show_progress))
     except AxError as error:
