@@ -63,6 +63,16 @@ def test_a_run_ends_with_the_answer_or_with_the_agents_own_words(box):
     assert "Key expired" in box.refusal("run", "scripted", "error -32000 Key expired")
 
 
+def test_a_run_that_is_not_done_keeps_its_true_ending_and_leaves_nothing_that_needs_the_person(box):
+    assert (
+        box.run("run", "scripted", "question Which?").returncode,
+        box.run("run", "scripted", "stop").returncode,
+    ) == (4, 1)
+    status = box.json("status")
+    assert (status["needs_you"], [request["ending"] for request in status["ended"]]) == ([], ["failed", "cancelled"])
+    assert "no reply" in status["ended"][0]["reason"]
+
+
 def test_a_failed_turn_delays_the_request_and_an_agent_that_forgets_gets_a_new_conversation(box):
     box.configure("[limits]\nsleep_seconds = 0\n")
     box.ax("scripted", "-name", "api", "--headless", "--forgets", "--mode=bypassPermissions")

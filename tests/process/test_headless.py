@@ -59,10 +59,14 @@ def test_after_its_keeper_is_killed_the_sender_is_told_and_nothing_runs_twice(bo
     assert len(box.scripted_conversations()) == 1
 
 
-def test_a_harness_that_exits_is_not_started_again_and_leaves_its_last_output(box):
+def test_a_harness_that_exits_is_not_started_again_and_needs_the_person(box):
+    box.configure("[notify]\ncommand = 'cat >> ~/alerts'\n")
     box.ax("scripted", "-name", "api", "--headless")
-    box.send("api", "exit 3 out of cheese", expect_reply=True)
+    box.send("api", "exit 3 out of cheese", awaited=True)
     reach(box, "api", "offline")
+    until(lambda: (box.home / "alerts").exists() and "harness has failed" in (box.home / "alerts").read_text(), "alert")
+    (need,) = box.json("status")["needs_you"]
+    assert (need["kind"], need["agent"], "out of cheese" in need["text"]) == ("offline", "api", True)
     note = box.call("send", target="api", text="the next")["note"]
     assert "out of cheese" in box.run(*quoted(note, "ax spawn-status").split()[1:]).stdout
     until(lambda: not box.processes("_keeper"), "end of the keeper")

@@ -8,6 +8,7 @@ import pytest
 from agent_exchange._broker.files.checkouts import SHARED_CHECKOUT
 from agent_exchange._broker.files.warnings import MORE_WARNINGS
 from agent_exchange._cli.look.roster import agents_table
+from tests.rig.repository import settings
 
 FILE = "/project/app.py"
 
@@ -165,6 +166,15 @@ def test_twins_in_two_worktrees_are_shown_and_no_model_is_warned(broker, worktre
     assert len(alerts(broker)) == 1
     _, line = agents_table(broker.person.call("agents", detail=True)["agents"], 80).renderables
     assert 'both edited "src/app.py" in two worktrees' in line.plain
+
+
+@pytest.mark.parametrize("lands", [True, False])
+def test_twins_are_no_collision_where_ax_lands_the_work_of_both(broker, worktrees, lands):
+    members = [{"address": f"shop/{folder.name}", "work": settings(folder, land=lands)} for folder in worktrees]
+    broker.person.call("approval", team="shop", approve={"file": "/ax.toml", "digest": "1", "members": members})
+    for folder in worktrees:
+        edit(broker.launch(f"shop/{folder.name}", workspace=str(folder), branch=folder.name), folder / "src/app.py")
+    assert ("collisions" in broker.info("shop/main"), len(alerts(broker))) == ((False, 0) if lands else (True, 1))
 
 
 def test_agents_in_one_checkout_are_told_so_once(broker, worktrees):

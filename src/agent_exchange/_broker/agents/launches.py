@@ -16,7 +16,7 @@ from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange._system.process import Process
 from agent_exchange._system.release import VERSION
 
-from ..core import Broker, Caller, Signal, answers
+from ..core import Broker, Caller, Need, Signal, answers
 from . import folders, presence
 from .callers import current_launch, hashed
 from .terms import members_of
@@ -173,6 +173,10 @@ def leave(broker: Broker, caller: Caller, call: Leave) -> None:
         earlier = broker.agents.reservation(launch.agent)
         reservation = earlier or Reservation(launch.agent, launch.id, OWN_ROOT, 0, "", Phase.FAILED, broker.now())
         broker.agents.save_reservation(replace(reservation, phase=Phase.FAILED, remark=call.failure))
+        # Otherwise whoever has just launched it, or has it for one task, hears of that.
+        if launch.is_tried and launch.sleep and not (agent := broker.agents[launch.agent]).ends_with:
+            text = f"{agent.address}'s harness has failed. `ax spawn-status {agent.address}` has its last output."
+            broker.alert(Need.FAILED, agent.id, text)
     end(broker, launch)
 
 

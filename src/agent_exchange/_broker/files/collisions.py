@@ -65,7 +65,7 @@ def record_edits(broker: Broker, caller: Caller, call: Edited) -> None:
     for path in call.paths:
         edit = _edit(broker, agent_id, launch, path)
         announced = earlier.announced if (earlier := edits.pop(path, None)) else frozenset()
-        others = [other for other in by_identity.get(edit.identity, ()) if other.agent != agent_id]
+        others = [other for other in by_identity.get(edit.identity, ()) if _collide(broker, edit, other)]
         new += [
             Meeting(edit, other)
             for other in others
@@ -75,6 +75,14 @@ def record_edits(broker: Broker, caller: Caller, call: Edited) -> None:
     _EDITS.of(broker)[agent_id] = dict(list(edits.items())[-_KEPT_FOR_AN_AGENT:])
     broker.out.agents_changed = True
     _announce(broker, agent_id, new)
+
+
+def _collide(broker: Broker, one: Edit, other: Edit) -> bool:
+    """Where AX lands the work of both, it has them resolve any conflict, so the person is left in peace."""
+    if one.agent == other.agent or one.path == other.path:
+        return one.agent != other.agent
+    settings = (agents.work_settings(broker, broker.agents[edit.agent]) for edit in (one, other))
+    return not all(each and each["land"] for each in settings)
 
 
 def _edit(broker: Broker, agent_id: int, launch: str, path: str) -> Edit:
@@ -152,7 +160,7 @@ def add_to_listing(broker: Broker, infos: Mapping[int, AgentInfo], reader_team: 
             Meeting(own, other)
             for own in edits
             for other in by_identity.get(own.identity, ())
-            if other.agent != agent_id
+            if _collide(broker, own, other)
         ]
         met.sort(key=lambda one: (not one.is_overwrite, -max(one.own.at, one.other.at)))
         for meeting in met[:most]:

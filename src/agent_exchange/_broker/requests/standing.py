@@ -77,6 +77,8 @@ def _drop_questions(broker: Broker, request: Message) -> None:
     if f"\n{Event.QUESTION} " in request.delivery.timeline and request.outcome is not ReplyOutcome.QUESTION:
         for question in broker.messages.remarks_on(request, {ReplyOutcome.QUESTION}, _MOST_QUESTIONS):
             stop_waiting(broker, question)
+            if question.status is Status.FETCHED and broker.agents[question.recipient].kind.acts_for_person:
+                mail.advance(broker, broker.messages[question.id], Event.ACKNOWLEDGED)  # no turn's end does that
 
 
 def tell_of_withheld_answer(broker: Broker, answer: Message) -> None:

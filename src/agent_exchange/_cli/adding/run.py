@@ -22,7 +22,7 @@ from agent_exchange._launch.headless import failure_of, launch_headless, repeat_
 from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.operations import Agents, AnswerDialog, Cancel, Dismiss, Send
+from agent_exchange._protocol.operations import Agents, AnswerDialog, Cancel, Dismiss, Send, Track
 from agent_exchange._protocol.results import AgentInfo, Letter, Progress
 from agent_exchange._protocol.sessions import Cause, Dialog
 from agent_exchange._protocol.states import State
@@ -71,7 +71,7 @@ def _ask(client: Client, send: Send, options: Namespace) -> int:
     try:
         reply = _await_answer(client, send.target, message_id, options.timeout)
     except (AxError, KeyboardInterrupt) as error:
-        if not isinstance(error, AxError) or error.code != "declined":
+        if client.call(Track(message_id)).get("request") == "open":  # or its true ending would be lost
             client.call(Cancel(message_id))
         if not isinstance(error, AxError) or "text" not in error.details:
             raise

@@ -10,7 +10,7 @@ from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.links import Route
 from agent_exchange._protocol.results import AgentInfo
 from agent_exchange._protocol.sessions import Dialog
-from agent_exchange._protocol.states import State
+from agent_exchange._protocol.states import State, Status
 
 from .snapshot import Snapshot, Thread
 
@@ -39,6 +39,7 @@ class Need(NamedTuple):
 def needs_in(seen: Snapshot) -> list[Need]:
     """The most pressing first. Each cause is listed once, however much mail it holds up."""
     troubled = sorted(filter(None, map(_trouble_of, seen.agents)), key=lambda need: need.label != "dialog")
+    troubled += _absentees(seen)
     links = list(_links(seen))
     needy = {need.agent for need in troubled}
     told = {need.text for need in links} | {agent["note"] for agent in seen.agents if agent["name"] in needy}
@@ -62,6 +63,14 @@ def _trouble_of(agent: AgentInfo) -> Need | None:
     if not agent["ready"]:
         return Need("blocked", note, name)
     return Need("dialog", note, name) if state == State.WAITING else None
+
+
+def _absentees(seen: Snapshot) -> Iterator[Need]:
+    """Those that have exited in the middle of a request. Mail that none has begun counts as stuck."""
+    owing = {request["target"] for request in seen.requests if request["status"] != Status.QUEUED}
+    for agent in seen.agents:
+        if agent["state"] == State.OFFLINE and agent["name"] in owing and "note" in agent and not agent.get("stale"):
+            yield Need("offline", f"a request is unfinished, as {agent['note']}", agent["name"])
 
 
 def _questions(seen: Snapshot) -> Iterator[Need]:

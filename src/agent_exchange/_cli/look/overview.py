@@ -16,7 +16,7 @@ from agent_exchange._protocol.sessions import Tokens
 from .needs import Need
 from .snapshot import Snapshot
 
-_URGENT_LABELS = ("dialog", "failed", "blocked")
+_URGENT_LABELS = ("dialog", "failed", "blocked", "offline")
 _LABEL_CELLS = 10
 _PROMPT_LINES = 2
 _LEAST_TEXT_CELLS = 12
