@@ -72,6 +72,16 @@ def test_a_harness_that_exits_is_not_started_again_and_needs_the_person(box):
     until(lambda: not box.processes("_keeper"), "end of the keeper")
 
 
+def test_a_members_dialog_is_listed_once_and_found_by_the_name_of_its_pool(box):
+    (box.root / "ax.toml").write_text(POOL)
+    box.ax("up", "--yes")
+    box.ax("stop", "coder-1")
+    box.send("shop/coder", "permit rm -rf build")
+    until(lambda: "dialog" in box.info("shop/coder-2"), "dialog")
+    assert [(need["kind"], need["agent"]) for need in box.json("status")["needs_you"]] == [("dialog", "shop/coder-2")]
+    assert "shop/coder-2 asks to use" in box.refusal("approve", "coder")
+
+
 def test_a_fresh_pool_outlives_a_reboot_and_shrinks_with_its_file(box):
     (box.root / "ax.toml").write_text(POOL)
     box.ax("up", "--yes")

@@ -41,12 +41,12 @@ def _answer(options: Namespace, denial: str | None) -> int:
 
 def _agreed_dialog(client: Client, name: str, denial: str | None) -> str:
     """A name alone could mean a dialog that has opened since the person looked."""
-    session, *_ = client.call(Sessions([name]))
+    members = [session["address"] for session in client.call(Sessions([name]))]  # a pool has several
     with person(in_team=False) as whole_names:
         agents = whole_names.call(Agents(detail=True))["agents"]
-    if not (dialog := next((one.get("dialog") for one in agents if one["name"] == session["address"]), None)):
+    if not (asking := next((one for one in agents if one["name"] in members and "dialog" in one), None)):
         raise AxError("no_dialog", f"AX knows of no open dialog of {name}'s. `ax focus {name}` goes to its terminal.")
-    print(word_dialog(session["address"], dialog), file=sys.stderr)
+    print(word_dialog(asking["name"], dialog := asking["dialog"]), file=sys.stderr)
     if not dialog["answerable"]:
         raise AxError("unsupported", f"AX cannot answer this dialog. Go to its terminal with `ax focus {name}`.")
     if not sys.stdin.isatty():

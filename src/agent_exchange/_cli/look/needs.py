@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from agent_exchange._cli.text import outcome_of
 from agent_exchange._protocol.addresses import NOTICES
 from agent_exchange._protocol.links import Route
 from agent_exchange._protocol.results import AgentInfo
@@ -49,7 +50,7 @@ def needs_in(seen: Snapshot) -> list[Need]:
 
 def _trouble_of(agent: AgentInfo) -> Need | None:
     name, state, note = agent["name"], agent["state"], agent.get("note")
-    if not note or state == State.OFFLINE:
+    if not note or state == State.OFFLINE or "members" in agent:  # a pool's trouble is that of a member
         return None
     if state == State.STARTING:
         since = datetime.fromisoformat(agent["state_since"]).timestamp() if "state_since" in agent else time.time()
@@ -82,8 +83,9 @@ def _questions(seen: Snapshot) -> Iterator[Need]:
 def _mail(seen: Snapshot) -> Iterator[Need]:
     for thread in seen.unfinished:
         if thread.unread:
-            sender, text = thread.unread[-1]["sender"], thread.unread[-1]["text"]
-            yield Need("mail", f"{sender}: {text}", None if sender == NOTICES else sender, thread)
+            sender, text = (entry := thread.unread[-1])["sender"], entry["text"]
+            remark = f" ({outcome})" if (outcome := outcome_of(entry)) not in ("", "done") else ""
+            yield Need("mail", f"{sender}{remark}: {text}", None if sender == NOTICES else sender, thread)
 
 
 def _stuck(seen: Snapshot) -> Iterator[tuple[Need, str]]:

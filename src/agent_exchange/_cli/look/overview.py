@@ -68,7 +68,7 @@ def summary(seen: Snapshot, needs: list[Need]) -> Text:
         if needs
         else (" nothing needs you ", "green")
     )
-    states = Counter(agent["state"] for agent in seen.agents)
+    states = Counter(agent["state"] for agent in seen.agents if "members" not in agent)
     facts = [f"{number} {state}" for state, number in states.most_common()] or ["no agents"]
     connected = sum(link["connected"] for link in seen.links)
     facts += [f"{connected} of {len(seen.links)} links up"] if seen.links else []

@@ -45,7 +45,7 @@ def agents_table(agents: list[AgentInfo], width: int) -> Group:
             table.add_row(plain(f"{team}/" if team else "no team", "bold underline"))
         table.add_row(*(row[title] for title in titles))
     noted = (agent for agent in agents if _needs_person(agent) and not agent.get("stale"))  # its link has a line
-    notes = (plain(agent["note"], "yellow") for agent in noted)
+    notes = (plain(note, "yellow") for note in dict.fromkeys(agent["note"] for agent in noted))
     said = (one_line(f"{one['name']} last said: {one['last_words']}", "dim") for one in agents if "last_words" in one)
     return Group(table, *notes, *_collision_lines(agents), *said)
 
