@@ -86,7 +86,7 @@ def test_a_lead_a_sandboxed_worker_and_a_pool_land_a_feature_with_no_step_by_han
 
 
 @pytest.mark.parametrize("harness", ["codex"])
-def test_the_team_of_the_readme_lands_a_task(world, harness):
+def test_the_team_of_the_readme_lands_a_task_and_its_sandboxed_coder_resolves_a_conflict(world, harness):
     lead = world.expect("claude", "lead")
     project, coder = lead.workspace, world.expect(harness, "coder", lead.workspace)
     (project / "Makefile").write_text("test:\n\tgrep right api.txt\n")
@@ -96,3 +96,14 @@ def test_the_team_of_the_readme_lands_a_task(world, harness):
     task = coder.brain.task(Shell("echo right > api.txt"))
     work = world.json("ask", "coder", task, "--timeout", "120", cwd=project)["work"]
     assert (work["check"], work["landed"], (project / "api.txt").read_text()) == ("passed", True, "right\n")
+
+    def meet_a_moved_base(letter):
+        if "work" in letter:
+            return [Shell(MEND), done(re.search(r"msg_\w+", letter["text"])[0])]
+        (project / "notes.txt").write_text("theirs\n")
+        world.make_repository(project)
+        return [Shell("echo ours > notes.txt"), done(letter["message_id"])]
+
+    coder.brain.habit = meet_a_moved_base
+    assert world.json("ask", "coder", "add a note", "--timeout", "120", cwd=project)["work"]["landed"]
+    assert (project / "notes.txt").read_text().split() == ["ours", "theirs"]
