@@ -129,6 +129,17 @@ def test_what_a_member_edits_after_its_done_is_checked_and_an_edit_by_the_check_
     assert not any(branch["checked"] for branch in box.json("branches", cwd=project))
 
 
+def test_what_setup_or_a_check_leaves_is_committed_only_once_the_member_changes_it(box, project):
+    work = {"setup": "ln -s ../../cache cache && echo made > lock", "check": "date > report", "land": True}
+    assert up(box, project, **work).returncode == 0
+    for member, name in (("ann", "first"), ("ann", "lock"), ("bob", "second"), ("bob", "third")):
+        work = box.json("ask", f"shop/{member}", f"write {name} mine\ndone")["work"]
+        assert (work["files"], work["dirty"], work["landed"]) == ([name], False, True)
+    assert (project / ".ax-worktrees/ax/bob/lock").read_text() == "mine"
+    box.ax("down", cwd=project)
+    assert [branch["pruned"] for branch in box.json("branches", "--prune", cwd=project)] == [True, True]
+
+
 def test_work_that_the_persons_checkout_keeps_from_landing_needs_them_until_it_lands(box, project):
     box.configure("[notify]\ncommand = 'cat >> ~/alerts'\n")
     assert up(box, project, land=True).returncode == 0

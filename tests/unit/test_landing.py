@@ -218,6 +218,12 @@ def test_a_conflict_is_resolved_by_editing_files_alone_and_no_marker_or_copied_f
     assert "only copied in" in project.land("bob")["problem"]
 
 
+def test_a_new_file_counts_as_work_if_the_member_may_have_made_it_during_a_check(project):
+    project.settings |= {"check": "echo mine > late"}
+    write(project.worktrees["ann"], {"first": "x"})
+    assert [project.answer("ann", answer_id)[0]["files"] for answer_id in "12"] == [["first"], ["late"]]
+
+
 def test_setup_runs_again_for_a_branch_that_needs_it_and_never_on_sandboxed_work(project):
     project.settings |= {"setup": "cp shared built", "check": "cmp shared built"}
     commit(project.worktrees["ann"], {"new": "x"})

@@ -7,7 +7,8 @@ from pathlib import Path
 from agent_exchange._protocol.errors import AxError, UsageError
 from agent_exchange._protocol.results import SavedSession
 from agent_exchange._protocol.work import WorkSettings
-from agent_exchange._work.git import FOLDER, Git
+from agent_exchange._system.checkout import WORKTREES
+from agent_exchange._work.git import Git
 from agent_exchange._work.worktree import Worktree
 
 
@@ -29,11 +30,11 @@ def worktree_for(
         raise UsageError(f"{branch[:100]!r} cannot be the name of a git branch.")
     inside = git.ask("rev-parse", "--show-prefix", fault="a branch needs a git repository", code="no_worktree")
     (main, main_branch), *others = git.worktrees()
-    linked, ours = dict(others), main / FOLDER / branch
+    linked, ours = dict(others), main / WORKTREES / branch
     earlier = Path(session["workspace"]) if session and session["branch"] == branch else None
     used = [path for path in linked if path / inside == earlier and path.exists()]
     holding = [path for path, checked_out in linked.items() if checked_out == branch]
-    missing = [path for path in linked if not path.exists() and path.as_posix().endswith(f"/{FOLDER}/{branch}")]
+    missing = [path for path in linked if not path.exists() and path.as_posix().endswith(f"/{WORKTREES}/{branch}")]
     if missing and (ours / ".git").is_file():  # the project was renamed
         root = ours
         if make:
@@ -59,7 +60,7 @@ def worktree_for(
 
 def original_of(folder: str, branch: str) -> str:
     """The folder from which `worktree_for` leads to this one."""
-    return folder.replace(f"/{FOLDER}/{branch}", "", 1) if branch else folder
+    return folder.replace(f"/{WORKTREES}/{branch}", "", 1) if branch else folder
 
 
 def _lost(main: Path, root: Path, branch: str) -> AxError:

@@ -382,6 +382,12 @@ class Checking(Operation[bool], allowed=Who.PERSON):
     line: Line
 
 
+class HasRested(Operation[bool], allowed=Who.PERSON):
+    """Whether the member has done nothing since its job was begun."""
+
+    name: Word
+
+
 class Checked(Operation[None], allowed=Who.PERSON):
     name: Word
     job: Word

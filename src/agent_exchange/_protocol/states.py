@@ -62,6 +62,9 @@ class State(StrEnum):
     OFFLINE = "offline"
 
 
+IN_TURN = frozenset({State.BUSY, State.WAITING})
+
+
 class Sleep(StrEnum):
     """What the keeper of a headless agent is to have running."""
 

@@ -4,6 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+# The folder of those that AX makes. It is inside the checkout, where most harnesses trust it as they trust the project.
+WORKTREES = ".ax-worktrees"
+
 
 class Checkout(NamedTuple):
     root: Path

@@ -7,6 +7,8 @@ from typing import Any
 
 from agent_exchange._protocol.errors import AxError
 
+from .checkout import WORKTREES
+
 FILE_NAME = "ax.toml"
 
 
@@ -24,7 +26,7 @@ def nearest_team_file() -> Path | None:
 
 def _outside_worktree(here: Path) -> list[Path]:
     """A worktree that AX has made holds only a copy of the team's file. These are its folders in the project."""
-    project = next((one.parent for one in here.parents if one.name == ".ax-worktrees"), None)
+    project = next((one.parent for one in here.parents if one.name == WORKTREES), None)
     if not project:
         return []
     root = next(one for one in (here, *here.parents) if one == project or (one / ".git").exists())

@@ -16,7 +16,7 @@ from agent_exchange._protocol.addresses import Address
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Approval, Forget, Forward
 from agent_exchange._protocol.results import SavedSession, Terms
-from agent_exchange._protocol.states import State
+from agent_exchange._protocol.states import IN_TURN
 from agent_exchange._system.launch_folder import LaunchFolder
 from agent_exchange.adapter import _registry
 
@@ -30,7 +30,7 @@ def folder_of(client: Client, session: SavedSession) -> LaunchFolder | None:
 
 
 def is_at_work(session: SavedSession) -> bool:
-    return session["state"] in (State.BUSY, State.WAITING)
+    return session["state"] in IN_TURN
 
 
 class Change:

@@ -77,6 +77,7 @@ class _Answer:
                 return work | {"problem": f"{str(error).rstrip('.')}. {remedy}"}, True
             work = self._note(work | {"problem": self._fails_merged} if work.get("check") == "failed" else work)
         if worktree.is_ours and work["landed"]:  # so that its next task starts from the newest base
+            worktree.make_way_for(self._base)
             worktree.git.run(*MERGE, "--ff-only", self._base)
             with suppress(AxError):
                 worktree.update_submodules()
@@ -99,8 +100,9 @@ class _Answer:
         work = _facts(worktree, settings["base"])
         if work["conflicts"] or not settings["check"] or not (work["files"] or work["dirty"]):
             return work
-        if output := worktree.run("check", settings, self._runner):
-            return work | {"check": "failed", "output": output}
+        with worktree.noting_leftovers(self._runner):
+            if output := worktree.run("check", settings, self._runner):
+                return work | {"check": "failed", "output": output}
         if worktree.git.changed(work["commit"]):  # the check itself may have edited a file, or someone else meanwhile
             work["dirty"] = True
         if not work["dirty"]:

@@ -182,7 +182,7 @@ class Repository:
         if branch.worktree:
             if not Worktree(branch.worktree).is_ours or (branch.worker and branch.worker["is_running"]):
                 return False
-            Worktree(branch.worktree).remove_copies(branch.settings)
+            Worktree(branch.worktree).remove_own_files(branch.settings)
             self.git.ask("worktree", "remove", str(branch.worktree), fault="cannot remove its worktree")
         refs = (
             f"refs/heads/{branch.name} {branch.commit}",

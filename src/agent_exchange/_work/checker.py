@@ -9,7 +9,7 @@ from typing import cast
 
 from agent_exchange._client import Client
 from agent_exchange._protocol.errors import AxError
-from agent_exchange._protocol.operations import Checked, Checking, NextJob
+from agent_exchange._protocol.operations import Checked, Checking, HasRested, NextJob
 from agent_exchange._protocol.work import Job, Work, WorkSettings
 from agent_exchange._system.checkout import checkout_of
 from agent_exchange._system.home import Home, try_lock
@@ -35,7 +35,8 @@ def serve(home: Home, member: str) -> int:
         while job := client.call(NextJob(member)):
             job["settings"] = settings = _if_in_project(job)
             sandbox = _join_launch(home, job) if settings else []
-            runner = Runner(tuple(sandbox), partial(_report_progress, client, member, job["id"]))
+            watch = partial(_report_progress, client, member, job["id"])
+            runner = Runner(tuple(sandbox), watch, partial(_has_rested, client, member))
             if "summary" in job:
                 work, is_sound = examine(job, member, runner)
             else:
@@ -72,6 +73,13 @@ def _report_progress(client: Client, member: str, job_id: str, line: str) -> Non
         raise AxError("withdrawn", "its request had ended, so AX stopped.")
 
 
+def _has_rested(client: Client, member: str) -> bool:
+    try:
+        return client.call(HasRested(member))
+    except AxError:
+        return False
+
+
 def _set_up(workspace: str, settings: WorkSettings, runner: Runner) -> str:
     """A sandbox has no network, which `setup` needs. So it runs outside one until the member has worked there."""
     try:
@@ -81,7 +89,8 @@ def _set_up(workspace: str, settings: WorkSettings, runner: Runner) -> str:
                 return ""
             is_base = worktree.git.contains(worktree.git.tip(settings["base"]), "HEAD") and not worktree.uncommitted()
             is_untouched = is_base or worktree.recall("setup") is None
-            return worktree.set_up(settings, runner._replace(sandbox=()) if is_untouched else runner)
+            with worktree.noting_leftovers(runner):
+                return worktree.set_up(settings, runner._replace(sandbox=()) if is_untouched else runner)
     except (AxError, OSError) as error:
         return str(error)
 

@@ -29,6 +29,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
 class Runner(NamedTuple):
     sandbox: tuple[str, ...] = ()  # the words before a command that let it write only to its working folder
     watch: Callable[[str], object] = lambda line: None  # is told of progress. It raises to end the work
+    is_alone: Callable[[], bool] = lambda: False  # whether the member has certainly written nothing meanwhile
 
     def failure_of(self, label: str, command: str, folder: Path, seconds: float) -> str:
         """Empty if it succeeds. Otherwise the end of its output, and how it ended."""

@@ -9,10 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from agent_exchange._protocol.errors import AxError
+from agent_exchange._system.checkout import WORKTREES
 
-# Inside the checkout, where most harnesses trust it as they trust the project.
-FOLDER = ".ax-worktrees"
-_EXCLUSION = f"/{FOLDER}/".encode()
+_EXCLUSION = f"/{WORKTREES}/".encode()
 _TIMEOUT_SECONDS = 600
 _REASON_CHARACTERS = 1000
 # A hook that runs `ax` has these, and they would outweigh the folder that AX names.

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.work import Work, WorkSettings
+from agent_exchange._system.checkout import WORKTREES
 
 from .commands import Runner
-from .git import FOLDER, MERGE, Git, locked
+from .git import MERGE, Git, locked
 from .worktree import Worktree, files_to_copy
 
 # No branch's name begins with a dot. It is kept between landings, with what `setup` has built in it.
@@ -54,7 +55,7 @@ def _what_must_not_land(git: Git, settings: WorkSettings, old: str, tree: str) -
 
 
 def _scratch(git: Git, lock: int, commit: str) -> Worktree:
-    root = git.worktrees()[0][0] / FOLDER / SCRATCH
+    root = git.worktrees()[0][0] / WORKTREES / SCRATCH
     scratch = Worktree(root, lock)
     # It has to be a worktree itself, or git would take each command there to be for the person's checkout.
     if not (root / ".git").is_file() or scratch.git.run("rev-parse", "--verify", "HEAD").returncode:

@@ -11,9 +11,10 @@ from typing import Any, Literal
 
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.work import WorkSettings
+from agent_exchange._system.checkout import WORKTREES
 
 from .commands import Runner
-from .git import FOLDER, MERGE, Git, locked
+from .git import MERGE, Git, locked
 
 _INCLUDES = ".worktreeinclude"
 _MARKERS = "-G^(<{7,}|>{7,})( |$)"
@@ -27,13 +28,13 @@ class Worktree:
     @classmethod
     def around(cls, folder: str) -> "Worktree":
         root = Path(Git(folder).ask("rev-parse", "--show-toplevel", fault="the worktree is gone"))
-        if Path(folder).is_relative_to(root / FOLDER):  # git has found the project itself
+        if Path(folder).is_relative_to(root / WORKTREES):  # git has found the project itself
             raise AxError("no_worktree", f"{folder} is no longer in a worktree. `ax resume` makes that again.")
         return cls(root)
 
     @property
     def is_ours(self) -> bool:
-        return FOLDER in self.root.parts
+        return WORKTREES in self.root.parts
 
     @contextmanager
     def held(self, *, waits: bool = True) -> Iterator["Worktree"]:
@@ -72,8 +73,10 @@ class Worktree:
                 copy.unlink(missing_ok=True)
                 shutil.copy2(original, copy, follow_symlinks=False)
 
-    def remove_copies(self, settings: WorkSettings) -> None:
-        """Those that are still the same as the person's. git removes no worktree that has an untracked file."""
+    def remove_own_files(self, settings: WorkSettings) -> None:
+        """Leftovers, and copies that are still like the person's. git removes no worktree with an untracked file."""
+        for path in self._leftovers():
+            (self.root / path).unlink()
         source, wanted = files_to_copy(settings)
         for path in self._copied().intersection(wanted, self.git.paths("ls-files", "--others", "--exclude-standard")):
             with suppress(OSError):
@@ -103,12 +106,39 @@ class Worktree:
         folder = self.root / Git(settings["folder"]).ask("rev-parse", "--show-prefix")
         return runner.failure_of(step, settings[step], folder, settings["timeout_seconds"])
 
+    # Leftovers: the new files that a command has made, and git does not ignore. They are nobody's work until changed.
+
+    @contextmanager
+    def noting_leftovers(self, runner: Runner) -> Iterator[None]:
+        others = self._untracked() - self._leftovers()
+        yield
+        if (made := self._untracked() - others) and runner.is_alone():
+            self.note("leftovers", {path: self._stamp(path) for path in made})
+
+    def make_way_for(self, name: str) -> None:
+        """git checks out no commit that has a file in the place of an untracked one."""
+        if leftovers := self._leftovers():
+            for path in leftovers.intersection(self.git.changed("HEAD", name)):
+                (self.root / path).unlink()
+
+    def _leftovers(self) -> set[str]:
+        noted = self.recall("leftovers")
+        return {path for path in self._untracked() if noted.get(path) == self._stamp(path)} if noted else set()
+
+    def _untracked(self) -> set[str]:
+        return {path for path in self.git.paths("ls-files", "--others", "--exclude-standard") if not path.endswith("/")}
+
+    def _stamp(self, path: str) -> int:
+        """No program can set this time back."""
+        return (self.root / path).lstat().st_ctime_ns
+
     # What is in it.
 
     def uncommitted(self) -> list[str]:
-        """Without the files that AX has copied in."""
-        entries, copied = self.git.paths("status", "--porcelain", "--no-renames", "-uall"), self._copied()
-        return [entry[3:] for entry in entries if entry[3:] not in copied or entry[0] not in "?A"]
+        """Without leftovers, and the files that AX has copied in."""
+        entries = self.git.paths("status", "--porcelain", "--no-renames", "-uall")
+        own = self._copied() | self._leftovers()
+        return [entry[3:] for entry in entries if entry[3:] not in own or entry[0] not in "?A"]
 
     @property
     def merging(self) -> str:
@@ -142,6 +172,7 @@ class Worktree:
         """For a member whose sandbox keeps it from git's index. It then has only to edit the files."""
         if self.merging:
             return
+        self.make_way_for(name)
         done = self.git.run(*self.git.identity, *MERGE, "--no-commit", "--no-ff", name)
         if done.returncode and not self.merging:
             raise self.git.failure(done, "cannot begin the merge")
@@ -209,6 +240,7 @@ def switch_to(folder: str, member_branch: str, thread: str, base: str | None) ->
             is_new = not git.commit_of(f"refs/heads/{branch}")
             target = ["--create", branch, git.tip(base or git.default_base())] if is_new else [branch]
             worktree.leave_branch(member_branch)
+            worktree.make_way_for(target[-1] if is_new else f"refs/heads/{branch}")
             git.ask("switch", "--quiet", "--no-guess", *target, fault=f"cannot switch to {branch}")
             worktree.update_submodules()
         worktree.take_merge_up(branch)

@@ -101,6 +101,13 @@ def test_work_that_goes_back_and_is_never_mended_is_explained_as_that(broker, le
     assert (ended["request"], fault in ended["reason"], fault in lead.read()["text"]) == ("failed", True, True)
 
 
+def test_a_member_has_rested_only_if_it_has_had_no_turn_since_its_check_began(broker, coder, answered):
+    broker.person.call("nextjob", name="shop/coder")
+    assert broker.person.call("hasrested", name="shop/coder")
+    coder.show(state="busy").end_turn()
+    assert not broker.person.call("hasrested", name="shop/coder")
+
+
 def test_nothing_is_run_or_landed_for_a_request_that_was_cancelled(broker, lead, coder, answered):
     job = broker.person.call("nextjob", name="shop/coder")
     lead.call("cancel", message_id=answered)

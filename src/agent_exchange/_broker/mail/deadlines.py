@@ -4,7 +4,7 @@ from agent_exchange._protocol import delivery_rules as rules
 from agent_exchange._protocol.addresses import Kind
 from agent_exchange._protocol.delivery_rules import Due
 from agent_exchange._protocol.messages import Event, Message
-from agent_exchange._protocol.states import State, Status
+from agent_exchange._protocol.states import IN_TURN, State, Status
 
 from .. import agents
 from ..core import Broker
@@ -39,7 +39,7 @@ def _neglected_since(broker: Broker, message: Message) -> float:
         return since
     if message.is_read:
         awaited = broker.messages.awaited_by(recipient.id)
-        is_working = state in (State.BUSY, State.WAITING) or any(_is_under_way(broker, one) for one in awaited)
+        is_working = state in IN_TURN or any(_is_under_way(broker, one) for one in awaited)
         return now if is_working else max(since, agents.presence_of(broker, recipient.id).state_since)
     launch = broker.agents.launch(recipient.id)
     return max(since, launch.started_at) if launch and state is not State.OFFLINE else now

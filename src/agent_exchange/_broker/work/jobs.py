@@ -4,6 +4,7 @@ A job stays in the mailbox until its checker has reported, so whatever is killed
 """
 
 import json
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -12,10 +13,10 @@ from agent_exchange._protocol import delivery_rules, request_rules
 from agent_exchange._protocol import work as described
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.messages import Event, Message
-from agent_exchange._protocol.operations import Checked, Checking, NextJob, Reply, SetUp, Workers
+from agent_exchange._protocol.operations import Checked, Checking, HasRested, NextJob, Reply, SetUp, Workers
 from agent_exchange._protocol.reasons import News, Notice, Reason, Why, word_notice, word_reasons
-from agent_exchange._protocol.sessions import Level
-from agent_exchange._protocol.states import FAILED, ReplyOutcome, State
+from agent_exchange._protocol.sessions import Level, Milestone
+from agent_exchange._protocol.states import FAILED, IN_TURN, ReplyOutcome, State
 from agent_exchange._protocol.work import Work, Worker, WorkSettings
 from agent_exchange._system.log import log
 
@@ -29,6 +30,7 @@ _GIVEN_UP = "AX: this is not done, as the work has not passed in {tries} tries. 
 
 # By agent, the last line from its checker.
 _PROGRESS = Remembered[int, str]()
+_HAS_RESTED = Remembered[int, bool]()
 
 
 def settings_for(broker: Broker, job: Job) -> WorkSettings | None:
@@ -79,7 +81,7 @@ def _worker(broker: Broker, agent: Agent, reader_team: str) -> Worker:
         workspace=agent.workspace,
         branch=agent.branch,
         is_running=state is not State.OFFLINE,
-        is_at_work=state in (State.BUSY, State.WAITING) or any(broker.messages.each_owed_by(agent.id)),
+        is_at_work=state in IN_TURN or any(broker.messages.each_owed_by(agent.id)),
         settings=agents.work_settings(broker, agent),
     )
     if (job := broker.work.next_job(agent.id)) and not job.request:
@@ -129,6 +131,8 @@ def next_job(broker: Broker, caller: Caller, call: NextJob) -> described.Job | N
     if not (job := due_job(broker, agent.id)):
         return None
     broker.work.save(replace(job, is_begun=True))
+    _HAS_RESTED.of(broker)[agent.id] = True
+    _note_activity(broker, agent.id, ())
     broker.agent_changed(agent.id)
     launch = broker.agents.launch(agent.id)
     found = described.Job(
@@ -161,6 +165,18 @@ def checking(broker: Broker, caller: Caller, call: Checking) -> bool:
     return settings_for(broker, job) is not None
 
 
+@agents.reported.listen
+def _note_activity(broker: Broker, agent_id: int, milestones: Sequence[Milestone]) -> None:
+    if _HAS_RESTED.of(broker).get(agent_id):
+        presence = agents.presence_of(broker, agent_id)
+        _HAS_RESTED.of(broker)[agent_id] = not (milestones or presence.state is State.BUSY or presence.is_in_background)
+
+
+@answers(HasRested)
+def has_rested(broker: Broker, caller: Caller, call: HasRested) -> bool:
+    return _HAS_RESTED.of(broker).get(agents.find_enrolled(broker, caller, call.name).id, False)
+
+
 @answers(Checked)
 def checked(broker: Broker, caller: Caller, call: Checked) -> None:
     if job := _job_named(broker, caller, call):
@@ -170,6 +186,7 @@ def checked(broker: Broker, caller: Caller, call: Checked) -> None:
 def finish(broker: Broker, job: Job, work: Work, *, is_sound: bool) -> None:
     broker.work.delete(job)
     _PROGRESS.of(broker).discard(job.agent)
+    _HAS_RESTED.of(broker).discard(job.agent)
     broker.agent_changed(job.agent)
     if job.reply:
         _judge(broker, job, Reply(**json.loads(job.reply)), work, is_sound=is_sound)
