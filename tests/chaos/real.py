@@ -61,11 +61,19 @@ class RealStorm:
     def _send(self, name, number):
         text = f"user {name} {number}"
 
-        def is_confirmed():
-            with suppress(AxError):
-                return self._world.send(name, text, key=f"key-{number}")
+        errors = []
 
-        until(is_confirmed, "a send")
+        def is_confirmed():
+            try:
+                return self._world.send(name, text, client_message_id=f"key-{number}")
+            except AxError as error:
+                errors.append(error)
+
+        try:
+            until(is_confirmed, "confirmation of a send")
+        except TimeoutError as error:
+            print(self._world.report())
+            raise error from errors[-1]
         self.ledger.confirmed.add(text)
 
     def _kill(self):
