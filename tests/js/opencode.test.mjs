@@ -35,6 +35,17 @@ for (const [name, events, endings] of [
   });
 }
 
+test("a turn goes on through a prompt that was queued before it began, and is slow to be taken", (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const seen = [];
+  const turns = trackTurns({ ended: (_, { ending }) => seen.push(ending) });
+  play(turns, queue("next"), BUSY, step({ finish: "tool-calls" }), IDLE, queue());
+  t.mock.timers.tick(1000);
+  play(turns, ["session.turn.open", { sessionID }], BUSY, step({ id: "s2", finish: "stop" }), IDLE);
+  t.mock.timers.tick(1000);
+  assert.deepEqual(seen, ["completed"]);
+});
+
 test("a turn retries until the model answers, and not only until the next attempt", () => {
   const turns = trackTurns({ ended: assert.fail });
   play(turns, BUSY, step(), RETRY, BUSY);

@@ -254,7 +254,15 @@ class Agent:
         self._close_stale_dialog()
         # Five seconds after each Esc, OpenCode forgets how many it has seen, even between the two of a later pair.
         time.sleep(max(0, self._interrupted_at + 5.5 - time.monotonic()))
-        self.world.tmux.keys_apart(self.pane, *self.dialect.INTERRUPT)
+        since = self.info()["state_since"]
+
+        def is_taken():
+            """A Copilot that is short of processor time reads both keys at once, and ignores them."""
+            self.world.tmux.keys_apart(self.pane, *self.dialect.INTERRUPT)
+            with suppress(TimeoutError):
+                return self.harness != "copilot" or until(lambda: self.info()["state_since"] != since, "pause", 10)
+
+        until(is_taken, "interruption")
         self._interrupted_at = time.monotonic()
         time.sleep(0.4)
 

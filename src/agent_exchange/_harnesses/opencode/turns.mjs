@@ -1,5 +1,7 @@
 // What OpenCode does in its sessions' turns. Each ends once, though OpenCode may say "idle" twice, and before it says why.
 const SETTLE_MILLISECONDS = 100;
+// From a prompt's leaving Kilo's queue until its turn opens, on a busy machine. One that was withdrawn opens none.
+const DEQUEUE_MILLISECONDS = 3000;
 // Its other errors only pass on the provider's words.
 const CAUSES = { ProviderAuthError: "sign_in", ContextOverflowError: "context", ContentFilterError: "policy" };
 // OpenCode compacts and tries again for ever, if even a summary leaves no room. Nobody may be watching a woken turn.
@@ -9,6 +11,7 @@ const MODEL_OUTPUT = ["text", "reasoning", "tool"];
 // `ended(sessionID, {ending, failure, words})` gets each end, and `spent(tokens)` each request's tokens.
 export function trackTurns({ ended, spent, abort }) {
   const turns = new Map(); // by session
+  const queuing = new Set(); // sessions. A prompt can be queued before the one ahead of it has begun its turn
 
   function end(sessionID) {
     const turn = turns.get(sessionID);
@@ -19,14 +22,14 @@ export function trackTurns({ ended, spent, abort }) {
   }
 
   function endSoon(sessionID, turn) {
-    turn.timer ??= setTimeout(end, SETTLE_MILLISECONDS, sessionID).unref();
+    turn.timer ??= setTimeout(end, turn.isPaused ? DEQUEUE_MILLISECONDS : SETTLE_MILLISECONDS, sessionID).unref();
   }
 
   const events = {
     "session.status"({ sessionID, status }) {
       const turn = turns.get(sessionID);
       if (status.type === "idle") {
-        if (turn?.hasQueue) turn.isPaused = true;
+        if (turn && queuing.has(sessionID)) turn.isPaused = true;
         else if (turn) endSoon(sessionID, turn);
         return;
       }
@@ -39,9 +42,10 @@ export function trackTurns({ ended, spent, abort }) {
     },
     // These two are Kilo's. It goes idle for a moment before it takes a queued prompt, and the work then goes on.
     "session.queue.changed"({ sessionID, queued }) {
-      const turn = turns.get(sessionID) ?? {};
-      turn.hasQueue = queued.length > 0;
-      if (turn.isPaused && !turn.hasQueue) endSoon(sessionID, turn);
+      if (queued.length) return queuing.add(sessionID);
+      queuing.delete(sessionID);
+      const turn = turns.get(sessionID);
+      if (turn?.isPaused) endSoon(sessionID, turn);
     },
     "session.turn.open"({ sessionID }) {
       const turn = turns.get(sessionID);
