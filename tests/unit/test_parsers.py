@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_exchange._bridge.paging import compact, part_of
+from agent_exchange._bridge.paging import part_of
 from agent_exchange._harnesses.codex.flags import override
 from agent_exchange._protocol.operations import Operation
 from agent_exchange._protocol.text import visible
+from agent_exchange._protocol.wire import for_model
 from agent_exchange.adapter import Arguments
 from tests.rig.exchange import Broker
 
@@ -84,7 +85,7 @@ def test_the_parts_of_a_long_text_fit_and_add_up(piece, times, limit):
         offset = parts[-1]["next_offset"]
         parts.append(part_of(letter | {"text": letter["text"][offset:]}, offset, limit))
         assert parts[-1]["text"]
-        assert len(compact(parts[-1]).encode()) <= limit
+        assert len(for_model(parts[-1]).encode()) <= limit
     assert "".join(part["text"] for part in parts) == letter["text"]
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from agent_exchange._bridge.paging import compact, part_of
+from agent_exchange._bridge.paging import part_of
+from agent_exchange._protocol.wire import for_model
 
 
 @pytest.fixture
@@ -129,7 +130,7 @@ def test_a_gathered_answer_that_a_harness_would_cut_is_left_to_be_fetched(shop):
     for one, text in zip(send_all(shop["lead"], "api,web", gather=True), ("x" * 30_000, "short"), strict=True):
         shop[one["target"]].reply(one["message_id"], text)
     long, short = (part := part_of(shop["lead"].read(), 0, 19_000))["answers"]
-    assert (len(compact(part)) < 19_000, short["text"], "get_message" in long["note"]) == (True, "short", True)
+    assert (len(for_model(part)) < 19_000, short["text"], "get_message" in long["note"]) == (True, "short", True)
     assert shop["lead"].call("get", message_id=long["message_id"])["text"] == "x" * 30_000
 
 
