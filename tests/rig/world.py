@@ -131,8 +131,10 @@ class Agent:
         self.pane = None
         self._interrupted_at = float("-inf")
         self._drops_forgiven = 0
+        self._start_again = None
 
     def start(self, *words, env=None, wrapper=False):
+        self._start_again = lambda: self.start(*words, env=env, wrapper=wrapper)
         env = dict(env or {})
         self._drops_forgiven = self._drops()
         if wrapper:
@@ -144,12 +146,24 @@ class Agent:
 
     def ready(self):
         self.dialect.settle(self.world.tmux, self.pane)
+        self._replace_hung_start()
         until(lambda: self.info().get("ready"), f"readiness of {self.name}", 90)
         if self.was_dropped():
             with suppress(TimeoutError):  # it may have been another launch's TUI
                 self.shows("Session restore", 10)
             until(lambda: self.info().get("ready"), f"readiness of {self.name}")
         return self
+
+    def _replace_hung_start(self):
+        """Under load Grok's TUI can wait for its session for ever. The manual has the person launch it again."""
+        if self.harness != "grok" or not self._start_again:
+            return
+        with suppress(TimeoutError):
+            until(lambda: self.info().get("ready"), "readiness", 40)
+        if not self.info().get("ready") and "Starting session…" in self.screen():
+            self.world.ax("stop", self.name, "--yes")
+            self._start_again()
+            self.dialect.settle(self.world.tmux, self.pane)
 
     def was_dropped(self):
         """Under load Grok's leader now and then drops a TUI, with or without AX. Each drop excuses one fault.
