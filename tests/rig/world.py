@@ -285,9 +285,12 @@ class Agent:
         patience = time.monotonic() + 10
 
         def has_ended():
-            if f"turn-{len(self.brain.turns)}-done" in self.screen():
+            if (words := f"turn-{len(self.brain.turns)}-done") in self.screen():
                 return True
-            return time.monotonic() > patience and self.info()["state"] == "idle" and self.was_dropped()
+            if time.monotonic() < patience or (info := self.info())["state"] != "idle":
+                return False
+            # Grok's TUI can miss the words of a turn that its leader has reported in full.
+            return self.was_dropped() or (self.harness == "grok" and info.get("last_words") == words)
 
         until(has_ended, f"end of {self.name}'s turn")
         self._close_stale_dialog()
