@@ -52,7 +52,6 @@ class GrokSession(Session):
         self._leader: Leader | None = None
         self._shown: Json = {}  # its row in the leader's list
         self._seen_at: int | None = None
-        self._asked_at = link.now()
         self._unnoted_since: float | None = None
         self._turns = Turns(link)
         self._background = Background(link)
@@ -123,11 +122,7 @@ class GrokSession(Session):
             changed_at, opened = 0, []
         except ValueError:
             return
-        # Each call could make the leader lose the frame with which a starting TUI asks for its session.
-        is_starting = not self._shown and all(entry in self._already_open for entry in opened)
-        if is_starting and self.link.now() - self._asked_at < _UNNOTED_SECONDS:
-            return
-        self._seen_at, self._asked_at = changed_at, self.link.now()
+        self._seen_at = changed_at
         rows = self._rows()
         ours = [row for entry in opened if (row := rows.get(entry["session_id"])) and row["resident"]]
         if not (ours := ours or self._unnoted(rows)):
