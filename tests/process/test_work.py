@@ -138,6 +138,10 @@ def test_what_setup_or_a_check_leaves_is_committed_only_once_the_member_changes_
     assert (project / ".ax-worktrees/ax/bob/lock").read_text() == "mine"
     box.ax("down", cwd=project)
     assert [branch["pruned"] for branch in box.json("branches", "--prune", cwd=project)] == [True, True]
+    # Any of these could have been made by the person while the command ran.
+    kept = project / ".git/ax-leftovers"
+    assert [path.read_text() for path in kept.glob("bob-*/lock")] == ["made\n"]
+    assert sorted(path.name for path in kept.glob("ann-*/*")) == ["cache", "report"]
 
 
 def test_work_that_the_persons_checkout_keeps_from_landing_needs_them_until_it_lands(box, project):

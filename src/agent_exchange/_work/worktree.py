@@ -4,7 +4,8 @@ import filecmp
 import json
 import os
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +18,7 @@ from .commands import Runner
 from .git import MERGE, Git, locked
 
 _INCLUDES = ".worktreeinclude"
+_SET_ASIDE = "ax-leftovers"
 _MARKERS = "-G^(<{7,}|>{7,})( |$)"
 
 
@@ -75,10 +77,10 @@ class Worktree:
 
     def remove_own_files(self, settings: WorkSettings) -> None:
         """Leftovers, and copies that are still like the person's. git removes no worktree with an untracked file."""
-        for path in self._leftovers():
-            (self.root / path).unlink()
+        untracked = self._untracked()
+        self._set_aside(self._leftovers(untracked))
         source, wanted = files_to_copy(settings)
-        for path in self._copied().intersection(wanted, self.git.paths("ls-files", "--others", "--exclude-standard")):
+        for path in self._copied().intersection(wanted, untracked):
             with suppress(OSError):
                 if filecmp.cmp(source / path, self.root / path, shallow=False):
                     (self.root / path).unlink()
@@ -110,20 +112,29 @@ class Worktree:
 
     @contextmanager
     def noting_leftovers(self, runner: Runner) -> Iterator[None]:
-        others = self._untracked() - self._leftovers()
+        others = (before := self._untracked()) - self._leftovers(before)
         yield
         if (made := self._untracked() - others) and runner.is_alone():
             self.note("leftovers", {path: self._stamp(path) for path in made})
 
     def make_way_for(self, name: str) -> None:
         """git checks out no commit that has a file in the place of an untracked one."""
-        if leftovers := self._leftovers():
-            for path in leftovers.intersection(self.git.changed("HEAD", name)):
-                (self.root / path).unlink()
+        if leftovers := self._leftovers(self._untracked()):
+            self._set_aside(leftovers.intersection(self.git.changed("HEAD", name)))
 
-    def _leftovers(self) -> set[str]:
-        noted = self.recall("leftovers")
-        return {path for path in self._untracked() if noted.get(path) == self._stamp(path)} if noted else set()
+    def _set_aside(self, paths: set[str]) -> None:
+        """Never deleted, as the person may have made one by hand while the command ran."""
+        if not paths:
+            return
+        (shelf := self.git.shared_folder / _SET_ASIDE).mkdir(exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"{self.root.name}-", dir=shelf))
+        for path in paths:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self.root / path, folder / path)
+
+    def _leftovers(self, untracked: Iterable[str]) -> set[str]:
+        noted = self.recall("leftovers") or {}
+        return {path for path in untracked if path in noted and noted[path] == self._stamp(path)}
 
     def _untracked(self) -> set[str]:
         return {path for path in self.git.paths("ls-files", "--others", "--exclude-standard") if not path.endswith("/")}
@@ -137,7 +148,7 @@ class Worktree:
     def uncommitted(self) -> list[str]:
         """Without leftovers, and the files that AX has copied in."""
         entries = self.git.paths("status", "--porcelain", "--no-renames", "-uall")
-        own = self._copied() | self._leftovers()
+        own = self._copied() | self._leftovers(entry[3:] for entry in entries if entry[0] == "?")
         return [entry[3:] for entry in entries if entry[3:] not in own or entry[0] not in "?A"]
 
     @property
