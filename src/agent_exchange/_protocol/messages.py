@@ -235,7 +235,7 @@ class Message(Struct, frozen=True, array_like=True):
 
     @property
     def has_fallen_back(self) -> bool:
-        return f"\n{Event.FELL_BACK} " in self.delivery.timeline
+        return self.has_event(Event.FELL_BACK)
 
-    def has_event(self, event: Event, attempt: int) -> bool:
-        return f"\n{event} {attempt} " in self.delivery.timeline
+    def has_event(self, event: Event, attempt: int | None = None) -> bool:
+        return (f"\n{event} " if attempt is None else f"\n{event} {attempt} ") in self.delivery.timeline

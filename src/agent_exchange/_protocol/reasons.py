@@ -141,10 +141,7 @@ class Why(Enum):
     GAVE_UP = "{name} has replied that it cannot or will not do it ({id})."
     CANNOT_RUN = "{name}'s turn failed, and waiting will not help: {detail}."
     ONLY_PROMISED = "{name} said three times that it was working, but each time stopped with nothing running."
-    MAY_BE_DONE = (
-        "The work may have been done or begun, so check before you repeat it. "
-        "The person can also run `ax forward {id} NAME`."
-    )
+    MAY_BE_DONE = "The work may have been done or begun, so check before you repeat it."
     INTERRUPTED = "the person interrupted {name} before it had replied."
     IGNORED = "{name} was woken and then reminded, and its model did not read it."
     NAME_MOVED = "the name {name} moved to another project before it had replied."
@@ -152,7 +149,8 @@ class Why(Enum):
     ON_SCREEN = "See its screen."
     LEFT_UNMENDED = "It was reminded, but ended its turn with no new answer."
     ONLY_ACKNOWLEDGED = "{name} acknowledged it with no reply."
-    CAN_ASK_AGAIN = "Ask again if you still need it. The person can also run `ax forward {id} NAME`."
+    CAN_ASK_AGAIN = "Ask again if you still need it."
+    CAN_FORWARD = "The person can also run `ax forward {id} NAME`."
     # About a link, and mail that has to cross it. `name` is the machine.
     AWAY = "{name} is away, so mail waits, both ways. {detail}"
     IN_TRANSIT = "it is on its way to {name}."

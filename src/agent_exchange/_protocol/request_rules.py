@@ -101,7 +101,7 @@ def is_last_try(message: Message, fault: Event) -> bool:
 
 def unmended_fault(message: Message) -> Event | None:
     """Why its last answer has gone back to its recipient, unless there has been another since."""
-    if f"\n{Event.CHECKING} " not in message.delivery.timeline:
+    if not message.has_event(Event.CHECKING):
         return None
     steps = (*MOST_FAULTS, Event.CHECKING, Event.RETRIED, Event.FORWARDED)
     last = Event(next(event for event, _ in reversed(message.events()) if event in steps))

@@ -2,6 +2,7 @@
 
 from . import reservations
 from .callers import authenticate, check_allowed, current_launch, name_script
+from .checking import awaits_checker, open_task, waits_for_turn_end
 from .dialogs import dialog_of
 from .directory import ever_named, find, find_enrolled, recipients
 from .folders import checkout_at, moved
@@ -21,7 +22,6 @@ from .presence import (
 from .terms import (
     DAY,
     approved_members,
-    awaits_checker,
     fallbacks_in,
     members_of,
     pools_in,

@@ -53,11 +53,6 @@ def work_settings(broker: Broker, agent: Agent) -> WorkSettings | None:
     return terms_of(broker, agent).get("work") if agent.branch and not agent.started_by else None
 
 
-def awaits_checker(broker: Broker, agent_id: int) -> bool:
-    """Its worktree is being set up or checked, so it is to begin nothing new there."""
-    return bool(broker.work.jobs_of(agent_id) and work_settings(broker, broker.agents[agent_id]))
-
-
 def pools_in(broker: Broker, team: str) -> set[str]:
     """Their addresses."""
     return {terms["pool"] for terms in approved_members(broker, team).values() if "pool" in terms}

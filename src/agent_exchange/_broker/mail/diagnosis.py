@@ -94,7 +94,7 @@ def delays(broker: Broker, agent: Agent) -> Explanation:
 def _with_checker(broker: Broker, agent: Agent) -> Explanation:
     if not (job := broker.work.next_job(agent.id)):
         return ()
-    is_in_turn = not job.is_begun and agents.presence_of(broker, agent.id).state is not State.IDLE
+    is_in_turn = agents.waits_for_turn_end(broker, job)
     why = Why.SETTING_UP if not job.request else Why.CHECKED_AFTER_TURN if is_in_turn else Why.CHECKING
     return (Reason(why, str(agent.address)),)
 
@@ -123,9 +123,8 @@ def explain(broker: Broker, message: Message) -> Explanation:
         return Reason(Why.BEING_CARRIED), Reason(Why.ANSWER_WAITS, message_id=request.answer)
     if request and request.standing is Standing.FAILED and request.setback:
         what_next = Why.MAY_BE_DONE if message.read_at < math.inf else Why.CAN_ASK_AGAIN
-        return *_why_failed(recipient, request, _sent_back(message, recipient)), _about(
-            recipient, what_next, message.id
-        )
+        advice = (_about(recipient, why, message.id) for why in (what_next, Why.CAN_FORWARD))
+        return *_why_failed(recipient, request, _sent_back(message, recipient)), *advice
     if message.is_finished or (message.is_read and message.sender == AX_ID):
         return ()
     if broker.work.has_answer_to(message):

@@ -13,7 +13,7 @@ from agent_exchange._system.release import ax_command
 
 from .. import agents
 from ..core import Broker, Remembered, followed_up, tick
-from .jobs import due_job, finish, settings_for, waits_for_turn_end
+from .jobs import due_job, finish, settings_for
 
 _RETRY_TICKS = 3
 # Until then, a waker that has gone is waited for.
@@ -27,7 +27,7 @@ _MISSED = Remembered[int, tuple[str, int]]()
 
 def needs_ticks(broker: Broker) -> bool:
     firsts = (jobs[0] for jobs in broker.work.jobs().values())
-    return any(due_job(broker, job.agent) or waits_for_turn_end(broker, job) for job in firsts)
+    return any(due_job(broker, job.agent) or agents.waits_for_turn_end(broker, job) for job in firsts)
 
 
 @followed_up.listen

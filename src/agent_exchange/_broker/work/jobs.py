@@ -16,14 +16,13 @@ from agent_exchange._protocol.messages import Event, Message
 from agent_exchange._protocol.operations import Checked, Checking, HasRested, NextJob, Reply, SetUp, Workers
 from agent_exchange._protocol.reasons import News, Notice, Reason, Why, word_notice, word_reasons
 from agent_exchange._protocol.sessions import Level, Milestone
-from agent_exchange._protocol.states import FAILED, IN_TURN, ReplyOutcome, State
+from agent_exchange._protocol.states import IN_TURN, ReplyOutcome, State
 from agent_exchange._protocol.work import Work, Worker, WorkSettings
 from agent_exchange._system.log import log
 
 from .. import agents, mail, requests
 from ..core import Broker, Caller, Connection, Need, Remembered, answers
 
-_TURN_END_SECONDS = 300
 _SUMMARY_CHARACTERS = 72
 _QUOTED_CHARACTERS = 500
 _GIVEN_UP = "AX: this is not done, as the work has not passed in {tries} tries. See `work`. The last answer was:\n\n"
@@ -35,15 +34,8 @@ _HAS_RESTED = Remembered[int, bool]()
 
 def settings_for(broker: Broker, job: Job) -> WorkSettings | None:
     """Nothing is committed, run or landed for a request that has ended."""
-    is_wanted = job.request is None or _open_task(broker, job)
+    is_wanted = job.request is None or agents.open_task(broker, job)
     return agents.work_settings(broker, broker.agents[job.agent]) if is_wanted else None
-
-
-def _open_task(broker: Broker, job: Job) -> Message | None:
-    task = broker.messages.get(job.request or "")
-    if not task or task.recipient != job.agent:
-        return None
-    return task if task.is_open or (not task.request and task.status not in FAILED) else None
 
 
 def due_job(broker: Broker, agent_id: int) -> Job | None:
@@ -51,15 +43,7 @@ def due_job(broker: Broker, agent_id: int) -> Job | None:
     job = broker.work.next_job(agent_id)
     if not job or job.failure or (settings_for(broker, job) and not agents.is_running(broker, agent_id)):
         return None
-    return None if waits_for_turn_end(broker, job) else job
-
-
-def waits_for_turn_end(broker: Broker, job: Job) -> bool:
-    """A model may go on editing after its `done`. One that waits in its turn for what comes of that has a limit."""
-    presence, task = agents.presence_of(broker, job.agent), _open_task(broker, job)
-    if job.is_begun or not task or not presence.lease or presence.state is State.IDLE:
-        return False
-    return any(event == Event.CHECKING and broker.now() < at + _TURN_END_SECONDS for event, at in task.events())
+    return None if agents.waits_for_turn_end(broker, job) else job
 
 
 def progress_of(broker: Broker, agent_id: int) -> str:
@@ -197,7 +181,7 @@ def finish(broker: Broker, job: Job, work: Work, *, is_sound: bool) -> None:
 
 def _judge(broker: Broker, job: Job, reply: Reply, work: Work, *, is_sound: bool) -> None:
     reply = reply.but(outcome=reply.outcome and ReplyOutcome(reply.outcome))
-    if not is_sound and (task := _open_task(broker, job)):
+    if not is_sound and (task := agents.open_task(broker, job)):
         fault = Event.CONFLICTED if work.get("conflicts") else Event.CHECK_FAILED
         mail.save(broker, task, delivery_rules.sent_back(task, fault, broker.now()))
         if not request_rules.is_last_try(task, fault):

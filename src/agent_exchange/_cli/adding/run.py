@@ -23,6 +23,7 @@ from agent_exchange._launch.spawning import check_launch
 from agent_exchange._launch.tickets import Ticket
 from agent_exchange._protocol.errors import AxError
 from agent_exchange._protocol.operations import Agents, AnswerDialog, Cancel, Dismiss, Send, Track
+from agent_exchange._protocol.reasons import Reason, Why, word_reasons
 from agent_exchange._protocol.results import AgentInfo, Letter, Progress
 from agent_exchange._protocol.sessions import Cause, Dialog
 from agent_exchange._protocol.states import State
@@ -114,7 +115,7 @@ def _await_answer(client: Client, name: str, message_id: str, patience: float | 
             return await_reply(client, message_id, min(deadline - time.monotonic(), _LOOK_SECONDS), say_remarks)
         except AxError as error:
             if error.code == "no_reply":
-                raise _with_last_words(error, _info_of(client, name)) from None
+                raise _with_last_words(error, message_id, _info_of(client, name)) from None
             if error.code != "timeout":
                 raise
         info = _info_of(client, name)
@@ -134,9 +135,9 @@ def _info_of(client: Client, name: str) -> AgentInfo | None:
     return next((one for one in client.call(Agents(detail=True))["agents"] if one["name"] == name), None)
 
 
-def _with_last_words(error: AxError, info: AgentInfo | None) -> AxError:
+def _with_last_words(error: AxError, message_id: str, info: AgentInfo | None) -> AxError:
     """The agent ends with this command, so they can be read nowhere else, and the request cannot be forwarded."""
-    cause = error.message.partition(" The person can also")[0]
+    cause = error.message.replace(f" {word_reasons(Reason(Why.CAN_FORWARD, message_id=message_id))}", "")
     said = f" Its last words were:\n{info['last_words']}" if info and "last_words" in info else ""
     return AxError(error.code, cause + said, **error.details)
 
