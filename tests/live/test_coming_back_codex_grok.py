@@ -59,8 +59,17 @@ def test_an_edit_and_a_tool_call_are_shown_and_answered_and_nothing_is_counted_t
 
 
 @both
-def test_a_subagent_that_outlives_the_turn_is_shown_and_counted(world, harness):
+def test_a_subagent_that_outlives_the_turn_is_shown_and_counted(world, harness, monkeypatch):
     agent, model = world.launch(harness, "api"), world.models[harness]
+    as_subagent = grok.as_subagent
+
+    def after_the_parents_turn(turn):
+        """At the end of a turn Grok's TUI cancels every dialog, even a subagent's."""
+        if action := as_subagent(turn):
+            until(lambda: "Worked for" in agent.screen() or agent.was_dropped(), "end of the turn on screen")
+        return action
+
+    monkeypatch.setattr(grok, "as_subagent", after_the_parents_turn)
     agent.tell(agent.dialect.delegate_in_background(SPAWN))
     if harness == "grok":
         world.ax("approve", dialog_of(agent, "spawn_subagent")["id"])

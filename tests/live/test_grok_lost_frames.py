@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.rig import grok
 from tests.rig.lossy_leader import LossyLeader
 from tests.rig.processes import kill_together
 from tests.rig.terminal import until
@@ -24,6 +25,15 @@ def test_mail_is_read_once_after_lost_calls_a_lost_wake_and_a_lost_approval(worl
     relay.to_lose += ["session/prompt", "prompt_history", "allow-once"]
     agent.read_once(message := world.send("api", "through the losses"))
     assert (relay.to_lose, world.events(message).count("fetched")) == ([], 1)
+
+
+def test_a_command_whose_end_no_event_reports_does_not_keep_the_agent_busy(world):
+    agent, relay = behind_relay(world, "sessions/list")
+    relay.to_withhold.append("ended_at")
+    agent.tell(grok.in_background("sleep 4"))
+    until(lambda: len(agent.brain.turns) == 3 and not relay.to_withhold, "turn at the command's end")
+    agent.rest()
+    agent.reach("idle")
 
 
 def test_a_wake_that_was_taken_for_lost_and_arrives_after_all_repeats_no_task(world):

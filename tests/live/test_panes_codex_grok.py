@@ -120,5 +120,6 @@ def test_grok_is_idle_after_the_turn_that_a_backgrounded_command_starts(world):
     agent.tell(Shell("sleep 18"))  # Grok waits 15 s for a command
     until(lambda: len(agent.brain.turns) == 3, "turn at the command's end")
     agent.rest()
-    time.sleep(1)
+    agent.reach("idle")
+    time.sleep(2)
     assert agent.info()["state"] == "idle"

@@ -14,6 +14,7 @@ class LossyLeader:
     def __init__(self, world):
         (path,) = world.state.glob(f"launches/*/{SOCKET}")
         self.to_lose = []  # the waker's next frame that holds each of these texts
+        self.to_withhold = []  # and the leader's
         self._lost = []
         self._real = path.rename(path.with_name("real.sock"))
         self._server = socket.create_server(str(path), family=socket.AF_UNIX)
@@ -31,7 +32,7 @@ class LossyLeader:
                 waker, leader = self._server.accept()[0], socket.socket(socket.AF_UNIX)
                 leader.connect(str(self._real))
                 threading.Thread(target=self._pass_on, args=[waker, leader, self.to_lose], daemon=True).start()
-                threading.Thread(target=self._pass_on, args=[leader, waker, []], daemon=True).start()
+                threading.Thread(target=self._pass_on, args=[leader, waker, self.to_withhold], daemon=True).start()
 
     def _pass_on(self, source, target, to_lose):
         with suppress(OSError), source, source.makefile("rb") as stream:

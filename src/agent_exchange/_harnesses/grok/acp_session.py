@@ -27,7 +27,7 @@ class GrokAcpSession(AcpSession):
     def __init__(self, launch: Launch, link: Link, harness: AcpHarness) -> None:
         super().__init__(launch, link, harness)
         self._callers = Callers(launch)
-        self._background = Background(link)
+        self._background = Background(link, self._ask)
         self._approves_all = False
         self._completed: str | None = ""  # the id of the last turn, and None during one of AX's
 
@@ -45,6 +45,13 @@ class GrokAcpSession(AcpSession):
                 done()
 
         self.require("_x.ai/sessions/list", {}, listed)
+
+    def _ask(self, method: str, then: Callable[[Json], None]) -> None:
+        def answered(answer: Json) -> None:
+            if "result" in answer:
+                then(answer["result"]["result"] or {})
+
+        self.wire.request(method, {"sessionId": self.conversation}, answered)
 
     def show_mode(self, mode: str) -> None:
         super().show_mode("always-approve" if self._approves_all and mode != "plan" else mode)

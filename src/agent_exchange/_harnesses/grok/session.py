@@ -54,7 +54,7 @@ class GrokSession(Session):
         self._seen_at: int | None = None
         self._unnoted_since: float | None = None
         self._turns = Turns(link)
-        self._background = Background(link)
+        self._background = Background(link, self._ask)
         self._plans = False
         self._level = Level.ORDINARY
         self._handlers: dict[str, Callable[[Json], None]] = {
@@ -150,7 +150,8 @@ class GrokSession(Session):
     def _open(self, row: Json) -> None:
         self._events.release()
         self._loads, self._plans = 0, is_planning(self._home, row["sessionId"])
-        self._shown, self._turns, self._background = row, Turns(self.link), Background(self.link)
+        self._shown, self._turns = row, Turns(self.link)
+        self._background.forget()
         self._dialogs.open(row["sessionId"])
         self._deliveries.open(row["sessionId"])
         self.link.show(conversation=row["sessionId"], folder=row["cwd"], tools=False, problem="")
@@ -167,7 +168,7 @@ class GrokSession(Session):
         self._loads += 1
         self._rpc.call("_x.ai/session/update_mcp_servers", sessionId=session, mcpServers=self._servers())
         self._deliveries.ask_for_queue()
-        self._background.catch_up(self._rpc, session)
+        self._background.catch_up()
         self._rules.restore_if_lost(session)
         self._set_title()
         self._check_tools()
@@ -181,6 +182,11 @@ class GrokSession(Session):
         session = self._shown["sessionId"]
         if self._rows().get(session, {}).get("activity") == "needs_input":
             self._rpc.call("session/resume", sessionId=session, cwd=self._shown["cwd"], mcpServers=self._servers())
+
+    def _ask(self, method: str, then: Callable[[Json], None]) -> None:
+        with suppress(Refused, Missing):  # the events will tell of what starts from now on
+            if self._shown:
+                then(self._rpc.call(method, sessionId=self._shown["sessionId"])["result"] or {})
 
     def _rows(self) -> dict[str, Json]:
         return {row["sessionId"]: row for row in self._rpc.call("_x.ai/sessions/list")["result"]["sessions"]}
