@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.conftest import has_failed
@@ -16,6 +18,18 @@ def pytest_collection_modifyitems(items):
         return harness in CHOSEN or "cast" in item.fixturenames
 
     items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(autouse=True)
+def _no_preemption_on_waking():
+    """On a busy machine Grok's leader drops its TUI far less often under this policy, which children inherit."""
+    if not hasattr(os, "SCHED_BATCH"):
+        yield
+        return
+    policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    yield
+    os.sched_setscheduler(0, policy, parameters)
 
 
 class Stage:
