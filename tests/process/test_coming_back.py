@@ -34,9 +34,9 @@ def test_a_team_of_15_fits_one_screen_in_status_and_in_the_console(box, tmux):
         wanted = (*SEEN_AT_ONCE, "1 declined, 11 done", "Version 5 needs", "6.4M in (5.1M cached), 226k out")
         assert ([text for text in wanted if text not in screen], screen.startswith(" AX ")) == ([], True), screen
         pane = tmux.open(["ax", "inbox"], box.root)
-        screen = until(lambda pane=pane: "41 of 60" in (screen := tmux.screen(pane)) and screen, "console")
-        assert [text for text in (*SEEN_AT_ONCE, "6.7M tokens") if text not in screen] == [], screen
-        assert size != "80x24" or "Stop work" not in screen
+        for text in (*SEEN_AT_ONCE, "6.7M tokens"):  # it draws one panel after another
+            until(lambda pane=pane, text=text: text in tmux.screen(pane), f"{text!r} in the console")
+        assert size != "80x24" or "Stop work" not in tmux.screen(pane)
         tmux.keys(pane, "q")
 
     status = box.json("status")
