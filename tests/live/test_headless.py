@@ -131,6 +131,20 @@ def test_it_hears_of_a_collision_and_stays_awake_for_work_in_the_background(worl
     agent.reach("asleep")
 
 
+def test_grok_stays_awake_for_a_command_in_the_background(world):
+    world.configure("[limits]\nsleep_seconds = 0\n")
+    agent = world.launch("grok", "agent", "--always-approve", headless=True)
+
+    def habit(letter):
+        if request := reminded_of(letter):
+            return [answer(request, "All pass" if (agent.workspace / "ended").exists() else "no result yet")]
+        return [agent.dialect.in_background("sleep 6; touch ended")]
+
+    agent.brain.habit = habit
+    assert world.ax("ask", "agent", "run the tests", "--timeout", "60") == "All pass\n"
+    agent.reach("asleep")
+
+
 @every_harness
 def test_run_prints_the_answer_and_leaves_nothing(world, harness):
     agent = world.expect(harness, "run", headless=True)
