@@ -119,7 +119,7 @@ class Worktree:
 
     def make_way_for(self, name: str) -> None:
         """git checks out no commit that has a file in the place of an untracked one."""
-        if leftovers := self._leftovers(self._untracked()):
+        if self.recall("leftovers") and (leftovers := self._leftovers(self._untracked())):
             self._set_aside(leftovers.intersection(self.git.changed("HEAD", name)))
 
     def _set_aside(self, paths: set[str]) -> None:
