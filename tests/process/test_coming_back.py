@@ -22,6 +22,16 @@ SEEN_AT_ONCE = (
 )
 
 
+def screen_with(tmux, pane, *texts):
+    """All at one moment. The console draws one panel after another."""
+
+    def shows_all():
+        screen = tmux.screen(pane)
+        return all(text in screen for text in texts) and screen
+
+    return until(shows_all, f"screen with all of {texts}")
+
+
 def test_a_team_of_15_fits_one_screen_in_status_and_in_the_console(box, tmux):
     team = busy_shop(box, testers=9)
     for number in range(4):  # each is a notice from AX to that tester, and newer than all the work
@@ -34,9 +44,8 @@ def test_a_team_of_15_fits_one_screen_in_status_and_in_the_console(box, tmux):
         wanted = (*SEEN_AT_ONCE, "1 declined, 11 done", "Version 5 needs", "6.4M in (5.1M cached), 226k out")
         assert ([text for text in wanted if text not in screen], screen.startswith(" AX ")) == ([], True), screen
         pane = tmux.open(["ax", "inbox"], box.root)
-        for text in (*SEEN_AT_ONCE, "6.7M tokens"):  # it draws one panel after another
-            until(lambda pane=pane, text=text: text in tmux.screen(pane), f"{text!r} in the console")
-        assert size != "80x24" or "Stop work" not in tmux.screen(pane)
+        screen = screen_with(tmux, pane, *SEEN_AT_ONCE, "6.7M tokens")
+        assert size != "80x24" or "Stop work" not in screen
         tmux.keys(pane, "q")
 
     status = box.json("status")
